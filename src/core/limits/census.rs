@@ -1,0 +1,144 @@
+//! The limits on tasks, and who uses them up.
+
+use super::cgroup::{self, Group};
+use super::process::Rlimit;
+use super::{Files, Process, host};
+use core::fmt;
+
+/// Copies that start further apart than this are not one launch: the older one's threads are in the count already.
+const SAME_LAUNCH_TICKS: u64 = 500;
+/// On a busier host, copies are looked for only this many pids either side of our own.
+const NEARBY_PIDS: u32 = 4096;
+/// Once pids have wrapped, the kernel hands out none below this.
+const RESERVED_PIDS: u64 = 300;
+
+#[derive(Clone, Debug)]
+pub enum Scope {
+    Cgroup(Group),
+    User(u32),
+    ThreadsMax,
+    PidMax,
+}
+
+#[derive(Clone, Debug)]
+pub struct TaskLimit {
+    pub max: u64,
+    pub used: u64,
+    pub scope: Scope,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Zombies {
+    pub all: u64,
+    /// Children of the process that asks.
+    pub own: u64,
+}
+
+impl TaskLimit {
+    /// The `pids.max` with the least room.
+    #[inline(never)]
+    pub fn of_cgroup(process: &Process<impl Files>) -> Option<Self> {
+        let mut fullest: Option<Self> = None;
+        cgroup::for_each_pids_limit(process, &mut |max, used, group| {
+            if fullest.as_ref().is_none_or(|old| max.saturating_sub(used) < old.room()) {
+                fullest = Some(Self { max, used, scope: Scope::Cgroup(group) });
+            }
+        });
+        fullest
+    }
+
+    /// `ulimit -u`. Counting a user's tasks takes a scan of `/proc`, so this is `None` where the limit would be
+    /// `ample` even if all the host's tasks were theirs.
+    #[inline(never)]
+    pub fn of_user(process: &Process<impl Files>, ample: impl Fn(&Self) -> bool) -> Option<Self> {
+        let max = process.rlimit(Rlimit::Processes)?;
+        if host::tasks(process.files).is_some_and(|used| ample(&Self { max, used, scope: Scope::ThreadsMax })) {
+            return None;
+        }
+        let (uid, mut used) = (process.limited_user()?, 0u64);
+        process.files.for_each_pid(&mut |pid| match Process::with_pid(process.files, pid).owner_and_threads() {
+            Some((owner, threads)) if owner == uid => used = used.saturating_add(threads),
+            _ => {}
+        });
+        Some(Self { max, used, scope: Scope::User(uid) })
+    }
+
+    /// The tighter of `kernel.threads-max` and `kernel.pid_max`.
+    #[inline(never)]
+    pub fn of_host(files: &impl Files) -> Option<Self> {
+        let used = host::tasks(files)?;
+        let (threads, pids) =
+            (files.number(c"/proc/sys/kernel/threads-max")?, files.number(c"/proc/sys/kernel/pid_max")?);
+        let (max, scope) = if threads <= pids.saturating_sub(RESERVED_PIDS) || used >= threads {
+            (threads, Scope::ThreadsMax)
+        } else {
+            (pids, Scope::PidMax)
+        };
+        Some(Self { max, used, scope })
+    }
+
+    pub fn room(&self) -> u64 {
+        let reserved = if matches!(self.scope, Scope::PidMax) { RESERVED_PIDS } else { 0 };
+        self.max.saturating_sub(reserved).saturating_sub(self.used)
+    }
+
+    pub fn applies_to(&self, process: &Process<impl Files>) -> bool {
+        match &self.scope {
+            Scope::Cgroup(group) => group.holds(process),
+            Scope::User(uid) => process.owner_and_threads().is_some_and(|(owner, _)| owner == *uid),
+            Scope::ThreadsMax | Scope::PidMax => true,
+        }
+    }
+
+    /// The processes under this limit that run the same executable and started with `process`, itself included.
+    #[inline(never)]
+    pub fn copies_of(&self, process: &Process<impl Files>) -> u64 {
+        let (Some(executable), Some(life)) = (process.executable(), process.life()) else { return 1 };
+        let busy = host::tasks(process.files).is_some_and(|tasks| tasks > NEARBY_PIDS.into());
+        let mut copies = 1;
+        process.files.for_each_pid(&mut |pid| {
+            let other = Process::with_pid(process.files, pid);
+            copies += u64::from(
+                pid != life.pid
+                    && (!busy || pid.abs_diff(life.pid) <= NEARBY_PIDS)
+                    && other.executable() == Some(executable)
+                    && other.life().is_some_and(|theirs| theirs.started.abs_diff(life.started) <= SAME_LAUNCH_TICKS)
+                    && self.applies_to(&other),
+            );
+        });
+        copies
+    }
+
+    #[inline(never)]
+    pub fn zombies(&self, process: &Process<impl Files>) -> Zombies {
+        let (own_pid, mut zombies) = (process.life().map(|life| life.pid), Zombies::default());
+        process.files.for_each_pid(&mut |pid| {
+            // Version 1 lists every zombie in the top cgroup, so go by its parent.
+            if let Some(parent) =
+                Process::with_pid(process.files, pid).life().filter(|it| it.is_zombie).map(|it| it.parent)
+                && self.applies_to(&Process::with_pid(process.files, parent))
+            {
+                zombies.all += 1;
+                zombies.own += u64::from(Some(parent) == own_pid);
+            }
+        });
+        zombies
+    }
+}
+
+impl fmt::Display for Scope {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Cgroup(group) => write!(f, "pids.max of {group}"),
+            Self::User(uid) => write!(f, "ulimit -u of uid {uid}"),
+            Self::ThreadsMax => f.write_str("kernel.threads-max"),
+            Self::PidMax => write!(f, "kernel.pid_max, of which {RESERVED_PIDS} are set aside"),
+        }
+    }
+}
+
+impl fmt::Display for TaskLimit {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        write!(f, "{} of {} tasks in use ({})", self.used, self.max, self.scope)
+    }
+}

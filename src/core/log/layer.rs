@@ -1,0 +1,203 @@
+//! Turns an event into `tracing` fields, and those into a line.
+//!
+//! The subscriber lives on the stack for one event. A global dispatcher would allocate, lock and use thread-local
+//! storage, none of which a hook may do.
+
+use super::line::Line;
+use super::{Event, FORMAT_VERSION};
+use crate::errno::Errno;
+use crate::text::Lossy;
+use core::cell::Cell;
+use core::fmt::{self, Arguments, Write};
+use tracing_core::field::{Field, Value, Visit, display};
+use tracing_core::subscriber::{Interest, NoSubscriber, Subscriber};
+use tracing_core::{Callsite, Metadata, metadata};
+use tracing_subscriber::layer::{Context, Layer};
+
+/// Who writes the line, and when.
+pub struct Origin<'a> {
+    pub pid: u32,
+    pub program: &'a [u8],
+    pub unix_millis: u64,
+}
+
+type Sink = fn(&[u8]) -> Result<(), Errno>;
+
+struct Site;
+
+impl Callsite for Site {
+    fn set_interest(&self, _: Interest) {}
+
+    fn metadata(&self) -> &Metadata<'_> {
+        &METADATA
+    }
+}
+
+static SITE: Site = Site;
+static METADATA: Metadata = metadata! {
+    name: "tamer",
+    target: "tamer",
+    level: tracing_core::Level::WARN,
+    fields: &[
+        "version", "time_ms", "pid", "count", "level", "event", "cause", "error", "program", "call", "caller",
+        "message", "fix",
+    ],
+    callsite: &SITE,
+    kind: metadata::Kind::EVENT,
+};
+
+/// Formats `event`, and hands `sink` the whole line.
+pub fn write_event(origin: &Origin, event: &Event, json: bool, sink: Sink) -> Result<(), Errno> {
+    let mut result = Ok(());
+    event.cause.tell(&mut |code, why, fix| {
+        result = emit(origin, event, (code, why, fix), LineLayer { json, sink, result: Cell::new(Ok(())) });
+    });
+    result
+}
+
+#[inline(never)]
+fn emit(
+    origin: &Origin,
+    event: &Event,
+    (code, why, fix): (&str, Arguments, Arguments),
+    layer: LineLayer,
+) -> Result<(), Errno> {
+    let (program, caller, error) =
+        (display(Lossy(origin.program)), display(Lossy(event.caller)), event.error.map(display));
+    let has_call = !event.call.is_empty();
+    let colon = if why.as_str() == Some("") { "" } else { ": " };
+    let values: [Option<&dyn Value>; 13] = [
+        Some(&FORMAT_VERSION),
+        Some(&origin.unix_millis),
+        Some(&origin.pid),
+        Some(&event.count),
+        Some(&event.kind.level().name()),
+        Some(&event.kind.name()),
+        Some(&code),
+        Some(&error),
+        Some(&program),
+        has_call.then_some(&event.call),
+        has_call.then_some(&caller),
+        Some(&format_args!("{}{colon}{why}.", event.what)),
+        (fix.as_str() != Some("")).then_some(&fix),
+    ];
+    let values = METADATA.fields().value_set_all(&values);
+    let subscriber = layer.with_subscriber(NoSubscriber::new());
+    subscriber.event(&tracing_core::Event::new(&METADATA, &values));
+    subscriber.downcast_ref::<LineLayer>().map_or(Ok(()), |layer| layer.result.get())
+}
+
+struct LineLayer {
+    json: bool,
+    sink: Sink,
+    result: Cell<Result<(), Errno>>,
+}
+
+impl<S: Subscriber> Layer<S> for LineLayer {
+    fn on_event(&self, event: &tracing_core::Event, _: Context<S>) {
+        let mut line = Line::new(self.json);
+        event.record(&mut line);
+        line.frame(if self.json { "}\n" } else { "\n" });
+        self.result.set((self.sink)(line.as_bytes()));
+    }
+}
+
+impl Line {
+    fn field(&mut self, name: &str, value: Arguments, quote: &str) {
+        let (before, after) = match name {
+            _ if self.is_json() => {
+                let opening = if self.as_bytes().is_empty() { "{\"" } else { ",\"" };
+                [opening, name, "\":"].into_iter().for_each(|part| self.frame(part));
+                (quote, quote)
+            }
+            "pid" => ("tamer[", " "),
+            "program" => ("", "]: "),
+            "call" => ("", " from "),
+            "caller" => ("", ": "),
+            "message" => ("", ""),
+            "fix" => (" ", ""),
+            _ => return,
+        };
+        self.frame(before);
+        if self.write_fmt(value).is_err() {
+            self.frame("...");
+        }
+        self.frame(after);
+    }
+}
+
+impl Visit for Line {
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.field(field.name(), format_args!("{value}"), "");
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.field(field.name(), format_args!("{value}"), "\"");
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
+        self.field(field.name(), format_args!("{value:?}"), "\"");
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::log::{Kind, Tell};
+    use crate::tell;
+    use crate::text::is_unprintable;
+    use proptest::prelude::*;
+    use std::cell::RefCell;
+
+    thread_local!(static WRITTEN: RefCell<Vec<u8>> = RefCell::default());
+
+    fn line(program: &[u8], caller: &[u8], json: bool) -> String {
+        let cause = |to: Tell| tell!(to, "pids_max", ("2 of 2 tasks in use"), ("Raise it."));
+        let what = format_args!("EAGAIN after 2.0 s");
+        let event = Event {
+            kind: Kind::Failed,
+            call: "fork",
+            caller,
+            error: Some(Errno::EAGAIN),
+            what,
+            cause: &cause,
+            count: 1,
+        };
+        write_event(&Origin { pid: 412, program, unix_millis: 5 }, &event, json, |line| {
+            WRITTEN.set(line.to_vec());
+            Ok(())
+        })
+        .unwrap();
+        String::from_utf8(WRITTEN.take()).unwrap()
+    }
+
+    #[test]
+    fn a_text_line_has_the_call_the_error_the_caller_the_cause_and_the_fix() {
+        let expected = "tamer[412 python3]: fork from libx.so: EAGAIN after 2.0 s: 2 of 2 tasks in use. Raise it.\n";
+        assert_eq!(line(b"python3", b"libx.so", false), expected);
+    }
+
+    #[test]
+    fn a_json_line_has_the_fields_of_version_1() {
+        let expected = serde_json::json!({
+            "version": 1, "time_ms": 5, "pid": 412, "count": 1, "level": "error", "event": "failed", "cause": "pids_max",
+            "error": "EAGAIN", "program": "python3", "call": "fork", "caller": "libx.so",
+            "message": "EAGAIN after 2.0 s: 2 of 2 tasks in use.", "fix": "Raise it.",
+        });
+        assert_eq!(serde_json::from_str::<serde_json::Value>(&line(b"python3", b"libx.so", true)).unwrap(), expected);
+    }
+
+    proptest! {
+        #![proptest_config(crate::fixture::seeded())]
+
+        #[test]
+        fn any_name_gives_one_harmless_line(program: Vec<u8>, caller in prop::collection::vec(any::<u8>(), 0..2000)) {
+            for json in [false, true] {
+                let line = line(&program, &caller, json);
+                prop_assert!(!line.strip_suffix('\n').unwrap().contains(is_unprintable));
+            }
+            let parsed: serde_json::Value = serde_json::from_str(&line(&program, &caller, true)).unwrap();
+            prop_assert_eq!(parsed["program"].as_str().unwrap(), String::from_utf8_lossy(&program));
+        }
+    }
+}

@@ -1,0 +1,192 @@
+//! Counts the events that are not printed again.
+
+use super::{Event, Kind, Tell};
+use crate::errno::Errno;
+use crate::tell;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+
+const TALLIES: usize = 64;
+/// A process that never exits still reports its counts, this often.
+const REPORT_SECONDS: u64 = 60;
+const LABEL: usize = 128;
+
+#[repr(C)]
+pub struct Repeats {
+    /// The pid whose counts these are; a forked child starts afresh.
+    owner: AtomicU32,
+    tallies: [Tally; TALLIES],
+}
+
+pub struct Tally {
+    key: AtomicU64,
+    held: AtomicU64,
+    reported_at: AtomicU64,
+    /// The event's kind and error number, plus 1; stored last, with release, to publish the label.
+    head: AtomicU64,
+    /// `CALL\0CAUSE\0CALLER\0`.
+    label: [AtomicU8; LABEL],
+}
+
+pub enum Sighting<'a> {
+    /// To be printed, after `Tally::describe`.
+    First(&'a Tally),
+    Repeat(&'a Tally),
+}
+
+impl Repeats {
+    pub const fn new() -> Self {
+        const fn zero() -> AtomicU64 {
+            AtomicU64::new(0)
+        }
+        let tallies = [const {
+            Tally {
+                key: zero(),
+                held: zero(),
+                reported_at: zero(),
+                head: zero(),
+                label: [const { AtomicU8::new(0) }; LABEL],
+            }
+        }; TALLIES];
+        Self { owner: AtomicU32::new(0), tallies }
+    }
+
+    /// Once the table is full, its last row counts all that is new.
+    pub fn sight(&self, pid: u32, key: u64) -> Sighting<'_> {
+        if ![0, pid].contains(&self.owner.swap(pid, Relaxed)) {
+            for tally in &self.tallies {
+                [&tally.head, &tally.held, &tally.key].into_iter().for_each(|field| field.store(0, Relaxed));
+            }
+        }
+        let [.., last] = &self.tallies;
+        let mut tallies = self.tallies.iter();
+        let tally = loop {
+            let Some(tally) = tallies.next() else { break last };
+            match tally.key.compare_exchange(0, key | 1, Relaxed, Relaxed) {
+                Ok(_) => return Sighting::First(tally),
+                Err(known) if known == key | 1 => break tally,
+                Err(_) => {}
+            }
+        };
+        tally.held.fetch_add(1, Relaxed);
+        Sighting::Repeat(tally)
+    }
+
+    pub fn in_use(&self, pid: u32) -> impl Iterator<Item = &Tally> {
+        let is_own = self.owner.load(Relaxed) == pid;
+        self.tallies.iter().take_while(move |tally| is_own && tally.key.load(Relaxed) != 0)
+    }
+}
+
+impl Default for Repeats {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Tally {
+    pub fn describe(&self, event: &Event, seconds: u64) {
+        event.cause.tell(&mut |code, _, _| {
+            let parts = [event.call.as_bytes(), code.as_bytes(), event.caller];
+            let bytes = parts.into_iter().flat_map(|part| part.iter().copied().chain([0]));
+            self.label.iter().zip(bytes).for_each(|(slot, byte)| slot.store(byte, Relaxed));
+        });
+        self.reported_at.store(seconds, Relaxed);
+        self.head.store((event.kind as u64 + 1) << 32 | u64::from(event.error.map_or(0, |it| it.0 as u32)), Release);
+    }
+
+    pub fn is_due(&self, seconds: u64) -> bool {
+        let due = |last| (last + REPORT_SECONDS <= seconds).then_some(seconds);
+        self.head.load(Relaxed) != 0 && self.reported_at.fetch_update(Relaxed, Relaxed, due).is_ok()
+    }
+
+    /// Hands `write` an event for the repeats since the last report, if there were any.
+    #[inline(never)]
+    pub fn report(&self, write: &dyn Fn(&Event)) {
+        let head = self.head.load(Acquire);
+        let Some(&(kind, ..)) = Kind::ALL.get(((head >> 32) as usize).wrapping_sub(1)) else { return };
+        let count @ 1.. = self.held.swap(0, Relaxed) else { return };
+        let label: [u8; LABEL] =
+            core::array::from_fn(|index| self.label.get(index).map_or(0, |byte| byte.load(Relaxed)));
+        let mut parts = label.split(|&byte| byte == 0);
+        let mut text = || str::from_utf8(parts.next().unwrap_or_default()).unwrap_or_default();
+        let (call, code, caller) = (text(), text(), parts.next().unwrap_or_default());
+        write(&Event {
+            kind,
+            call,
+            caller,
+            error: Some(Errno(head as i32)).filter(|error| error.0 != 0),
+            what: format_args!(
+                "repeated {count} more {} ({}, {code})",
+                if count == 1 { "time" } else { "times" },
+                kind.name()
+            ),
+            cause: &|to: Tell| tell!(to, code, (""), ("")),
+            count,
+        });
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::cell::RefCell;
+
+    /// Whether the event would be printed.
+    fn see(repeats: &Repeats, pid: u32, key: u64) -> bool {
+        let Sighting::First(tally) = repeats.sight(pid, key) else { return false };
+        let cause = |to: Tell| tell!(to, "seccomp", ("why"), ("fix"));
+        let error = Some(Errno::EPERM);
+        tally.describe(
+            &Event {
+                kind: Kind::Failed,
+                call: "mbind",
+                caller: b"a",
+                error,
+                what: format_args!(""),
+                cause: &cause,
+                count: 1,
+            },
+            100,
+        );
+        true
+    }
+
+    fn reports(repeats: &Repeats, pid: u32) -> Vec<String> {
+        let lines = RefCell::new(Vec::new());
+        let write =
+            |event: &Event| lines.borrow_mut().push(format!("{} {}: {}", event.call, event.error.unwrap(), event.what));
+        repeats.in_use(pid).for_each(|tally| tally.report(&write));
+        lines.take()
+    }
+
+    #[test]
+    fn repeats_are_counted_and_reported_once() {
+        let repeats = Repeats::new();
+        assert_eq!([2, 2, 4, 2].map(|key| see(&repeats, 1, key)), [true, false, true, false]);
+        assert_eq!(reports(&repeats, 1), ["mbind EPERM: repeated 2 more times (failed, seccomp)"]);
+        assert!(reports(&repeats, 1).is_empty());
+    }
+
+    #[test]
+    fn a_forked_child_does_not_report_its_parents_repeats() {
+        let repeats = Repeats::new();
+        assert!(see(&repeats, 1, 2) && !see(&repeats, 1, 2));
+        assert!(reports(&repeats, 9).is_empty());
+        assert!(see(&repeats, 9, 2));
+    }
+
+    #[test]
+    fn a_report_falls_due_once_a_minute() {
+        let repeats = Repeats::new();
+        see(&repeats, 1, 2);
+        let tally = repeats.in_use(1).next().unwrap();
+        assert_eq!([159, 160, 161, 220].map(|seconds| tally.is_due(seconds)), [false, true, false, true]);
+    }
+
+    #[test]
+    fn a_full_table_ends_the_flood() {
+        let repeats = Repeats::new();
+        assert_eq!((0..1000).filter(|key| see(&repeats, 1, key * 2)).count(), TALLIES);
+    }
+}

@@ -1,0 +1,251 @@
+//! The CPU budget: the one number that every route reports.
+
+use super::runtime::RaiseIt;
+use crate::limits::census::TaskLimit;
+use crate::limits::cgroup::{self, Quota};
+use crate::limits::launcher::Launch;
+use crate::limits::{Files, Process, host};
+use crate::log::{Cause, Tell};
+use crate::settings::Settings;
+use crate::tell;
+
+/// To decide that a limit is too high to scan `/proc` for, assume as many sharers as CPUs, and at least this many.
+const ASSUMED_SHARERS: u64 = 64;
+
+pub struct Asker<'a> {
+    /// The CPUs in the start mask.
+    pub mask: usize,
+    pub settings: &'a Settings,
+    pub launch: &'a Launch,
+    /// The budget of the process that this one was forked from.
+    pub parent: Option<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Budget {
+    pub cpus: usize,
+    /// The online CPUs, which is libc's answer.
+    pub host: Option<usize>,
+    pub bound: Bound,
+}
+
+/// What holds the budget down.
+#[derive(Clone, Debug)]
+pub enum Bound {
+    Host,
+    Mask,
+    Setting,
+    Quota(Quota),
+    Slurm,
+    Parent,
+    Tasks { limit: TaskLimit, sharers: u64, threads_per_cpu: u32 },
+}
+
+impl Budget {
+    pub fn work_out(process: &Process<impl Files>, asker: &Asker) -> Self {
+        let host = host::online_cpus(process.files);
+        let mut budget = Self { cpus: host.unwrap_or(usize::MAX), host, bound: Bound::Host };
+        budget.lower(asker.mask, || Bound::Mask);
+        if let Some(cpus) = asker.settings.cpus {
+            budget.lower(cpus, || Bound::Setting);
+            return budget;
+        }
+        // Where Slurm has set a mask, that is the allocation: it may be for several tasks, or count SMT threads.
+        if let Some(cpus) = asker.launch.slurm_cpus_per_task.filter(|_| !matches!(budget.bound, Bound::Mask)) {
+            budget.lower(cpus as usize, || Bound::Slurm);
+        }
+        if let Some(cpus) = asker.parent {
+            budget.lower(cpus, || Bound::Parent);
+        }
+        if budget.cpus > 1 {
+            budget.fit_quota(process);
+        }
+        if budget.cpus > 1 && asker.settings.threads_per_cpu > 0 {
+            budget.fit_cgroup(process, asker);
+            budget.fit_user(process, asker);
+        }
+        budget
+    }
+
+    /// Whether libc's own answers are right.
+    pub fn is_whole_host(&self) -> bool {
+        matches!(self.bound, Bound::Host)
+    }
+
+    fn lower(&mut self, cpus: usize, bound: impl FnOnce() -> Bound) {
+        if cpus.max(1) < self.cpus {
+            self.cpus = cpus.max(1);
+            self.bound = bound();
+        }
+    }
+
+    // These three stay apart so that their results never share a stack frame.
+    #[inline(never)]
+    fn fit_quota(&mut self, process: &Process<impl Files>) {
+        if let Some(quota) = cgroup::quota(process) {
+            self.lower(quota.cpus(), || Bound::Quota(quota));
+        }
+    }
+
+    #[inline(never)]
+    fn fit_cgroup(&mut self, process: &Process<impl Files>, asker: &Asker) {
+        if let Some(limit) = &TaskLimit::of_cgroup(process) {
+            self.fit_tasks(process, asker, limit);
+        }
+    }
+
+    #[inline(never)]
+    fn fit_user(&mut self, process: &Process<impl Files>, asker: &Asker) {
+        if let Some(limit) = &TaskLimit::of_user(process, |limit| self.is_ample(asker, limit)) {
+            self.fit_tasks(process, asker, limit);
+        }
+    }
+
+    fn is_ample(&self, asker: &Asker, limit: &TaskLimit) -> bool {
+        let most_copies = limit.used.min(ASSUMED_SHARERS.max(self.cpus as u64));
+        let most_sharers = most_copies.max(asker.launch.local_ranks.unwrap_or(1).into());
+        cpus_that_fit(limit.room(), asker.settings.threads_per_cpu, most_sharers) >= self.cpus
+    }
+
+    fn fit_tasks(&mut self, process: &Process<impl Files>, asker: &Asker, limit: &TaskLimit) {
+        if self.is_ample(asker, limit) {
+            return;
+        }
+        let sharers = match asker.launch.local_ranks.map(u64::from) {
+            Some(ranks) if asker.parent.is_none() => ranks,
+            // A rank's forked workers inherit its variables, and outnumber the ranks.
+            ranks => limit.copies_of(process).max(ranks.unwrap_or(1)),
+        };
+        let threads_per_cpu = asker.settings.threads_per_cpu;
+        let cpus = cpus_that_fit(limit.room(), threads_per_cpu, sharers);
+        self.lower(cpus, || Bound::Tasks { limit: limit.clone(), sharers, threads_per_cpu });
+    }
+}
+
+pub fn cpus_that_fit(room: u64, threads_per_cpu: u32, sharers: u64) -> usize {
+    (room / sharers.saturating_mul(threads_per_cpu.into()).max(1)).max(1) as usize
+}
+
+impl Cause for Bound {
+    fn tell(&self, to: Tell) {
+        match self {
+            Self::Host => tell!(to, "host", ("no limit is below the host's count"), ("")),
+            Self::Mask => tell!(to, "mask", ("the affinity mask or cpuset allows no more"), ("")),
+            Self::Setting => tell!(to, "setting", ("TAMER_CPUS says so"), ("")),
+            Self::Quota(quota) => tell!(to, "quota", ("a quota of {quota} CPUs (cgroup {})", quota.group), ("")),
+            Self::Slurm => tell!(to, "slurm", ("SLURM_CPUS_PER_TASK says so"), ("")),
+            Self::Parent => tell!(to, "parent", ("the process that forked this one had no more"), ("")),
+            Self::Tasks { limit, sharers, threads_per_cpu } => tell!(
+                to,
+                limit.scope.code(),
+                (
+                    "{limit}, and {sharers} {} may start {threads_per_cpu} threads for each CPU",
+                    if *sharers == 1 { "process" } else { "processes" }
+                ),
+                ("{} or set TAMER_THREADS_PER_CPU lower to use more.", RaiseIt(&limit.scope))
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{Task, Tree, code, seeded};
+    use proptest::prelude::*;
+
+    const SCOPE: &str = "/sys/fs/cgroup/machine.slice/libpod-1f.scope";
+
+    fn podman(pids: u64, used: u64) -> Tree {
+        Tree::layout("podman")
+            .with("/sys/devices/system/cpu/online", "0-63")
+            .with(&format!("{SCOPE}/pids.max"), &pids.to_string())
+            .with(&format!("{SCOPE}/pids.current"), &used.to_string())
+    }
+
+    fn budget(tree: &Tree, mask: usize, variables: &str) -> (usize, &'static str) {
+        let mut settings = Settings::DEFAULT;
+        for (name, value) in variables.split(' ').filter_map(|entry| entry.split_once('=')) {
+            assert!(settings.apply(name.as_bytes(), value.as_bytes()).is_ok());
+        }
+        let launch = Launch::read(&|visit| variables.split(' ').for_each(|entry| visit(entry.as_bytes())));
+        let budget =
+            Budget::work_out(&Process::this(tree), &Asker { mask, settings: &settings, launch: &launch, parent: None });
+        (budget.cpus, code(&budget.bound))
+    }
+
+    #[test]
+    fn the_least_limit_binds() {
+        let quota = podman(100_000, 1).with(&format!("{SCOPE}/cpu.max"), "250000 100000");
+        assert_eq!(budget(&podman(100_000, 1), 64, ""), (64, "host"));
+        assert_eq!(budget(&podman(100_000, 1), 4, ""), (4, "mask"));
+        assert_eq!(budget(&quota, 64, ""), (3, "quota"));
+        assert_eq!(budget(&quota, 2, ""), (2, "mask"));
+        assert_eq!(budget(&podman(128, 1), 64, ""), (15, "pids_max"));
+        assert_eq!(budget(&podman(5, 9), 64, ""), (1, "pids_max"));
+    }
+
+    #[test]
+    fn settings_replace_all_but_the_mask() {
+        assert_eq!(budget(&podman(20, 1), 64, "TAMER_CPUS=40"), (40, "setting"));
+        assert_eq!(budget(&podman(20, 1), 8, "TAMER_CPUS=40"), (8, "mask"));
+        assert_eq!(budget(&podman(20, 1), 64, "TAMER_THREADS_PER_CPU=0"), (64, "host"));
+        assert_eq!(budget(&podman(21, 1), 64, "TAMER_THREADS_PER_CPU=2"), (10, "pids_max"));
+    }
+
+    #[test]
+    fn slurms_count_binds_only_a_task_that_it_did_not_confine() {
+        assert_eq!(budget(&podman(100_000, 1), 64, "SLURM_CPUS_PER_TASK=4"), (4, "slurm"));
+        assert_eq!(budget(&podman(100_000, 1), 8, "SLURM_CPUS_PER_TASK=4"), (8, "mask"));
+    }
+
+    #[test]
+    fn ranks_share_the_users_limit() {
+        let tree = podman(100_000, 1)
+            .with("/proc/self/limits", "Max processes   1024   4096   processes")
+            .with("/proc/self/status", "Uid:\t1000\t1000\t1000\t1000\nCapEff:\t0")
+            .with_task(Task { pid: 5, uid: 1000, threads: 24, ..Task::default() })
+            .with_task(Task { pid: 6, uid: 0, threads: 900, ..Task::default() });
+        assert_eq!(budget(&tree, 64, "OMPI_COMM_WORLD_LOCAL_SIZE=26"), (4, "ulimit_u"));
+        assert_eq!(budget(&tree.with("/proc/self/status", "Uid:\t0"), 64, "MPI_LOCALNRANKS=26"), (64, "host"));
+    }
+
+    #[test]
+    fn only_young_copies_under_the_same_limit_are_sharers() {
+        let me = Task { pid: 50, exe: 7, started: 9000, cgroup: "/machine.slice/libpod-1f.scope", ..Task::default() };
+        let tree = podman(324, 4)
+            .with_self(me)
+            .with_task(Task { pid: 51, started: 9400, ..me })
+            .with_task(Task { pid: 10, started: 8000, ..me })
+            .with_task(Task { pid: 52, exe: 8, ..me })
+            .with_task(Task { pid: 53, cgroup: "/elsewhere", ..me });
+        assert_eq!(budget(&tree, 64, ""), (20, "pids_max"));
+    }
+
+    #[test]
+    fn a_high_limit_causes_no_scan() {
+        let tree = podman(100_000, 900)
+            .with("/proc/self/limits", "Max processes   500000   500000   processes")
+            .with("/proc/loadavg", "0 0 0 1/3000 99");
+        assert_eq!(budget(&tree, 64, ""), (64, "host"));
+        assert_eq!(tree.scans.get(), 0);
+    }
+
+    #[test]
+    fn with_no_files_the_mask_is_the_budget() {
+        assert_eq!(budget(&Tree::default(), 2048, ""), (2048, "mask"));
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn the_ranks_threads_fit_the_room(mask in 1..=64usize, pids in 0..5000u64, used in 0..200u64, ranks in 1..40u64) {
+            let (cpus, _) = budget(&podman(pids, used), mask, &format!("LOCAL_WORLD_SIZE={ranks}"));
+            let fits = |cpus: usize| cpus as u64 * 8 * ranks <= pids.saturating_sub(used);
+            prop_assert!((1..=mask).contains(&cpus));
+            prop_assert!(cpus == 1 || fits(cpus));
+            prop_assert!(cpus == mask || !fits(cpus + 1));
+        }
+    }
+}

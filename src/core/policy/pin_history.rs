@@ -1,0 +1,140 @@
+//! The process's latest pins, so that a thread can learn what was asked for it, whoever asked.
+
+use crate::cpus::{Cpus, ProgramCpu};
+use crate::text::mix;
+use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
+
+const REMEMBERED: usize = 256;
+const NO_NUMBER: u64 = 0x3fff;
+
+/// A hash of a `pthread_t` or a thread id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ThreadKey(u64);
+
+impl ThreadKey {
+    /// For a pin in a thread attribute: the thread runs before its creator learns its name.
+    pub const UNBORN: Self = Self(1);
+
+    pub fn of(name: u64) -> Self {
+        Self((mix(0, name) >> 42).max(2))
+    }
+}
+
+/// One word, so that it needs no lock: thread (22 bits), mask (27), number (14), and whether it stood as asked (1).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Pin(pub u64);
+
+impl Pin {
+    pub fn new(thread: ThreadKey, request: &[u8], mask: &[u8]) -> Self {
+        let only = request.cpus().next().filter(|_| request.count() == 1).map_or(NO_NUMBER, |cpu| cpu as u64);
+        Self(thread.0 << 42 | Self::print(mask) << 15 | only.min(NO_NUMBER) << 1 | u64::from(request.is_same(mask)))
+    }
+
+    pub fn for_thread(self, thread: ThreadKey) -> Self {
+        Self(thread.0 << 42 | self.0 & ((1 << 42) - 1))
+    }
+
+    fn print(mask: &[u8]) -> u64 {
+        mask.fingerprint() >> 37
+    }
+
+    fn has_print(self, print: u64) -> bool {
+        self.0 >> 15 & ((1 << 27) - 1) == print
+    }
+
+    fn is_for(self, thread: ThreadKey) -> bool {
+        self.0 >> 42 == thread.0
+    }
+
+    pub fn stood_as_asked(self) -> bool {
+        self.0 & 1 == 1
+    }
+
+    /// The CPU asked for, if it was just one.
+    pub fn number(self) -> Option<ProgramCpu> {
+        Some(self.0 >> 1 & NO_NUMBER).filter(|&number| number != NO_NUMBER).map(|number| ProgramCpu(number as usize))
+    }
+}
+
+/// Each entry stands alone, and is checked against the kernel's mask before use, so relaxed ordering is enough.
+#[repr(C)]
+pub struct PinHistory {
+    len: AtomicUsize,
+    ring: [AtomicU64; REMEMBERED],
+}
+
+impl PinHistory {
+    pub const fn new() -> Self {
+        Self { len: AtomicUsize::new(0), ring: [const { AtomicU64::new(0) }; REMEMBERED] }
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.len.load(Ordering::Relaxed) == 0
+    }
+
+    pub fn record(&self, pin: Pin) {
+        if let Some(slot) = self.ring.get(self.len.fetch_add(1, Ordering::Relaxed) % REMEMBERED) {
+            slot.store(pin.0, Ordering::Relaxed);
+        }
+    }
+
+    fn newest_first(&self) -> impl Iterator<Item = Pin> {
+        let recent = (0..self.len.load(Ordering::Relaxed)).rev().take(REMEMBERED);
+        recent.filter_map(|index| self.ring.get(index % REMEMBERED)).map(|slot| Pin(slot.load(Ordering::Relaxed)))
+    }
+
+    /// The newest pin of any thread that gave this mask.
+    pub fn source_of(&self, mask: &[u8]) -> Option<Pin> {
+        let print = Pin::print(mask);
+        self.newest_first().find(|pin| pin.has_print(print))
+    }
+
+    /// The pin in force on the thread with these names and this mask. `known` is the one that it last found here,
+    /// which may have left the ring since.
+    pub fn pin_of(&self, names: [ThreadKey; 2], mask: &[u8], known: Option<Pin>) -> Option<Pin> {
+        let print = Pin::print(mask);
+        let own = self.newest_first().find(|pin| names.iter().any(|&name| pin.is_for(name))).or(known);
+        own.filter(|pin| pin.has_print(print))
+            .or_else(|| self.newest_first().find(|pin| pin.is_for(ThreadKey::UNBORN) && pin.has_print(print)))
+    }
+}
+
+impl Default for PinHistory {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::mask;
+
+    fn number(history: &PinHistory, thread: u64, on: usize, known: Option<Pin>) -> Option<usize> {
+        Some(history.pin_of([ThreadKey::of(thread); 2], &mask([on]), known)?.number()?.0)
+    }
+
+    #[test]
+    fn two_threads_moved_to_one_cpu_keep_their_own_numbers() {
+        let history = PinHistory::new();
+        history.record(Pin::new(ThreadKey::of(100), &mask([0]), &mask([8])));
+        history.record(Pin::new(ThreadKey::of(101), &mask([4]), &mask([8])));
+        assert_eq!([100, 101, 102].map(|thread| number(&history, thread, 8, None)), [Some(0), Some(4), None]);
+    }
+
+    #[test]
+    fn a_pin_lapses_when_the_mask_changes() {
+        let history = PinHistory::new();
+        history.record(Pin::new(ThreadKey::of(100), &mask([0]), &mask([8])));
+        assert_eq!(number(&history, 100, 9, None), None);
+    }
+
+    #[test]
+    fn a_thread_keeps_its_pin_after_the_ring_has_turned() {
+        let (history, first) = (PinHistory::new(), Pin::new(ThreadKey::of(100), &mask([3]), &mask([8])));
+        history.record(first);
+        (0..300).for_each(|_| history.record(Pin::new(ThreadKey::of(7), &mask([9]), &mask([9]))));
+        assert_eq!(number(&history, 100, 8, Some(first)), Some(3));
+        assert!(history.source_of(&mask([9])).unwrap().stood_as_asked());
+    }
+}

@@ -1,0 +1,272 @@
+//! What an affinity mask means to a process that has been told the view, in each direction.
+
+use super::view::View;
+use crate::cpus::{Cpus, KernelCpu, List, ProgramCpu, insert};
+use crate::log::{Cause, Tell};
+use crate::tell;
+
+/// What a process has heard from tamer that libc would not have said.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Told {
+    Nothing,
+    /// A narrowed mask: real CPU numbers.
+    Mask,
+    /// A count, which programs take as a bound on CPU numbers.
+    Count,
+}
+
+pub struct Situation<'a, C: ?Sized> {
+    pub start: &'a C,
+    /// The start mask, until someone changes the cpuset or the mask from outside.
+    pub allowed: &'a C,
+    pub told: Told,
+    pub budget: usize,
+    /// The budget before any fork: a child may hold a mask that its parent read.
+    pub first_budget: usize,
+}
+
+/// How to take a mask that the program sets.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reading {
+    Literal,
+    /// The whole view, which stands for every allowed CPU.
+    Everything,
+    /// Part of the view, each CPU for its share.
+    Shares,
+    /// Numbers below the count, of which some are not this process's CPUs.
+    Range,
+    /// Numbers that the kernel has refused.
+    Refused,
+}
+
+/// How to report a mask that the kernel has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Report {
+    pub keep_first: usize,
+    /// The mask was set from outside, and is what is allowed from now on.
+    pub is_allowed_now: bool,
+}
+
+impl<'a, C: Cpus + ?Sized> Situation<'a, C> {
+    pub fn view(&self) -> View<'a, C> {
+        View::new(self.allowed, self.budget)
+    }
+
+    pub fn is_foreign(&self, cpu: usize) -> bool {
+        !self.start.has(cpu) && !self.allowed.has(cpu)
+    }
+
+    /// Before the kernel has seen the request.
+    pub fn read(&self, request: &[u8]) -> Reading {
+        let view = self.view();
+        let is_whole = |view: View<C>| view.is_narrowed() && view.is_same(request);
+        if self.told == Told::Nothing || request.count() == 0 {
+            Reading::Literal
+        } else if is_whole(self.view())
+            || [self.budget, self.first_budget].iter().any(|&n| is_whole(View::new(self.start, n)))
+        {
+            Reading::Everything
+        } else if view.is_narrowed() && request.cpus().all(|cpu| view.has(cpu)) {
+            Reading::Shares
+        } else if self.told == Told::Count
+            && request.cpus().all(|cpu| cpu < self.budget)
+            && request.cpus().any(|cpu| self.is_foreign(cpu))
+        {
+            Reading::Range
+        } else {
+            Reading::Literal
+        }
+    }
+
+    /// Writes the mask to give the kernel.
+    pub fn place(&self, request: &[u8], reading: Reading, mask: &mut [u8]) {
+        let all = |cpus: &'a C| View::new(cpus, 1);
+        let spread =
+            |view: View<C>, mask| view.write_shares(request.cpus().map(|cpu| view.place_for(ProgramCpu(cpu))), mask);
+        match reading {
+            Reading::Literal => {}
+            // After a mask has shrunk, the kernel trims the start mask if it must.
+            Reading::Everything if self.allowed.is_within(self.start) && !self.view().is_same(request) => {
+                all(self.start).write_shares(0..1, mask);
+            }
+            Reading::Everything => all(self.allowed).write_shares(0..1, mask),
+            Reading::Shares => {
+                let view = self.view();
+                view.write_shares(request.cpus().map(|cpu| view.place_of(KernelCpu(cpu))), mask);
+            }
+            Reading::Range => spread(self.view(), mask),
+            Reading::Refused => spread(View::new(self.allowed, usize::MAX), mask),
+        }
+    }
+
+    /// `is_own_pin` says that the program set exactly this mask, which it then reads back as it is.
+    pub fn report(&self, mask: &[u8], is_own_pin: bool) -> Report {
+        let keep = |keep_first| Report { keep_first, is_allowed_now: false };
+        if mask.is_same(self.allowed) {
+            keep(self.budget)
+        } else if is_own_pin && !mask.is_same(self.start) {
+            keep(usize::MAX)
+        } else if let Some(shares) = self.view().count_shares(mask) {
+            keep(shares)
+        } else {
+            Report {
+                keep_first: self.budget,
+                is_allowed_now: mask.count() > self.budget || !mask.is_within(self.allowed),
+            }
+        }
+    }
+
+    /// What `sched_getcpu` says to a thread that is not pinned to one CPU.
+    pub fn number_of(&self, cpu: KernelCpu) -> ProgramCpu {
+        let view = self.view();
+        match self.told {
+            Told::Count => view.number_at(view.place_of(cpu)),
+            Told::Mask if self.allowed.has(cpu.0) => view.cpu_at(view.place_of(cpu)),
+            Told::Mask | Told::Nothing => ProgramCpu(cpu.0),
+        }
+    }
+}
+
+/// The last resort, after a cpuset has shrunk: turns the thread's `current` mask into a place for `request`.
+pub fn place_within(request: &[u8], current: &mut [u8]) {
+    if let (1, Some(number)) = (request.count(), request.cpus().next()) {
+        let view = View::new(&*current, usize::MAX);
+        let ProgramCpu(cpu) = view.cpu_at(view.place_for(ProgramCpu(number)));
+        current.fill(0);
+        insert(current, cpu);
+    }
+}
+
+/// Why a pin could not stand.
+pub enum PinFault<'a, C: ?Sized> {
+    Empty,
+    NotAllowed {
+        allowed: &'a C,
+        fix: PinFix,
+    },
+    /// Taken from a count.
+    OutsideJob {
+        allowed: &'a C,
+    },
+}
+
+#[derive(Clone, Copy)]
+pub enum PinFix {
+    Moved,
+    TurnMovingOn,
+}
+
+impl<C: Cpus + ?Sized> Cause for PinFault<'_, C> {
+    fn tell(&self, to: Tell) {
+        match *self {
+            Self::Empty => tell!(to, "empty_mask", ("the mask names no CPU"), ("Check the program's CPU setting.")),
+            Self::NotAllowed { allowed, fix } => tell!(
+                to,
+                "cpu_not_allowed",
+                ("this process may use only CPUs {}", List(allowed.cpus())),
+                (
+                    "Give the program those numbers, or widen its cpuset (--cpuset-cpus){}.",
+                    match fix {
+                        PinFix::Moved => "; TAMER_PINS=off leaves pins alone",
+                        PinFix::TurnMovingOn => ", or set TAMER_PINS=move",
+                    }
+                )
+            ),
+            Self::OutsideJob { allowed } => tell!(
+                to,
+                "count_as_range",
+                (
+                    "the program counts CPUs from 0, so the pin would get EINVAL or leave its CPUs, {}",
+                    List(allowed.cpus())
+                ),
+                ("Nothing needs doing; TAMER_PINS=off leaves pins alone.")
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cpus::{keep_first, parse_list};
+    use crate::fixture::{cpu_sets, mask, seeded};
+    use proptest::prelude::*;
+
+    fn list(text: &str) -> Vec<u8> {
+        mask(parse_list(text.as_bytes()).unwrap().flatten())
+    }
+
+    fn outcome(start: &str, allowed: &str, told: Told, budget: usize, request: &str) -> Option<String> {
+        let (start, allowed, request, mut placed) = (list(start), list(allowed), list(request), vec![0; 1024]);
+        let situation = Situation { start: &start[..], allowed: &allowed[..], told, budget, first_budget: budget };
+        let reading = Some(situation.read(&request)).filter(|&reading| reading != Reading::Literal)?;
+        situation.place(&request, reading, &mut placed);
+        Some(List(placed.cpus()).to_string())
+    }
+
+    #[test]
+    fn a_mask_is_read_by_what_the_process_was_told() {
+        for (start, told, budget, request, placed) in [
+            ("0-7", Told::Nothing, 2, "0-1", None),
+            ("0-7", Told::Mask, 2, "0-1", Some("0-7")),
+            ("0-7", Told::Mask, 2, "1", Some("1,3,5,7")),
+            ("0-7", Told::Count, 2, "5", None),
+            ("0-7", Told::Count, 2, "", None),
+            ("8-11", Told::Count, 4, "9", None),
+            ("8-11", Told::Count, 4, "1", Some("9")),
+            ("8-11", Told::Count, 4, "0-3", Some("8-11")),
+            ("8-11", Told::Count, 4, "0-63", None),
+            ("8-11", Told::Mask, 2, "1", None),
+            ("2-5", Told::Count, 4, "0", Some("4")),
+            ("2-5", Told::Count, 4, "2", None),
+            ("2000-2003", Told::Count, 2, "1", Some("2001,2003")),
+        ] {
+            assert_eq!(outcome(start, start, told, budget, request).as_deref(), placed, "{start} {told:?} {request}");
+        }
+    }
+
+    #[test]
+    fn an_old_view_stands_for_the_cpus_allowed_now() {
+        assert_eq!(outcome("0-3", "4-11", Told::Mask, 2, "0-1").as_deref(), Some("4-11"));
+        assert_eq!(outcome("0-3", "4-11", Told::Mask, 2, "4-5").as_deref(), Some("4-11"));
+    }
+
+    #[test]
+    fn a_forked_child_can_restore_its_parents_mask() {
+        let start = list("0-15");
+        let child = Situation { start: &start[..], allowed: &start[..], told: Told::Mask, budget: 2, first_budget: 8 };
+        assert_eq!(child.read(&list("0-7")), Reading::Everything);
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn any_part_of_the_view_reads_back_as_set(cpus in cpu_sets(), budget in 1..20usize, part in 1..u32::MAX) {
+            let allowed = mask(cpus.iter().copied());
+            let budget = budget.min(cpus.len());
+            let situation = Situation { start: &allowed[..], allowed: &allowed[..], told: Told::Count, budget, first_budget: budget };
+            let request = mask(cpus.iter().take(budget).enumerate().filter(|(i, _)| (part | 1) >> i & 1 == 1).map(|(_, &cpu)| cpu));
+            let (reading, mut kernel) = (situation.read(&request), request.clone());
+            situation.place(&request, reading, &mut kernel);
+            let report = situation.report(&kernel, reading == Reading::Literal);
+            keep_first(&mut kernel, report.keep_first);
+            prop_assert_eq!(kernel, request);
+        }
+
+        #[test]
+        fn a_refused_pin_lands_on_one_allowed_cpu(cpus in cpu_sets(), wanted in 0..8192usize) {
+            let (allowed, mut placed) = (mask(cpus.iter().copied()), vec![0; 1024]);
+            let situation = Situation { start: &allowed[..], allowed: &allowed[..], told: Told::Nothing, budget: 1, first_budget: 1 };
+            situation.place(&mask([wanted]), Reading::Refused, &mut placed);
+            prop_assert!(placed.count() == 1 && placed.is_within(&allowed[..]));
+        }
+
+        #[test]
+        fn the_current_cpu_is_below_the_count(cpus in cpu_sets(), budget in 1..20usize, cpu in 0..8192usize) {
+            let allowed = mask(cpus);
+            let situation = Situation { start: &allowed[..], allowed: &allowed[..], told: Told::Count, budget, first_budget: budget };
+            prop_assert!(situation.number_of(KernelCpu(cpu)).0 < budget);
+        }
+    }
+}

@@ -1,0 +1,359 @@
+//! Why the kernel refused a new thread or process, and whether waiting can help.
+
+use super::denial::Denial;
+use super::runtime::RaiseIt;
+use super::{Probed, Probes};
+use crate::errno::Errno;
+use crate::limits::census::{Scope, TaskLimit};
+use crate::limits::process::Rlimit;
+use crate::limits::{Files, Process};
+use crate::log::{Cause, Tell};
+use crate::tell;
+use crate::text::hex;
+
+/// The guard page and the thread's first allocations, which come on top of its stack.
+const STACK_EXTRAS: u64 = 256 << 10;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Failure {
+    /// What the call reports.
+    pub error: Errno,
+    /// What it left in `errno`. glibc reports a stack that it could not map as `EAGAIN`, and leaves `ENOMEM` here.
+    pub underlying: Errno,
+}
+
+/// What the thread attribute asked for.
+#[derive(Clone, Copy, Default)]
+pub struct Demands {
+    /// 0 where libc maps no stack.
+    pub stack: usize,
+    pub realtime_priority: Option<i32>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Refusal {
+    /// With `room` a little above 0, tasks have ended since the refusal, or the true limit is hidden.
+    Tasks {
+        limit: TaskLimit,
+        zombies: u64,
+    },
+    /// The process's own unreaped children hold the limit, and it can't reap them while it waits.
+    OwnZombies {
+        limit: TaskLimit,
+        zombies: u64,
+    },
+    Reserve {
+        limit: TaskLimit,
+        reserve: u32,
+    },
+    NoLimitVisible,
+    Deadline,
+    LockedStack {
+        stack: u64,
+        locked: u64,
+        limit: u64,
+    },
+    AddressSpace {
+        stack: u64,
+        used: u64,
+        limit: u64,
+        flag: char,
+    },
+    Mappings {
+        used: u64,
+        max: u64,
+    },
+    Memory,
+    Clone3,
+    Realtime(Denial),
+    Forbidden,
+    BadAttribute,
+}
+
+impl Refusal {
+    #[inline(never)]
+    pub fn diagnose(process: &Process<impl Files>, probes: &impl Probes, failure: Failure, demands: Demands) -> Self {
+        match (failure.error, demands.realtime_priority) {
+            (Errno::EPERM | Errno::ENOSYS, _) if is_clone3_denied(process, probes) => Self::Clone3,
+            (Errno::EPERM, Some(priority)) => Self::Realtime(Denial::of_priority(process, probes, priority)),
+            (Errno::EPERM | Errno::ENOSYS, _) => Self::Forbidden,
+            (Errno::EAGAIN | Errno::ENOMEM, _) => {
+                let stack = demands.stack as u64;
+                if stack > 0 && probes.try_map(demands.stack) == Err(Errno::EAGAIN) {
+                    let (locked, limit) = (process.status_number("VmLck"), process.rlimit(Rlimit::LockedMemory));
+                    Self::LockedStack {
+                        stack: stack >> 10,
+                        locked: locked.unwrap_or(0),
+                        limit: limit.unwrap_or(0) >> 10,
+                    }
+                } else if failure.error == Errno::ENOMEM || failure.underlying == Errno::ENOMEM {
+                    Self::of_memory(process, stack)
+                } else if probes.bequeaths_deadline() {
+                    Self::Deadline
+                } else {
+                    Self::of_tasks(process, probes)
+                }
+            }
+            _ => Self::BadAttribute,
+        }
+    }
+
+    fn of_memory(process: &Process<impl Files>, stack: u64) -> Self {
+        for (rlimit, usage, flag) in [(Rlimit::AddressSpace, "VmSize", 'v'), (Rlimit::Data, "VmData", 'd')] {
+            if let (Some(limit), Some(used)) = (process.rlimit(rlimit), process.status_number(usage))
+                && used.saturating_mul(1024).saturating_add(stack).saturating_add(STACK_EXTRAS) > limit
+            {
+                return Self::AddressSpace { stack: stack >> 10, used, limit: limit >> 10, flag };
+            }
+        }
+        match (process.count_mappings(), process.files.number(c"/proc/sys/vm/max_map_count")) {
+            // A stack is two mappings, and `[vsyscall]` is listed but not counted.
+            (Some(used), Some(max)) if used + 2 >= max => Self::Mappings { used: used.min(max), max },
+            _ => Self::Memory,
+        }
+    }
+
+    fn of_tasks(process: &Process<impl Files>, probes: &impl Probes) -> Self {
+        let mut nearest = TaskLimit::of_cgroup(process);
+        Self::consider_others(process, &mut nearest);
+        let Some(limit) = nearest.filter(is_nearly_full) else { return Self::NoLimitVisible };
+        if !probes.has_zombie_child() {
+            return Self::Tasks { limit, zombies: 0 };
+        }
+        let zombies = limit.zombies(process);
+        if zombies.own * 2 >= limit.used && !can_reap_while_waiting(process) {
+            return Self::OwnZombies { limit, zombies: zombies.own };
+        }
+        Self::Tasks { limit, zombies: zombies.all }
+    }
+
+    #[inline(never)]
+    fn consider_others(process: &Process<impl Files>, nearest: &mut Option<TaskLimit>) {
+        let mut consider = |read: &dyn Fn() -> Option<TaskLimit>| {
+            let room = nearest.as_ref().map_or(u64::MAX, TaskLimit::room);
+            if let Some(limit) =
+                (room > 0).then(read).flatten().filter(|limit| limit.room() < room && is_nearly_full(limit))
+            {
+                *nearest = Some(limit);
+            }
+        };
+        consider(&|| TaskLimit::of_user(process, |limit| !is_nearly_full(limit)));
+        consider(&|| TaskLimit::of_host(process.files));
+    }
+
+    /// `TAMER_RESERVE`: refuses a creation that would leave less free, counting those `under_way` in this process.
+    #[inline(never)]
+    pub fn for_reserve(process: &Process<impl Files>, reserve: u32, under_way: u32) -> Option<Self> {
+        let limit = TaskLimit::of_cgroup(process)?;
+        (limit.room() <= u64::from(reserve) + u64::from(under_way)).then_some(Self::Reserve { limit, reserve })
+    }
+
+    pub fn waiting_can_help(&self) -> bool {
+        matches!(self, Self::Tasks { .. } | Self::Reserve { .. } | Self::NoLimitVisible)
+    }
+
+    /// Whether another look, at the next refusal, may tell more: the count is read after the kernel has decided.
+    pub fn is_doubtful(&self) -> bool {
+        matches!(self, Self::NoLimitVisible) || matches!(self, Self::Tasks { limit, .. } if limit.room() > 0)
+    }
+
+    /// For a refusal that has outlasted the wait, over which the limits were read `looks` times.
+    pub fn conclude(&mut self, process: &Process<impl Files>, looks: u32) {
+        match self {
+            // A cgroup's count is exact, so one that had room every time is not the cause.
+            Self::Tasks { limit, .. } if looks > 1 && limit.room() > 0 && matches!(limit.scope, Scope::Cgroup(_)) => {
+                *self = Self::NoLimitVisible;
+            }
+            Self::Tasks { limit, zombies } => *zombies = limit.zombies(process).all,
+            _ => {}
+        }
+    }
+}
+
+pub fn is_clone3_denied(process: &Process<impl Files>, probes: &impl Probes) -> bool {
+    process.has_seccomp_filter() && probes.is_filtered(Probed::Clone3)
+}
+
+fn is_nearly_full(limit: &TaskLimit) -> bool {
+    limit.room() <= (limit.max / 4).max(2)
+}
+
+fn can_reap_while_waiting(process: &Process<impl Files>) -> bool {
+    let has_sigchld = |set| process.status(set, hex).map(|signals| signals >> (libc::SIGCHLD - 1) & 1 == 1);
+    process.status_number("Threads") != Some(1)
+        || (has_sigchld("SigCgt"), has_sigchld("SigBlk")) == (Some(true), Some(false))
+}
+
+impl Cause for Refusal {
+    fn tell(&self, to: Tell) {
+        match self {
+            Self::Tasks { limit, zombies } if zombies * 4 < limit.used.max(1) => {
+                tell!(to, limit.scope.code(), ("{limit}"), ("{} or set TAMER_CPUS lower.", RaiseIt(&limit.scope)));
+            }
+            Self::Tasks { limit, zombies } | Self::OwnZombies { limit, zombies } => tell!(
+                to,
+                "zombies",
+                ("{limit}, {zombies} of them zombies"),
+                (
+                    "Their parent must wait() for them: restart it, or if it is a container's first process, use --init. {} to gain time.",
+                    RaiseIt(&limit.scope)
+                )
+            ),
+            Self::Reserve { limit, reserve } => tell!(
+                to,
+                "reserve",
+                ("{limit}, and TAMER_RESERVE keeps {reserve} free"),
+                ("{} or set TAMER_RESERVE lower.", RaiseIt(&limit.scope))
+            ),
+            Self::NoLimitVisible => tell!(
+                to,
+                "unknown",
+                ("cause unknown, since no visible task limit is full; likely a pids.max hidden above this cgroup \
+                     namespace (a Kubernetes pod's), or ulimit -u counting tasks outside this container"),
+                ("Run tamer doctor --pid on the host, raise that limit (podPidsLimit), or set TAMER_CPUS lower.")
+            ),
+            Self::Deadline => tell!(
+                to,
+                "sched_deadline",
+                ("a SCHED_DEADLINE thread may not create tasks"),
+                ("Add the reset-on-fork flag (chrt --reset-on-fork).")
+            ),
+            Self::LockedStack { stack, locked, limit } => tell!(
+                to,
+                "mlockall",
+                ("after mlockall, a {stack} KiB stack must be locked, and {locked} of {limit} KiB are (ulimit -l)"),
+                ("Raise ulimit -l (--ulimit memlock) or lower ulimit -s.")
+            ),
+            Self::AddressSpace { stack, used, limit, flag } => tell!(
+                to,
+                "address_space",
+                ("no room for a {stack} KiB stack, with {used} of {limit} KiB in use (ulimit -{flag})"),
+                ("Lower the stack size (ulimit -s) or raise ulimit -{flag}.")
+            ),
+            Self::Mappings { used, max } => tell!(
+                to,
+                "max_map_count",
+                ("{used} of {max} memory mappings in use (vm.max_map_count)"),
+                ("Raise it (sysctl -w vm.max_map_count=N) or set TAMER_CPUS lower.")
+            ),
+            Self::Memory => tell!(
+                to,
+                "unknown_memory",
+                ("out of memory, cause unknown; likely a huge stack size, vm.overcommit_memory=2 or a memory limit"),
+                ("Lower ulimit -s, or give the job more memory.")
+            ),
+            Self::Clone3 => tell!(
+                to,
+                "seccomp_clone3",
+                ("an old seccomp profile denies clone3, and libc falls back to clone only on ENOSYS"),
+                ("Upgrade the container runtime (Docker 20.10.10 or later), or have the profile answer clone3 with ENOSYS.")
+            ),
+            Self::Realtime(denial) => denial.tell(&mut |code, why, fix| {
+                to(code, format_args!("the thread attribute asks for real-time scheduling: {why}"), fix);
+            }),
+            Self::Forbidden => tell!(
+                to,
+                "unknown_denial",
+                ("cause unknown; likely a seccomp filter or a security module (SELinux, AppArmor)"),
+                ("Look for the denial in the kernel's audit log.")
+            ),
+            Self::BadAttribute => tell!(
+                to,
+                "bad_attribute",
+                ("cause unknown; likely a thread attribute with too small a stack, or a priority that its policy lacks"),
+                ("Check the program's stack size and priority settings.")
+            ),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{Kernel, Task, Tree, code};
+
+    const TASKS: Failure = Failure { error: Errno::EAGAIN, underlying: Errno::EAGAIN };
+    const MEMORY: Failure = Failure { error: Errno::EAGAIN, underlying: Errno::ENOMEM };
+
+    fn diagnose(tree: &Tree, kernel: Kernel, failure: Failure) -> Refusal {
+        Refusal::diagnose(&Process::this(tree), &kernel, failure, Demands { stack: 8 << 20, realtime_priority: None })
+    }
+
+    fn verdict(tree: &Tree, kernel: Kernel, failure: Failure) -> (&'static str, bool) {
+        let refusal = diagnose(tree, kernel, failure);
+        (code(&refusal), refusal.waiting_can_help())
+    }
+
+    fn docker(used: u64) -> Tree {
+        Tree::layout("docker-v2").with("/sys/fs/cgroup/pids.current", &used.to_string())
+    }
+
+    fn host(tasks: u64, threads_max: u64, pid_max: u64) -> Tree {
+        docker(7)
+            .with("/proc/loadavg", &format!("0 0 0 1/{tasks} 9"))
+            .with("/proc/sys/kernel/threads-max", &threads_max.to_string())
+            .with("/proc/sys/kernel/pid_max", &pid_max.to_string())
+    }
+
+    #[test]
+    fn the_full_limit_is_named_and_waited_for() {
+        assert_eq!(verdict(&docker(512), Kernel::default(), TASKS), ("pids_max", true));
+        assert_eq!(verdict(&host(900, 900, 32768), Kernel::default(), TASKS), ("threads_max", true));
+        assert_eq!(verdict(&host(32500, 90000, 32768), Kernel::default(), TASKS), ("pid_max", true));
+        assert_eq!(verdict(&host(200, 90000, 32768), Kernel::default(), TASKS), ("unknown", true));
+    }
+
+    #[test]
+    fn a_cgroup_that_keeps_its_room_is_not_blamed() {
+        let tree = docker(500);
+        let mut refusal = diagnose(&tree, Kernel::default(), TASKS);
+        assert!(refusal.is_doubtful());
+        refusal.conclude(&Process::this(&tree), 3);
+        assert_eq!(code(&refusal), "unknown");
+    }
+
+    #[test]
+    fn what_waiting_cannot_cure_is_told_apart() {
+        let tight = docker(512).with("/proc/self/limits", "Max address space  1048576000  unlimited  bytes");
+        let mappings = docker(1).with("/proc/self/maps", &"x\n".repeat(99)).with("/proc/sys/vm/max_map_count", "100");
+        assert_eq!(
+            verdict(&tight.with("/proc/self/status", "VmSize: 1020000 kB"), Kernel::default(), MEMORY),
+            ("address_space", false)
+        );
+        assert_eq!(verdict(&mappings, Kernel::default(), MEMORY), ("max_map_count", false));
+        assert_eq!(verdict(&docker(1), Kernel::default(), MEMORY), ("unknown_memory", false));
+        assert_eq!(
+            verdict(&docker(1), Kernel { map: Some(Errno::EAGAIN), ..Kernel::default() }, TASKS),
+            ("mlockall", false)
+        );
+        assert_eq!(
+            verdict(&docker(1), Kernel { deadline: true, ..Kernel::default() }, TASKS),
+            ("sched_deadline", false)
+        );
+    }
+
+    #[test]
+    fn zombies_are_waited_for_only_if_someone_can_reap_them() {
+        let me = Task { pid: 1, ..Task::default() };
+        let tree = docker(4).with("/sys/fs/cgroup/pids.max", "4").with_self(me);
+        let tree = (2..5).fold(tree, |tree, pid| tree.with_task(Task { pid, parent: 1, zombie: true, ..me }));
+        let kernel = Kernel { zombie: true, ..Kernel::default() };
+        for (status, waits) in [
+            ("Threads: 1\nSigBlk: 0\nSigCgt: 0", false),
+            ("Threads: 1\nSigBlk: 0\nSigCgt: 10000", true),
+            ("Threads: 2", true),
+        ] {
+            assert_eq!(
+                verdict(&tree.clone().with("/proc/self/status", status), kernel, TASKS),
+                ("zombies", waits),
+                "{status}"
+            );
+        }
+    }
+
+    #[test]
+    fn the_reserve_counts_creations_under_way() {
+        let refused = |used, under_way| Refusal::for_reserve(&Process::this(&docker(used)), 10, under_way).is_some();
+        assert_eq!([refused(501, 0), refused(502, 0), refused(501, 1)], [false, true, true]);
+    }
+}

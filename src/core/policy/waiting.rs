@@ -1,0 +1,186 @@
+//! When a refused creation is tried again, who goes first, and when to give up.
+//!
+//! Nothing here is held: a waiter may vanish at any moment (a fork, a `longjmp` out of a signal handler), and the line
+//! heals by itself. The kernel alone decides who gets a task, so every access can be relaxed.
+
+use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
+use core::time::Duration;
+
+const FIRST_PAUSE: Duration = Duration::from_micros(50);
+const LONGEST_PAUSE: Duration = Duration::from_millis(3);
+/// Those behind the front only need to notice that their turn has come.
+const PAUSE_BEHIND: Duration = Duration::from_millis(8);
+/// A refused `fork` of a large process takes milliseconds, so pauses grow with the cost of a try, up to this.
+const PAUSE_AFTER_COSTLY_TRY: Duration = Duration::from_millis(100);
+/// How long the front may be overdue before its place is forfeit.
+const GRACE: Duration = Duration::from_millis(50);
+const WINDOW: Duration = Duration::from_secs(60);
+
+pub struct Line {
+    /// The oldest waiter's ticket (high half), and the millisecond until which its claim holds; 0 for nobody.
+    front: AtomicU64,
+    tickets: AtomicU32,
+    /// In microseconds, as is the next.
+    last_served: AtomicU64,
+    closed_until: AtomicU64,
+}
+
+pub struct Waiter<'a> {
+    line: &'a Line,
+    ticket: u32,
+    began: Duration,
+    pause: Duration,
+    cheapest_try: Option<Duration>,
+    is_front: bool,
+}
+
+impl Line {
+    pub const fn new() -> Self {
+        Self {
+            front: AtomicU64::new(0),
+            tickets: AtomicU32::new(0),
+            last_served: AtomicU64::new(0),
+            closed_until: AtomicU64::new(0),
+        }
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.front.load(Relaxed) == 0
+    }
+
+    /// For a forked child: it has none of its parent's waiters, and an allowance of its own.
+    pub fn reset(&self) {
+        self.front.store(0, Relaxed);
+        self.closed_until.store(0, Relaxed);
+    }
+
+    /// `now` is from a monotonic clock, here and below.
+    pub fn join(&self, now: Duration) -> Waiter<'_> {
+        let ticket = self.tickets.fetch_add(2, Relaxed) | 1;
+        Waiter { line: self, ticket, began: now, pause: Duration::ZERO, cheapest_try: None, is_front: true }
+    }
+}
+
+impl Default for Line {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Waiter<'_> {
+    pub fn waited(&self, now: Duration) -> Duration {
+        now.saturating_sub(self.began)
+    }
+
+    /// Takes the front from anyone younger or overdue, and says whether this waiter has it. Only the front tries, so
+    /// the oldest waiter gets the next free task, and none starves.
+    pub fn claim_turn(&mut self, now: Duration) -> bool {
+        let claim = u64::from(self.ticket) << 32 | u64::from((now + self.pause + GRACE).as_millis() as u32);
+        let is_after = |a: u32, b: u32| (a.wrapping_sub(b) as i32) >= 0;
+        let take = |front: u64| {
+            let yields = is_after((front >> 32) as u32, self.ticket) || is_after(now.as_millis() as u32, front as u32);
+            (front == 0 || yields).then_some(claim)
+        };
+        self.is_front = self.line.front.fetch_update(Relaxed, Relaxed, take).is_ok();
+        self.is_front
+    }
+
+    pub fn note_try(&mut self, cost: Duration) {
+        self.cheapest_try = Some(self.cheapest_try.map_or(cost, |old| old.min(cost)));
+    }
+
+    /// How long to sleep, or `None` to give up.
+    ///
+    /// A wait counts as fruitless from the last time that anyone in the line was served. One that lasts `allowance`
+    /// has used up the minute's, and closes the line for the rest of that minute.
+    pub fn next_pause(&mut self, now: Duration, allowance: Duration) -> Option<Duration> {
+        let since = self.began.max(Duration::from_micros(self.line.last_served.load(Relaxed)));
+        let left = allowance.saturating_sub(now.saturating_sub(since));
+        if now < Duration::from_micros(self.line.closed_until.load(Relaxed)) {
+            return None;
+        }
+        if left.is_zero() {
+            self.line.closed_until.store((since + WINDOW).as_micros() as u64, Relaxed);
+            return None;
+        }
+        let for_cost = self.cheapest_try.unwrap_or_default().saturating_mul(30).min(PAUSE_AFTER_COSTLY_TRY);
+        let longest = for_cost.max(if self.is_front { LONGEST_PAUSE } else { PAUSE_BEHIND });
+        self.pause = self.pause.saturating_mul(2).max(FIRST_PAUSE).min(longest);
+        Some(self.pause.min(left))
+    }
+
+    /// Leaves the line, with the time at which the task was made if it was.
+    pub fn leave(&self, served: Option<Duration>) {
+        if let Some(now) = served {
+            self.line.last_served.store(now.as_micros() as u64, Relaxed);
+        }
+        let _ = self
+            .line
+            .front
+            .fetch_update(Relaxed, Relaxed, |front| (front >> 32 == u64::from(self.ticket)).then_some(0));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    const fn ms(millis: u64) -> Duration {
+        Duration::from_millis(millis)
+    }
+
+    /// How long a wait that nothing ends lasts.
+    fn fruitless(line: &Line, from: Duration, allowance: Duration) -> Duration {
+        let (mut waiter, mut now) = (line.join(from), from);
+        while let Some(pause) = waiter.next_pause(now, allowance) {
+            now += pause;
+        }
+        now - from
+    }
+
+    #[test]
+    fn fruitless_waiting_is_capped_for_a_minute() {
+        let line = Line::new();
+        let waits = [1000, 4000, 60_999, 61_000].map(|from| fruitless(&line, ms(from), ms(2000)));
+        assert_eq!(waits, [ms(2000), ms(0), ms(0), ms(2000)]);
+    }
+
+    #[test]
+    fn a_line_that_moves_times_nobody_out() {
+        let line = Line::new();
+        let mut waiter = line.join(ms(0));
+        line.join(ms(0)).leave(Some(ms(1900)));
+        assert!(waiter.next_pause(ms(3800), ms(2000)).is_some());
+        assert!(waiter.next_pause(ms(3900), ms(2000)).is_none());
+    }
+
+    #[test]
+    fn the_oldest_waiter_keeps_the_front_until_it_leaves() {
+        let line = Line::new();
+        let (mut old, mut young) = (line.join(ms(0)), line.join(ms(0)));
+        assert!(young.claim_turn(ms(1)) && old.claim_turn(ms(2)) && !young.claim_turn(ms(3)));
+        young.leave(None);
+        assert!(!line.is_empty());
+        old.leave(Some(ms(4)));
+        assert!(line.is_empty());
+    }
+
+    #[test]
+    fn a_vanished_waiter_forfeits_the_front() {
+        let line = Line::new();
+        assert!(line.join(ms(0)).claim_turn(ms(0)));
+        let mut next = line.join(ms(1));
+        assert!(!next.claim_turn(ms(10)) && next.claim_turn(ms(60)));
+    }
+
+    proptest! {
+        #![proptest_config(crate::fixture::seeded())]
+
+        #[test]
+        fn a_wait_lasts_its_allowance_exactly(from in 0..1u64 << 40, allowance in 0..3000u64) {
+            prop_assert_eq!(fruitless(&Line::new(), ms(from), ms(allowance)), ms(allowance));
+        }
+    }
+}

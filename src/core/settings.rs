@@ -1,0 +1,249 @@
+//! The `TAMER_` variables. The library, the command's flags and the manual's test all read the one table here.
+
+use crate::log::Level;
+use crate::text::{Text, number};
+use core::time::Duration;
+
+pub const PREFIX: &[u8] = b"TAMER_";
+
+/// A list of names, or a path.
+pub type LongValue = Text<512>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mode {
+    On,
+    Observe,
+    Off,
+}
+
+#[derive(Clone, Debug)]
+#[repr(C)] // What every hook reads comes first, in one cache line.
+pub struct Settings {
+    pub mode: Mode,
+    pub move_pins: bool,
+    pub json: bool,
+    /// `None` is `off`.
+    pub log: Option<Level>,
+    pub threads_per_cpu: u32,
+    pub reserve: u32,
+    pub cpus: Option<usize>,
+    /// `Duration::MAX` is `forever`.
+    pub wait: Duration,
+    pub only: LongValue,
+    pub skip: LongValue,
+    pub see_host: LongValue,
+    pub log_file: LongValue,
+}
+
+pub struct Variable {
+    pub name: &'static str,
+    pub valid: &'static str,
+    pub default: &'static str,
+    apply: fn(&mut Settings, &[u8]) -> Option<()>,
+}
+
+const NAMES: &str = "a comma-separated list of names, with *, in up to 511 bytes";
+const COUNT: &str = "a whole number from 0";
+
+pub static VARIABLES: [Variable; 12] = [
+    Variable {
+        name: "TAMER_MODE",
+        valid: "on, observe or off",
+        default: "on",
+        apply: |s, value| {
+            one_of(value, &[("on", Mode::On), ("observe", Mode::Observe), ("off", Mode::Off)]).map(|it| s.mode = it)
+        },
+    },
+    Variable {
+        name: "TAMER_CPUS",
+        valid: "a whole number from 1",
+        default: "worked out from the limits",
+        apply: |s, value| number(value).filter(|&cpus| cpus > 0).map(|it| s.cpus = Some(it)),
+    },
+    Variable {
+        name: "TAMER_THREADS_PER_CPU",
+        valid: COUNT,
+        default: "8",
+        apply: |s, value| number(value).map(|it| s.threads_per_cpu = it),
+    },
+    Variable {
+        name: "TAMER_PINS",
+        valid: "move or off",
+        default: "move",
+        apply: |s, value| one_of(value, &[("move", true), ("off", false)]).map(|it| s.move_pins = it),
+    },
+    Variable {
+        name: "TAMER_WAIT",
+        valid: "a time such as 500ms, 2s or 30 (seconds), 0 or forever",
+        default: "2s",
+        apply: |s, value| duration(value).map(|it| s.wait = it),
+    },
+    Variable {
+        name: "TAMER_RESERVE",
+        valid: COUNT,
+        default: "0",
+        apply: |s, value| number(value).map(|it| s.reserve = it),
+    },
+    Variable { name: "TAMER_ONLY", valid: NAMES, default: "every program", apply: |s, value| s.only.set(value) },
+    Variable { name: "TAMER_SKIP", valid: NAMES, default: "none", apply: |s, value| s.skip.set(value) },
+    Variable { name: "TAMER_SEE_HOST", valid: NAMES, default: "none", apply: |s, value| s.see_host.set(value) },
+    Variable {
+        name: "TAMER_LOG",
+        valid: "off, error, warn, info or debug",
+        default: "warn",
+        apply: |s, value| {
+            let level = Level::ALL.into_iter().find(|level| is(value, level.name()));
+            (level.is_some() || is(value, "off")).then(|| s.log = level)
+        },
+    },
+    Variable {
+        name: "TAMER_LOG_FILE",
+        valid: "a path of up to 511 bytes",
+        default: "stderr",
+        apply: |s, value| s.log_file.set(value),
+    },
+    Variable {
+        name: "TAMER_LOG_FORMAT",
+        valid: "text or json",
+        default: "text",
+        apply: |s, value| one_of(value, &[("text", false), ("json", true)]).map(|it| s.json = it),
+    },
+];
+
+/// Why a variable was ignored.
+#[derive(Clone, Copy)]
+pub enum Mistake {
+    UnknownName,
+    BadValue(&'static Variable),
+}
+
+impl Settings {
+    pub const DEFAULT: Self = Self {
+        mode: Mode::On,
+        move_pins: true,
+        json: false,
+        log: Some(Level::Warn),
+        threads_per_cpu: 8,
+        reserve: 0,
+        cpus: None,
+        wait: Duration::from_secs(2),
+        only: Text::new(),
+        skip: Text::new(),
+        see_host: Text::new(),
+        log_file: Text::new(),
+    };
+
+    #[inline(never)]
+    pub fn check(name: &[u8], value: &[u8]) -> Result<(), Mistake> {
+        Self { ..Self::DEFAULT }.apply(name, value)
+    }
+
+    /// Takes one environment variable. Those of other programs, and empty ones, change nothing.
+    pub fn apply(&mut self, name: &[u8], value: &[u8]) -> Result<(), Mistake> {
+        let value = value.trim_ascii();
+        if !name.starts_with(PREFIX) || value.is_empty() {
+            return Ok(());
+        }
+        let variable = VARIABLES.iter().find(|known| known.name.as_bytes() == name).ok_or(Mistake::UnknownName)?;
+        (variable.apply)(self, value).ok_or(Mistake::BadValue(variable))
+    }
+}
+
+fn is(value: &[u8], word: &str) -> bool {
+    value.eq_ignore_ascii_case(word.as_bytes())
+}
+
+fn one_of<T: Copy>(value: &[u8], choices: &[(&str, T)]) -> Option<T> {
+    choices.iter().find(|(word, _)| is(value, word)).map(|&(_, choice)| choice)
+}
+
+/// Integer arithmetic, since a float parser's tables would outweigh the rest of this crate.
+fn duration(value: &[u8]) -> Option<Duration> {
+    if is(value, "forever") {
+        return Some(Duration::MAX);
+    }
+    let (amount, unit) =
+        value.split_at_checked(value.iter().take_while(|b| b.is_ascii_digit() || **b == b'.').count())?;
+    let mut scale =
+        one_of(unit.trim_ascii(), &[("ms", 1_000u64), ("s", 1_000_000), ("", 1_000_000), ("m", 60_000_000)])?;
+    let (whole, fraction) = crate::text::split_once(amount, b'.').unwrap_or((amount, b""));
+    let mut micros =
+        if whole.is_empty() && !fraction.is_empty() { 0 } else { number::<u64>(whole)?.checked_mul(scale)? };
+    for digit in fraction {
+        scale /= 10;
+        micros = micros.checked_add(u64::from(char::from(*digit).to_digit(10)?) * scale)?;
+    }
+    Some(Duration::from_micros(micros))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    fn with(name: &str, value: &str) -> Option<Settings> {
+        let mut settings = Settings::DEFAULT;
+        settings.apply(name.as_bytes(), value.as_bytes()).ok().map(|()| settings)
+    }
+
+    #[test]
+    fn case_and_spaces_do_not_matter_except_in_a_path() {
+        assert_eq!(with("TAMER_MODE", " Observe\n").unwrap().mode, Mode::Observe);
+        assert_eq!(with("TAMER_LOG", "OFF").unwrap().log, None);
+        assert_eq!(with("TAMER_CPUS", " 4 ").unwrap().cpus, Some(4));
+        assert_eq!(&*with("TAMER_LOG_FILE", " /Logs/a ").unwrap().log_file, b"/Logs/a");
+    }
+
+    #[test]
+    fn an_empty_value_is_unset() {
+        assert_eq!(with("TAMER_CPUS", "  ").unwrap().cpus, None);
+        assert!(with("TAMER_NO_SUCH", "").is_some());
+    }
+
+    #[test]
+    fn times_are_read_with_their_units() {
+        for (text, millis) in [("500ms", 500), ("30", 30_000), ("0", 0), ("1.5 S", 1500), (".25", 250), ("2m", 120_000)]
+        {
+            assert_eq!(with("TAMER_WAIT", text).unwrap().wait, Duration::from_millis(millis), "{text}");
+        }
+        assert_eq!(with("TAMER_WAIT", "Forever").unwrap().wait, Duration::MAX);
+    }
+
+    #[test]
+    fn bad_values_and_unknown_names_are_refused() {
+        let long = "x".repeat(512);
+        let waits = ["-1", "ms", ".", "1.2.3", "5 days", "99999999999999999999"].map(|value| ("TAMER_WAIT", value));
+        let others = [("TAMER_CPUS", "0"), ("TAMER_CPUS", "2.5"), ("TAMER_CPU", "2"), ("TAMER_SKIP", &long)];
+        for (name, value) in waits.into_iter().chain(others) {
+            assert!(with(name, value).is_none(), "{name}={value}");
+        }
+    }
+
+    #[test]
+    fn the_stated_defaults_are_the_real_ones() {
+        let plain = VARIABLES.iter().filter(|variable| variable.valid != NAMES && !variable.valid.contains("path"));
+        for variable in plain.filter(|variable| variable.name != "TAMER_CPUS") {
+            let settings = with(variable.name, variable.default).unwrap();
+            assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT), "{}", variable.name);
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::fixture::seeded())]
+
+        #[test]
+        fn a_refused_value_leaves_the_default(index in 0..VARIABLES.len(), value: Vec<u8>) {
+            let mut settings = Settings::DEFAULT;
+            if settings.apply(VARIABLES[index].name.as_bytes(), &value).is_err() {
+                prop_assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT));
+            }
+        }
+
+        #[test]
+        fn milliseconds_and_seconds_agree(millis in 0..10_000_000u64) {
+            let seconds = format!("{}.{:03}s", millis / 1000, millis % 1000);
+            prop_assert_eq!(duration(seconds.as_bytes()), Some(Duration::from_millis(millis)));
+            prop_assert_eq!(duration(format!("{millis}ms").as_bytes()), Some(Duration::from_millis(millis)));
+        }
+    }
+}

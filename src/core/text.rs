@@ -1,0 +1,183 @@
+//! Byte strings without a heap.
+
+use core::ffi::CStr;
+use core::fmt::{self, Write};
+use core::str::FromStr;
+
+/// A byte string of fewer than `N` bytes, always followed by a NUL.
+#[derive(Clone)]
+#[repr(C)] // The length comes first, so that an empty static touches no further page.
+pub struct Text<const N: usize> {
+    len: usize,
+    bytes: [u8; N],
+}
+
+impl<const N: usize> Text<N> {
+    pub const fn new() -> Self {
+        Self { len: 0, bytes: [0; N] }
+    }
+
+    /// The end of `bytes`, after "..." where the whole does not fit.
+    pub fn tail_of(bytes: &[u8]) -> Self {
+        let mut text = Self::new();
+        if text.push(bytes).is_none() {
+            text.push(b"...");
+            text.push(bytes.get(bytes.len().saturating_sub(text.room())..).unwrap_or_default());
+        }
+        text
+    }
+
+    /// What `value` displays as, ended by "..." where the whole does not fit.
+    pub fn of(value: impl fmt::Display) -> Self {
+        let mut text = Self::new();
+        if write!(text, "{value}").is_err() {
+            text.truncate(N.saturating_sub(4));
+            text.push(b"...");
+        }
+        text
+    }
+
+    /// Appends all of `bytes`, or nothing.
+    pub fn push(&mut self, bytes: &[u8]) -> Option<()> {
+        let (end, middle) = self.bytes.get_mut(self.len..=self.len + bytes.len())?.split_last_mut()?;
+        middle.copy_from_slice(bytes);
+        *end = 0;
+        self.len += bytes.len();
+        Some(())
+    }
+
+    pub fn set(&mut self, bytes: &[u8]) -> Option<()> {
+        self.truncate(0);
+        self.push(bytes)
+    }
+
+    pub fn truncate(&mut self, len: usize) {
+        self.len = self.len.min(len);
+        self.push(b"");
+    }
+
+    pub fn room(&self) -> usize {
+        N.saturating_sub(self.len + 1)
+    }
+
+    pub fn as_c_str(&self) -> &CStr {
+        CStr::from_bytes_until_nul(&self.bytes).unwrap_or_default()
+    }
+}
+
+impl<const N: usize> Default for Text<N> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<const N: usize> core::ops::Deref for Text<N> {
+    type Target = [u8];
+
+    fn deref(&self) -> &[u8] {
+        self.bytes.get(..self.len).unwrap_or_default()
+    }
+}
+
+impl<const N: usize> Write for Text<N> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.push(text.as_bytes()).ok_or(fmt::Error)
+    }
+}
+
+impl<const N: usize> fmt::Display for Text<N> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(&Lossy(self), f)
+    }
+}
+
+impl<const N: usize> fmt::Debug for Text<N> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        fmt::Display::fmt(&Lossy(self), f)
+    }
+}
+
+/// Displays bytes as `String::from_utf8_lossy` would.
+pub struct Lossy<'a>(pub &'a [u8]);
+
+impl fmt::Display for Lossy<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.utf8_chunks().try_for_each(|chunk| {
+            f.write_str(chunk.valid())?;
+            f.write_str(if chunk.invalid().is_empty() { "" } else { "\u{fffd}" })
+        })
+    }
+}
+
+/// Whether a terminal or a log viewer would act on `c`: controls, line separators and direction overrides.
+pub fn is_unprintable(c: char) -> bool {
+    c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+pub fn number<T: FromStr>(bytes: &[u8]) -> Option<T> {
+    str::from_utf8(bytes.trim_ascii()).ok()?.parse().ok()
+}
+
+pub fn hex(bytes: &[u8]) -> Option<u64> {
+    u64::from_str_radix(str::from_utf8(bytes.trim_ascii()).ok()?, 16).ok()
+}
+
+pub fn split_once(bytes: &[u8], separator: u8) -> Option<(&[u8], &[u8])> {
+    let mut parts = bytes.splitn(2, move |&byte| byte == separator);
+    Some((parts.next()?, parts.next()?))
+}
+
+pub fn words(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(u8::is_ascii_whitespace).filter(|word| !word.is_empty())
+}
+
+pub fn commas(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
+    bytes.split(|&byte| byte == b',').map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
+}
+
+pub fn contains(bytes: &[u8], part: &str) -> bool {
+    part.is_empty() || bytes.windows(part.len()).any(|window| window == part.as_bytes())
+}
+
+pub fn file_name(path: &[u8]) -> &[u8] {
+    path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
+}
+
+/// FNV-1a: it tells names apart, and is no defence against a chosen collision.
+pub fn hash(bytes: &[u8]) -> u64 {
+    bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
+}
+
+/// Folds `value` into `hash`. The high bits of the result are the best.
+pub fn mix(hash: u64, value: u64) -> u64 {
+    (hash.rotate_left(29) ^ value).wrapping_mul(0x9e37_79b9_7f4a_7c15)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn a_push_that_does_not_fit_changes_nothing() {
+        let mut text = Text::<4>::new();
+        assert_eq!(text.push(b"abc"), Some(()));
+        assert_eq!(text.push(b"d"), None);
+        assert_eq!(text.as_c_str(), c"abc");
+    }
+
+    #[test]
+    fn a_cut_is_marked() {
+        assert_eq!(&*Text::<8>::tail_of(b"/one/two/end"), b".../end");
+        assert_eq!(&*Text::<8>::of(format_args!("{}{}", 123456, u64::MAX.count_ones())), b"1234...");
+    }
+
+    proptest! {
+        #![proptest_config(crate::fixture::seeded())]
+
+        #[test]
+        fn lossy_agrees_with_std(bytes: Vec<u8>) {
+            prop_assert_eq!(Lossy(&bytes).to_string(), String::from_utf8_lossy(&bytes));
+        }
+    }
+}

@@ -1,0 +1,58 @@
+//! The CPU that a thread is on. These never read a limit, and need not know their caller.
+
+use super::to_errno;
+use crate::current_cpu::translate;
+use core::ffi::{c_int, c_uint};
+use core::sync::atomic::{AtomicBool, Ordering};
+use tamer_sys::sched;
+
+/// redhook finds the real function with `dlsym`, under a lock. So the constructor does that, and a call that comes
+/// earlier asks the kernel. Release and acquire make redhook's own state visible.
+static IS_RESOLVED: AtomicBool = AtomicBool::new(false);
+
+pub fn resolve() {
+    redhook::real!(sched_getcpu);
+    IS_RESOLVED.store(true, Ordering::Release);
+}
+
+redhook::hook! {
+    unsafe fn sched_getcpu() -> c_int => current_cpu {
+        let cpu = if IS_RESOLVED.load(Ordering::Acquire) {
+            // SAFETY: it takes no arguments.
+            unsafe { redhook::real!(sched_getcpu)() }
+        } else {
+            ask_kernel()
+        };
+        u32::try_from(cpu).map_or(cpu, |cpu| translate(cpu) as c_int)
+    }
+}
+
+#[cold]
+fn ask_kernel() -> c_int {
+    sched::current_cpu().map_or_else(|error| to_errno(Err(error)), |cpu| cpu as c_int)
+}
+
+/// glibc has it from 2.29, and musl does not.
+#[unsafe(no_mangle)]
+unsafe extern "C" fn getcpu(cpu: *mut c_uint, node: *mut c_uint) -> c_int {
+    // SAFETY: these are the caller's own arguments, and a call that succeeds has filled `cpu` in unless it is null.
+    unsafe {
+        let result = match tamer_sys::next!("getcpu", fn(*mut c_uint, *mut c_uint, usize) -> c_int) {
+            Some(real) => real(cpu, node, 0),
+            None => super::syscall::forward(libc::SYS_getcpu, [cpu as usize, node as usize, 0, 0, 0, 0]) as c_int,
+        };
+        if result == 0 {
+            translate_in_place(cpu);
+        }
+        result
+    }
+}
+
+/// # Safety
+/// `cpu` must be null, or writable and filled in.
+pub unsafe fn translate_in_place(cpu: *mut c_uint) {
+    if !cpu.is_null() {
+        // SAFETY: as the caller says.
+        unsafe { cpu.write_unaligned(translate(cpu.read_unaligned())) };
+    }
+}

@@ -1,0 +1,93 @@
+//! Where lines go, and the counts of those held back.
+
+use crate::startup::{self, Startup};
+use core::fmt::Write;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use tamer_core::errno::Errno;
+use tamer_core::log::repeats::{Repeats, Sighting, Tally};
+use tamer_core::log::{Event, Kind, Origin, Tell, write_event};
+use tamer_core::tell;
+use tamer_core::text::Text;
+use tamer_sys::{clock, output, sched};
+
+static REPEATS: Repeats = Repeats::new();
+/// Apart from the table, so that a quiet process does not touch the table's pages as it exits.
+static HAS_REPEATS: AtomicBool = AtomicBool::new(false);
+static FILE_HAS_FAILED: AtomicBool = AtomicBool::new(false);
+
+#[inline]
+pub fn is_wanted(startup: &Startup, kind: Kind) -> bool {
+    Some(kind.level()) <= startup.settings.log
+}
+
+#[inline(never)]
+pub fn write(startup: &Startup, event: &Event) {
+    if !is_wanted(startup, event.kind) {
+        return;
+    }
+    let origin =
+        Origin { pid: sched::pid(), program: startup.program(), unix_millis: clock::since_epoch().as_millis() as u64 };
+    let (json, file) = (startup.settings.json, &startup.settings.log_file);
+    if let Err(error) = write_event(&origin, event, json, deliver)
+        && !FILE_HAS_FAILED.swap(true, Relaxed)
+    {
+        let cause = |to: Tell| tell!(to, "log_file", ("{error}"), ("Lines go to stderr until it can be written."));
+        let what = format_args!("cannot write to TAMER_LOG_FILE={file}");
+        let _ = write_event(&origin, &Event::at_start(Kind::BadSetting, what, &cause), json, deliver);
+    }
+}
+
+/// A line that the file won't take goes to stderr.
+fn deliver(line: &[u8]) -> Result<(), Errno> {
+    let Some(startup) = startup::get() else { return Ok(()) };
+    let result = Some(&*startup.settings.log_file).filter(|file| !file.is_empty()).map(|file| append(file, line));
+    if let (None | Some(Err(_)), Some(stderr)) = (result, startup.stderr) {
+        stderr.write(line);
+    }
+    result.unwrap_or(Ok(()))
+}
+
+#[inline(never)]
+fn append(mut pattern: &[u8], line: &[u8]) -> Result<(), Errno> {
+    let mut path = Text::<528>::new();
+    loop {
+        let added;
+        (added, pattern) = match pattern {
+            [] => return output::append(path.as_c_str(), line),
+            [b'%', b'p', rest @ ..] => (write!(path, "{}", sched::pid()).ok(), rest),
+            [byte, rest @ ..] => (path.push(&[*byte]), rest),
+        };
+        added.ok_or(Errno::ENAMETOOLONG)?;
+    }
+}
+
+/// The right to print an event that has not been seen before.
+pub struct First(&'static Startup, &'static Tally);
+
+impl First {
+    pub fn write(&self, event: &Event) {
+        self.1.describe(event, clock::monotonic().as_secs());
+        write(self.0, event);
+    }
+}
+
+pub fn count(startup: &'static Startup, key: u64) -> Option<First> {
+    match REPEATS.sight(sched::pid(), key) {
+        Sighting::First(tally) => Some(First(startup, tally)),
+        Sighting::Repeat(tally) => {
+            HAS_REPEATS.store(true, Relaxed);
+            if tally.is_due(clock::monotonic().as_secs()) {
+                tally.report(&|event| write(startup, event));
+            }
+            None
+        }
+    }
+}
+
+pub fn report_repeats() {
+    if HAS_REPEATS.load(Relaxed)
+        && let Some(startup) = startup::get()
+    {
+        REPEATS.in_use(sched::pid()).for_each(|tally| tally.report(&|event| write(startup, event)));
+    }
+}

@@ -1,0 +1,171 @@
+//! The dynamic loader's list of objects, read without its lock.
+
+use crate::elf::{Symbols, Version};
+use crate::this_process;
+use core::ffi::{CStr, c_char, c_int};
+use core::marker::PhantomData;
+use core::num::NonZeroUsize;
+use once_cell::race::OnceNonZeroUsize;
+use tamer_core::text::{Text, file_name};
+
+/// The public part of `struct link_map`, the same in glibc and musl.
+#[repr(C)]
+struct LinkMap {
+    bias: usize,
+    name: *const c_char,
+    dynamic: usize,
+    next: *const LinkMap,
+}
+
+/// The start of `struct r_debug`, which debuggers read.
+#[repr(C)]
+struct Debug {
+    version: c_int,
+    first: *const LinkMap,
+}
+
+#[repr(C)]
+struct Anchors {
+    glibc: *const Debug,
+    musl: *const *const Debug,
+    own_dynamic: usize,
+}
+
+// Each libc defines one of the first two, and stable Rust has no weak linkage.
+core::arch::global_asm!(
+    ".weak _r_debug, _dl_debug_addr, _DYNAMIC",
+    ".hidden tamer_anchors, _DYNAMIC",
+    ".globl tamer_anchors",
+    ".pushsection .data.rel.ro.tamer_anchors, \"aw\"",
+    ".balign 8",
+    "tamer_anchors: .quad _r_debug, _dl_debug_addr, _DYNAMIC",
+    ".popsection",
+);
+
+unsafe extern "C" {
+    safe static tamer_anchors: Anchors;
+}
+
+/// In the order in which symbols are searched.
+///
+/// The objects that a process starts with come first and are never unloaded, so a walk that ends among them is safe
+/// at any time. One that goes on could meet another thread's `dlclose`, so it is made at start-up, or for a symbol
+/// that the program has called and its libc lacks.
+fn objects() -> impl Iterator<Item = &'static LinkMap> {
+    // SAFETY: each pointer is null or the loader's own, which fills them in before any code of ours runs.
+    unsafe {
+        let debug = tamer_anchors.glibc.as_ref().or_else(|| tamer_anchors.musl.as_ref()?.as_ref());
+        core::iter::successors(debug.and_then(|debug| debug.first.as_ref()), |object| object.next.as_ref())
+    }
+}
+
+impl LinkMap {
+    fn file_name(&self) -> &[u8] {
+        // SAFETY: the loader keeps the name as long as the object.
+        if self.name.is_null() { b"" } else { file_name(unsafe { CStr::from_ptr(self.name) }.to_bytes()) }
+    }
+
+    fn symbols(&self) -> Option<Symbols> {
+        // SAFETY: these are the loader's own figures for the object.
+        (self.dynamic != 0).then(|| unsafe { Symbols::from_dynamic(self.bias, self.dynamic) })
+    }
+}
+
+/// For start-up only.
+pub fn is_loaded(wanted: impl Fn(&[u8]) -> bool) -> bool {
+    objects().any(|object| wanted(object.file_name()))
+}
+
+/// As `dlsym(RTLD_NEXT, name)`.
+pub fn next_function(name: &str, version: Version) -> Option<NonZeroUsize> {
+    let after_ours = objects().skip_while(|object| object.dynamic != tamer_anchors.own_dynamic).skip(1);
+    after_ours.filter_map(LinkMap::symbols).find_map(|symbols| symbols.function(name, version))
+}
+
+/// The function of type `F` that would be called if tamer were not loaded.
+#[repr(transparent)]
+pub struct Next<F>(OnceNonZeroUsize, PhantomData<F>);
+
+impl<F: Copy> Next<F> {
+    /// # Safety
+    /// `F` must be the type of a pointer to each function that `get` is asked for.
+    pub const unsafe fn new() -> Self {
+        Self(OnceNonZeroUsize::new(), PhantomData)
+    }
+
+    /// `names` lists the symbol, then any that can stand in for it, with spaces between.
+    #[inline]
+    pub fn get(&self, names: &str) -> Option<F> {
+        #[cold]
+        fn resolve(slot: &OnceNonZeroUsize, names: &str) -> NonZeroUsize {
+            let found = names.split(' ').find_map(|name| next_function(name, Version::Default));
+            slot.get_or_init(|| found.unwrap_or(NonZeroUsize::MIN))
+        }
+        let address = self.0.get().unwrap_or_else(|| resolve(&self.0, names));
+        // SAFETY: `new`'s caller promised that this is the function's type.
+        (address != NonZeroUsize::MIN).then(|| unsafe { core::mem::transmute_copy(&address) })
+    }
+}
+
+/// Gives the next `$name` as an `Option` of a function pointer.
+///
+/// # Safety
+/// The signature must be the function's.
+#[macro_export]
+macro_rules! next {
+    ($names:expr, fn($($parameters:tt)*) -> $result:ty) => {{
+        // SAFETY: the macro's user answers for the signature.
+        static NEXT: $crate::loader::Next<unsafe extern "C" fn($($parameters)*) -> $result> =
+            unsafe { $crate::loader::Next::new() };
+        NEXT.get($names)
+    }};
+}
+
+/// `struct dl_find_object`, with room for its reserved words.
+#[repr(C)]
+struct Found {
+    flags_and_range: [usize; 3],
+    object: *const LinkMap,
+    rest: [usize; 10],
+}
+
+/// glibc has it from 2.35.
+fn find_object() -> Option<unsafe extern "C" fn(usize, *mut Found) -> c_int> {
+    next!("_dl_find_object", fn(usize, *mut Found) -> c_int)
+}
+
+/// Makes the look-ups that may walk the whole list. For start-up.
+pub fn prepare() {
+    find_object();
+}
+
+/// The program or library that some running code belongs to.
+pub struct Object {
+    /// The file's name; it may be empty for the program itself.
+    pub name: Text<64>,
+    pub symbols: Option<Symbols>,
+}
+
+impl Object {
+    /// # Safety
+    /// `address` must be a return address on this thread's stack, so that its object stays loaded.
+    #[inline(never)]
+    pub unsafe fn running_at(address: usize) -> Option<Self> {
+        let Some(find) = find_object() else {
+            let file = this_process().file_mapped_at(address)?;
+            // SAFETY: code from that file is running.
+            return Some(Self {
+                name: file.name,
+                symbols: file.start.and_then(|start| unsafe { Symbols::from_first_page(start) }),
+            });
+        };
+        let mut found = Found { flags_and_range: [0; 3], object: core::ptr::null(), rest: [0; 10] };
+        // SAFETY: it fills in the struct, with the link map of an object that stays loaded.
+        let object = unsafe { (find(address, &raw mut found) == 0).then(|| found.object.as_ref()) }??;
+        Some(Self { name: Text::tail_of(object.file_name()), symbols: object.symbols() })
+    }
+
+    pub fn function(&self, name: &str) -> Option<NonZeroUsize> {
+        self.symbols?.function(name, Version::Default)
+    }
+}

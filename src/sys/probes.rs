@@ -1,0 +1,74 @@
+//! Harmless trials of system calls.
+
+use crate::Linux;
+use crate::memory::Mapping;
+use crate::raw::{address, syscall};
+use rustix::mm::ProtFlags;
+use rustix::process::{WaitId, WaitIdOptions, waitid};
+use tamer_core::errno::Errno;
+use tamer_core::policy::{Probed, Probes};
+
+const SCHED_DEADLINE: usize = 6;
+
+impl Probes for Linux {
+    fn try_map(&self, bytes: usize) -> Result<(), Errno> {
+        Mapping::new(bytes, ProtFlags::empty()).map(drop)
+    }
+
+    fn bequeaths_deadline(&self) -> bool {
+        // SAFETY: it takes no pointer. SCHED_RESET_ON_FORK would be a further bit of the result.
+        unsafe { syscall(libc::SYS_sched_getscheduler, [0]) == Ok(SCHED_DEADLINE) }
+    }
+
+    fn has_zombie_child(&self) -> bool {
+        matches!(
+            waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT),
+            Ok(Some(_))
+        )
+    }
+
+    /// Each call gets an argument that the kernel rejects with `EINVAL` or `EFAULT` before it checks any permission.
+    fn is_filtered(&self, call: Probed) -> bool {
+        const INVALID: usize = usize::MAX;
+        let (number, arguments) = match call {
+            Probed::Clone3 => (libc::SYS_clone3, [0; 6]),
+            Probed::ProcessVmReadv => (libc::SYS_process_vm_readv, [0, 0, 0, 0, 0, INVALID]),
+            Probed::ProcessVmWritev => (libc::SYS_process_vm_writev, [0, 0, 0, 0, 0, INVALID]),
+            Probed::Mbind => (libc::SYS_mbind, [0, 0, INVALID, 0, 0, 0]),
+            Probed::SetMempolicy => (libc::SYS_set_mempolicy, [INVALID, 0, 0, 0, 0, 0]),
+            Probed::SchedSetaffinity => (libc::SYS_sched_setaffinity, [0, 8, 0, 0, 0, 0]),
+            Probed::SchedSetscheduler => (libc::SYS_sched_setscheduler, [0; 6]),
+        };
+        // SAFETY: the kernel rejects each of these before it acts.
+        match unsafe { syscall(number, arguments) } {
+            Ok(_) | Err(Errno::EINVAL | Errno::EFAULT) => false,
+            // For the others it is an old or a small kernel, or a profile that libc knows how to live with.
+            Err(Errno::ENOSYS) => matches!(call, Probed::ProcessVmReadv | Probed::ProcessVmWritev),
+            Err(_) => true,
+        }
+    }
+
+    fn is_filtered_in_child(&self, call: Probed) -> Option<bool> {
+        // SAFETY: with no flags this is a fork that sends no SIGCHLD and that the program's own `wait` does not see.
+        // The child makes only raw system calls, and never returns.
+        let child = unsafe { syscall(libc::SYS_clone, []) }.ok()?;
+        if child == 0 {
+            // SAFETY: none of these takes a pointer but the first, which reads one signal set.
+            unsafe {
+                // With SIGSYS blocked, a trap kills the child and runs no handler of the program's. It leaves no core.
+                let all = u64::MAX;
+                let _ = syscall(libc::SYS_rt_sigprocmask, [libc::SIG_BLOCK as usize, address(&raw const all), 0, 8]);
+                let _ = syscall(libc::SYS_prctl, [libc::PR_SET_DUMPABLE as usize, 0]);
+                let _ = syscall(libc::SYS_exit_group, [usize::from(self.is_filtered(call))]);
+            }
+        }
+        let mut status = 0i32;
+        loop {
+            // SAFETY: the kernel writes one `int`.
+            match unsafe { syscall(libc::SYS_wait4, [child, address(&raw mut status), libc::__WALL as usize]) } {
+                Err(Errno::EINTR) => {}
+                result => return result.ok().map(|_| status != 0),
+            }
+        }
+    }
+}
