@@ -121,5 +121,7 @@ fn announce(call: &Call, budget: &Budget, host: usize) {
         Bound::Tasks { .. } => (Kind::Cut, "reporting"),
         _ => (Kind::Budget, "reporting"),
     };
-    call.log(kind, format_args!("{verb} {} of {host} CPUs", budget.cpus), &budget.bound);
+    call.log_once(kind, None, budget.cpus as u64, &mut |say| {
+        say(format_args!("{verb} {} of {host} CPUs", budget.cpus), &budget.bound)
+    });
 }

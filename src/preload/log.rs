@@ -3,16 +3,15 @@
 use crate::startup::{self, Startup};
 use core::fmt::Write;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use once_cell::race::OnceRef;
 use tamer_core::errno::Errno;
 use tamer_core::log::repeats::{Repeats, Sighting, Tally};
 use tamer_core::log::{Event, Kind, Origin, Tell, write_event};
 use tamer_core::tell;
 use tamer_core::text::Text;
-use tamer_sys::{clock, output, sched};
+use tamer_sys::{clock, memory, output, sched};
 
-static REPEATS: Repeats = Repeats::new();
-/// Apart from the table, so that a quiet process does not touch the table's pages as it exits.
-static HAS_REPEATS: AtomicBool = AtomicBool::new(false);
+static REPEATS: OnceRef<Repeats> = OnceRef::new();
 static FILE_HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
 #[inline]
@@ -71,11 +70,24 @@ impl First {
     }
 }
 
+fn repeats() -> &'static Repeats {
+    /// For a process that can map nothing more, which may be just what it has to report.
+    static UNSHARED: Repeats = Repeats::new();
+    let repeats = REPEATS.get_or_init(|| memory::shared_repeats().unwrap_or(&UNSHARED));
+    repeats.volunteer(sched::pid());
+    repeats
+}
+
+pub fn before_fork(startup: &Startup) {
+    if startup.settings.log.is_some() {
+        repeats();
+    }
+}
+
 pub fn count(startup: &'static Startup, key: u64) -> Option<First> {
-    match REPEATS.sight(sched::pid(), key) {
+    match repeats().sight(key) {
         Sighting::First(tally) => Some(First(startup, tally)),
         Sighting::Repeat(tally) => {
-            HAS_REPEATS.store(true, Relaxed);
             if tally.is_due(clock::monotonic().as_secs()) {
                 tally.report(&|event| write(startup, event));
             }
@@ -85,9 +97,7 @@ pub fn count(startup: &'static Startup, key: u64) -> Option<First> {
 }
 
 pub fn report_repeats() {
-    if HAS_REPEATS.load(Relaxed)
-        && let Some(startup) = startup::get()
-    {
-        REPEATS.in_use(sched::pid()).for_each(|tally| tally.report(&|event| write(startup, event)));
+    if let (Some(repeats), Some(startup)) = (REPEATS.get(), startup::get()) {
+        repeats.hand_in(sched::pid()).for_each(|tally| tally.report(&|event| write(startup, event)));
     }
 }

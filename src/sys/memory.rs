@@ -5,6 +5,7 @@ use core::ffi::c_void;
 use core::ptr::null_mut;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use tamer_core::errno::Errno;
+use tamer_core::log::repeats::Repeats;
 use tamer_core::policy::cpu_files::Position;
 
 /// The smallest page size.
@@ -42,6 +43,15 @@ impl Drop for Mapping {
     fn drop(&mut self) {
         // SAFETY: the mapping is ours, and nothing borrows it any more.
         let _ = unsafe { munmap(self.start, self.len) };
+    }
+}
+
+/// An empty table that forked children share. It is never unmapped.
+pub fn shared_repeats() -> Option<&'static Repeats> {
+    let protection = ProtFlags::READ | ProtFlags::WRITE;
+    // SAFETY: a new mapping replaces nothing and is zeroed, and the table is all atomics, for which zeros are valid.
+    unsafe {
+        mmap_anonymous(null_mut(), size_of::<Repeats>(), protection, MapFlags::SHARED).ok()?.cast::<Repeats>().as_ref()
     }
 }
 

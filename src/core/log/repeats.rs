@@ -11,10 +11,12 @@ const TALLIES: usize = 64;
 const REPORT_SECONDS: u64 = 60;
 const LABEL: usize = 128;
 
+/// All zeros is an empty table. A process shares one with those that it forks, so that a hundred workers which meet the
+/// same failure print it once.
 #[repr(C)]
 pub struct Repeats {
-    /// The pid whose counts these are; a forked child starts afresh.
-    owner: AtomicU32,
+    /// The pid that reports the counts when it exits; 0 for whoever exits next.
+    reporter: AtomicU32,
     tallies: [Tally; TALLIES],
 }
 
@@ -48,16 +50,15 @@ impl Repeats {
                 label: [const { AtomicU8::new(0) }; LABEL],
             }
         }; TALLIES];
-        Self { owner: AtomicU32::new(0), tallies }
+        Self { reporter: AtomicU32::new(0), tallies }
+    }
+
+    pub fn volunteer(&self, pid: u32) {
+        let _ = self.reporter.compare_exchange(0, pid, Relaxed, Relaxed);
     }
 
     /// Once the table is full, its last row counts all that is new.
-    pub fn sight(&self, pid: u32, key: u64) -> Sighting<'_> {
-        if ![0, pid].contains(&self.owner.swap(pid, Relaxed)) {
-            for tally in &self.tallies {
-                [&tally.head, &tally.held, &tally.key].into_iter().for_each(|field| field.store(0, Relaxed));
-            }
-        }
+    pub fn sight(&self, key: u64) -> Sighting<'_> {
         let [.., last] = &self.tallies;
         let mut tallies = self.tallies.iter();
         let tally = loop {
@@ -72,9 +73,10 @@ impl Repeats {
         Sighting::Repeat(tally)
     }
 
-    pub fn in_use(&self, pid: u32) -> impl Iterator<Item = &Tally> {
-        let is_own = self.owner.load(Relaxed) == pid;
-        self.tallies.iter().take_while(move |tally| is_own && tally.key.load(Relaxed) != 0)
+    /// The tallies for `pid` to report as it exits.
+    pub fn hand_in(&self, pid: u32) -> impl Iterator<Item = &Tally> {
+        let is_reporter = matches!(self.reporter.compare_exchange(pid, 0, Relaxed, Relaxed), Ok(_) | Err(0));
+        self.tallies.iter().take_while(move |tally| is_reporter && tally.key.load(Relaxed) != 0)
     }
 }
 
@@ -133,8 +135,8 @@ mod tests {
     use std::cell::RefCell;
 
     /// Whether the event would be printed.
-    fn see(repeats: &Repeats, pid: u32, key: u64) -> bool {
-        let Sighting::First(tally) = repeats.sight(pid, key) else { return false };
+    fn see(repeats: &Repeats, key: u64) -> bool {
+        let Sighting::First(tally) = repeats.sight(key) else { return false };
         let cause = |to: Tell| tell!(to, "seccomp", ("why"), ("fix"));
         let error = Some(Errno::EPERM);
         tally.describe(
@@ -156,37 +158,39 @@ mod tests {
         let lines = RefCell::new(Vec::new());
         let write =
             |event: &Event| lines.borrow_mut().push(format!("{} {}: {}", event.call, event.error.unwrap(), event.what));
-        repeats.in_use(pid).for_each(|tally| tally.report(&write));
+        repeats.hand_in(pid).for_each(|tally| tally.report(&write));
         lines.take()
     }
 
     #[test]
     fn repeats_are_counted_and_reported_once() {
         let repeats = Repeats::new();
-        assert_eq!([2, 2, 4, 2].map(|key| see(&repeats, 1, key)), [true, false, true, false]);
+        assert_eq!([2, 2, 4, 2].map(|key| see(&repeats, key)), [true, false, true, false]);
         assert_eq!(reports(&repeats, 1), ["mbind EPERM: repeated 2 more times (failed, seccomp)"]);
         assert!(reports(&repeats, 1).is_empty());
     }
 
     #[test]
-    fn a_forked_child_does_not_report_its_parents_repeats() {
+    fn workers_leave_the_report_to_the_process_that_forked_them() {
         let repeats = Repeats::new();
-        assert!(see(&repeats, 1, 2) && !see(&repeats, 1, 2));
-        assert!(reports(&repeats, 9).is_empty());
-        assert!(see(&repeats, 9, 2));
+        repeats.volunteer(1);
+        assert!(see(&repeats, 2) && !see(&repeats, 2));
+        assert_eq!([9, 1].map(|pid| reports(&repeats, pid).len()), [0, 1]);
+        assert!(!see(&repeats, 2));
+        assert_eq!(reports(&repeats, 9).len(), 1);
     }
 
     #[test]
     fn a_report_falls_due_once_a_minute() {
         let repeats = Repeats::new();
-        see(&repeats, 1, 2);
-        let tally = repeats.in_use(1).next().unwrap();
+        see(&repeats, 2);
+        let tally = repeats.hand_in(1).next().unwrap();
         assert_eq!([159, 160, 161, 220].map(|seconds| tally.is_due(seconds)), [false, true, false, true]);
     }
 
     #[test]
     fn a_full_table_ends_the_flood() {
         let repeats = Repeats::new();
-        assert_eq!((0..1000).filter(|key| see(&repeats, 1, key * 2)).count(), TALLIES);
+        assert_eq!((0..1000).filter(|key| see(&repeats, key * 2)).count(), TALLIES);
     }
 }

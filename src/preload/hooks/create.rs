@@ -3,6 +3,7 @@
 use super::{from_errno, from_result, to_pthread_result};
 use crate::affinity::{self, Pinned};
 use crate::call::Call;
+use crate::log;
 use crate::queue::{self, Tried};
 use core::ffi::{c_int, c_void};
 use libc::{pid_t, pthread_attr_t, pthread_t};
@@ -48,6 +49,7 @@ hooks! {
     fn fork() -> pid_t = |site, forward, _| {
         let Some(call) = site.call() else { return forward() };
         let mut child = -1;
+        log::before_fork(call.startup);
         // A refusal leaves its errno.
         let _ = queue::create(&call, None, || {
             child = forward();

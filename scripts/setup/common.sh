@@ -1,0 +1,43 @@
+# shellcheck shell=bash
+# Shared by the scripts that install tools. Each step is skipped when it has been done.
+# Tools go outside the checkout, since some tests run them as another user.
+set -euo pipefail
+root=$(realpath "$(dirname "${BASH_SOURCE[0]}")/../..")
+tools=${TEST_TOOLS:-/var/tmp/tamer-tools}
+mkdir -p "$tools/bin"
+
+debian_packages() {
+    dpkg-query -W -f '${Status}\n' "$@" 2>&1 | grep -qv 'install ok installed' || return 0
+    apt-get -qq update
+    DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 install --no-install-recommends "$@" >/dev/null
+}
+
+# once NAME COMMAND...: runs the command, unless just that one has already made $tools/NAME.
+once() {
+    local name=$1 stamp=$tools/$1.done
+    shift
+    [[ -e $stamp && $(<"$stamp") == "$*" ]] && return
+    echo "installing $name" >&2
+    rm -rf "${tools:?}/$name"
+    "$@"
+    echo "$*" >"$stamp"
+}
+
+make_venv() { /usr/bin/python3 -m venv "$1" && "$1/bin/pip" -q install --no-compile "${@:2}"; }
+
+# python_env NAME PACKAGE...
+python_env() { once "$1" make_venv "$tools/$1" "${@:2}"; }
+
+# conda_env NAME PACKAGE...
+conda_env() {
+    command -v micromamba >/dev/null || {
+        echo "micromamba is needed: see https://mamba.readthedocs.io" >&2
+        exit 1
+    }
+    once "$1" micromamba create -q -y -p "$tools/$1" -c conda-forge "${@:2}"
+}
+
+build_confine() {
+    gcc -O2 -Wall -Wextra -Werror -o "$tools/bin/confine.new" "$root/tests/rig/confine.c" -lseccomp
+    mv "$tools/bin/confine.new" "$tools/bin/confine"
+}

@@ -1,0 +1,245 @@
+/* Runs a command under the limits that containers and batch systems set. Needs root.
+ * Every limit is the kernel's own, except --host-cpus: that one fakes the CPU files in a
+ * private mount namespace and answers the affinity system calls from a seccomp supervisor. */
+#define _GNU_SOURCE
+#include <err.h>
+#include <errno.h>
+#include <getopt.h>
+#include <grp.h>
+#include <poll.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/uio.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#define CPU_DIR "/sys/devices/system/cpu"
+#define RIG_FAILED 125
+
+static const char USAGE[] =
+    "usage: confine [OPTION]... -- COMMAND [ARG]...\n"
+    "  --pids N        pids.max, as podman --pids-limit\n"
+    "  --quota CORES   CFS quota, as docker --cpus\n"
+    "  --cpuset LIST   as docker --cpuset-cpus\n"
+    "  --nproc N       ulimit -u, under an unused uid\n"
+    "  --deny CALLS    these system calls, with commas between, get EPERM from seccomp\n"
+    "  --kill CALLS    these kill the process\n"
+    "  --host-cpus N   pretend the host has N CPUs; --cpuset then picks among those\n";
+
+static char groups[3][512];
+static int group_count;
+
+__attribute__((format(printf, 3, 4)))
+static void put(const char *dir, const char *name, const char *format, ...) {
+    char path[640];
+    snprintf(path, sizeof path, "%s/%s", dir, name);
+    FILE *file = fopen(path, "a");
+    if (!file) err(RIG_FAILED, "%s", path);
+    va_list args;
+    va_start(args, format);
+    vfprintf(file, format, args);
+    va_end(args);
+    if (fclose(file)) err(RIG_FAILED, "%s", path);
+}
+
+/* A child of our own cgroup, so that one confine inside another gives nested limits. */
+static const char *new_group(const char *controller) {
+    char *dir = groups[group_count++], line[512], controllers[64], own[384] = "";
+    FILE *memberships = fopen("/proc/self/cgroup", "r");
+    for (int found = 0; !found && memberships && fgets(line, sizeof line, memberships);)
+        if (sscanf(line, "%*d:%63[^:]:%383[^\n]", controllers, own) == 2)
+            for (char *name = strtok(controllers, ","); name; name = strtok(NULL, ",")) found |= !strcmp(name, controller);
+    if (memberships) fclose(memberships);
+    snprintf(dir, sizeof groups[0], "/sys/fs/cgroup/%s%s/confine-%d", controller, own, getpid());
+    if (mkdir(dir, 0755)) err(RIG_FAILED, "%s (cgroup v1 is needed; widevm has v2)", dir);
+    return dir;
+}
+
+static void parse_list(const char *text, cpu_set_t *set) {
+    CPU_ZERO(set);
+    for (char *end; *text; text = end + (*end == ',')) {
+        long first = strtol(text, &end, 10), last = first;
+        if (end == text) errx(RIG_FAILED, "not a CPU list: %s", text);
+        if (*end == '-') last = strtol(end + 1, &end, 10);
+        while (first <= last) CPU_SET(first++, set);
+    }
+}
+
+/* The files of a one-socket host with `cpus` cores. */
+static void fake_cpu_files(int cpus) {
+    if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
+        mount("tmpfs", CPU_DIR, "tmpfs", 0, "mode=755"))
+        err(RIG_FAILED, "private mount of " CPU_DIR);
+    char stanza[8192] = "", line[4096], dir[128];
+    FILE *real = fopen("/proc/cpuinfo", "r");
+    while (fgets(line, sizeof line, real) && line[0] != '\n')
+        if (!strstr(line, "processor\t") && !strstr(line, "core id") && !strstr(line, "apicid") &&
+            !strstr(line, "siblings") && !strstr(line, "cpu cores"))
+            strcat(stanza, line);
+    fclose(real);
+    put(CPU_DIR, "online", "0-%d\n", cpus - 1);
+    put(CPU_DIR, "possible", "0-%d\n", cpus - 1);
+    put(CPU_DIR, "present", "0-%d\n", cpus - 1);
+    put(CPU_DIR, "kernel_max", "1023\n");
+    put(CPU_DIR, ".stat", "cpu  %d 0 %d %d 0 0 0 0 0 0\n", cpus, cpus, cpus);
+    for (int cpu = 0; cpu < cpus; cpu++) {
+        put(CPU_DIR, ".cpuinfo", "processor\t: %d\n%score id\t\t: %d\napicid\t\t: %d\n"
+            "siblings\t: %d\ncpu cores\t: %d\n\n", cpu, stanza, cpu, cpu, cpus, cpus);
+        put(CPU_DIR, ".stat", "cpu%d 1 0 1 1 0 0 0 0 0 0\n", cpu);
+        snprintf(dir, sizeof dir, CPU_DIR "/cpu%d", cpu);
+        mkdir(dir, 0755);
+        mkdir(strcat(dir, "/topology"), 0755);
+        put(dir, "core_id", "%d\n", cpu);
+        put(dir, "physical_package_id", "0\n");
+        put(dir, "thread_siblings_list", "%d\n", cpu);
+        put(dir, "core_siblings_list", "0-%d\n", cpus - 1);
+        for (int word = (cpus - 1) / 32; word >= 0; word--)
+            put(dir, "thread_siblings", "%08x%c", word == cpu / 32 ? 1u << cpu % 32 : 0, word ? ',' : '\n');
+    }
+    put(CPU_DIR, ".stat", "intr 0\nctxt 0\nbtime 1700000000\nprocesses 1\nprocs_running 1\nprocs_blocked 0\n");
+    if (mount(CPU_DIR "/.cpuinfo", "/proc/cpuinfo", NULL, MS_BIND, NULL) ||
+        mount(CPU_DIR "/.stat", "/proc/stat", NULL, MS_BIND, NULL))
+        err(RIG_FAILED, "bind mount over /proc");
+}
+
+static cpu_set_t allowed;
+static struct pin { pid_t tid; cpu_set_t mask; } pins[16384];
+static size_t pin_count;
+
+/* A task that never set a mask has its process's, else its parent's. */
+static const cpu_set_t *mask_of(pid_t tid) {
+    for (size_t i = pin_count; i--;)
+        if (pins[i].tid == tid) return &pins[i].mask;
+    char line[256];
+    pid_t tgid = 0, parent = 0;
+    snprintf(line, sizeof line, "/proc/%d/status", tid);
+    FILE *status = fopen(line, "r");
+    if (!status) return &allowed;
+    while (fgets(line, sizeof line, status))
+        sscanf(line, "Tgid: %d", &tgid), sscanf(line, "PPid: %d", &parent);
+    fclose(status);
+    return mask_of(tgid != tid ? tgid : parent);
+}
+
+/* Returns what the system call would: a length, 0, or a negated error. */
+static long answer(const struct seccomp_notif *call, int cpus) {
+    pid_t tid = (pid_t)call->data.args[0] ?: (pid_t)call->pid;
+    size_t given = (unsigned)call->data.args[1], size = (cpus + 63) / 64 * 8;
+    cpu_set_t mask = {0};
+    struct iovec here = {&mask, given < size ? given : size};
+    struct iovec there = {(void *)call->data.args[2], here.iov_len};
+    if (kill(tid, 0) && errno == ESRCH) return -ESRCH;
+    if (call->data.nr == SYS_sched_getaffinity) {
+        if (given < size || given % 8) return -EINVAL;
+        mask = *mask_of(tid);
+        return process_vm_writev(call->pid, &here, 1, &there, 1, 0) < 0 ? -EFAULT : (long)size;
+    }
+    if (process_vm_readv(call->pid, &here, 1, &there, 1, 0) < 0) return -EFAULT;
+    CPU_AND(&mask, &mask, &allowed);
+    if (!CPU_COUNT(&mask)) return -EINVAL;
+    if (pin_count == sizeof pins / sizeof *pins) return -ENOMEM;
+    pins[pin_count++] = (struct pin){tid, mask};
+    return 0;
+}
+
+static void supervise(pid_t child, int channel, int cpus) {
+    int pidfd = syscall(SYS_pidfd_open, child, 0), theirs;
+    if (read(channel, &theirs, sizeof theirs) != sizeof theirs) return;
+    int calls = syscall(SYS_pidfd_getfd, pidfd, theirs, 0);
+    if (calls < 0 || write(channel, "", 1) != 1) err(RIG_FAILED, "seccomp supervisor");
+    struct seccomp_notif *call;
+    struct seccomp_notif_resp *reply;
+    seccomp_notify_alloc(&call, &reply);
+    for (struct pollfd fds[] = {{calls, POLLIN, 0}, {pidfd, POLLIN, 0}}; !fds[1].revents;) {
+        if (poll(fds, 2, -1) <= 0 || !(fds[0].revents & POLLIN)) continue;
+        memset(call, 0, sizeof *call);
+        if (seccomp_notify_receive(calls, call)) continue;
+        long result = answer(call, cpus);
+        *reply = (struct seccomp_notif_resp){call->id, result < 0 ? 0 : result, result < 0 ? result : 0, 0};
+        seccomp_notify_respond(calls, reply);
+    }
+}
+
+static void add_rules(scmp_filter_ctx filter, const char *calls, uint32_t action) {
+    for (char *name = calls ? strtok(strdup(calls), ",") : NULL; name; name = strtok(NULL, ","))
+        if (seccomp_rule_add(filter, action, seccomp_syscall_resolve_name(name), 0)) errx(RIG_FAILED, "no call %s", name);
+}
+
+static void load_filter(int host_cpus, const char *denied, const char *fatal, int channel) {
+    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
+    add_rules(filter, denied, SCMP_ACT_ERRNO(EPERM));
+    add_rules(filter, fatal, SCMP_ACT_KILL_PROCESS);
+    if (host_cpus) {
+        seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(sched_getaffinity), 0);
+        seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(sched_setaffinity), 0);
+    }
+    if (seccomp_load(filter)) errx(RIG_FAILED, "cannot load the seccomp filter");
+    if (!host_cpus) return;
+    int calls = seccomp_notify_fd(filter);
+    char taken;
+    if (write(channel, &calls, sizeof calls) < 0 || read(channel, &taken, 1) != 1) exit(RIG_FAILED);
+    close(calls);
+}
+
+static void become_limited_user(rlim_t nproc) {
+    uid_t uid = 1000000 + getpid();
+    if (setrlimit(RLIMIT_NPROC, &(struct rlimit){nproc, nproc}) || setgroups(0, NULL) || setgid(uid) || setuid(uid))
+        err(RIG_FAILED, "--nproc");
+    setenv("HOME", "/tmp", 1);
+}
+
+static pid_t child;
+static void forward(int number) { kill(child, number); }
+
+int main(int argc, char **argv) {
+    static const struct option options[] = {
+        {"pids", 1, 0, 'p'},  {"quota", 1, 0, 'q'},    {"cpuset", 1, 0, 'c'},
+        {"nproc", 1, 0, 'u'}, {"deny", 1, 0, 'd'},     {"kill", 1, 0, 'k'},
+        {"host-cpus", 1, 0, 'w'}, {0}};
+    const char *value[128] = {0};
+    for (int key; (key = getopt_long(argc, argv, "+", options, NULL)) != -1;) value[key] = key == '?' ? "" : optarg;
+    if (value['?'] || optind == argc) return fputs(USAGE, stderr), RIG_FAILED;
+    int host_cpus = value['w'] ? atoi(value['w']) : 0, channel[2], status;
+
+    if (value['p']) put(new_group("pids"), "pids.max", "%s", value['p']);
+    if (value['q']) put(new_group("cpu"), "cpu.cfs_quota_us", "%.0f", atof(value['q']) * 100000);
+    if (host_cpus) {
+        for (int cpu = 0; cpu < host_cpus; cpu++) CPU_SET(cpu, &allowed);
+        if (value['c']) parse_list(value['c'], &allowed);
+    } else if (value['c']) {
+        const char *dir = new_group("cpuset");
+        put(dir, "cpuset.mems", "0");
+        put(dir, "cpuset.cpus", "%s", value['c']);
+    }
+
+    socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel);
+    if ((child = fork()) < 0) err(RIG_FAILED, "fork");
+    if (!child) {
+        for (int i = 0; i < group_count; i++) put(groups[i], "cgroup.procs", "0");
+        if (host_cpus) fake_cpu_files(host_cpus);
+        if (host_cpus || value['d'] || value['k']) load_filter(host_cpus, value['d'], value['k'], channel[1]);
+        if (value['u']) become_limited_user(atol(value['u']));
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+        execvp(argv[optind], argv + optind);
+        err(127, "%s", argv[optind]);
+    }
+    close(channel[1]);
+    signal(SIGTERM, forward);
+    signal(SIGINT, forward);
+    if (host_cpus) supervise(child, channel[0], host_cpus);
+    waitpid(child, &status, 0);
+    for (int i = 0; i < group_count; i++)
+        for (int tries = 0; rmdir(groups[i]) && tries < 100; tries++) usleep(20000);
+    return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
+}
