@@ -1,1 +1,62 @@
-fn main() {}
+//! The `tamer` command. It shares the library's limits and policy, and has none of its hooks.
+//!
+//! It has a C `main`, since Rust's own start-up ignores SIGPIPE and opens closed standard descriptors, and `tamer run`
+//! must hand both on as it found them.
+#![cfg_attr(not(test), no_main)]
+#![deny(unsafe_code)]
+
+mod args;
+mod doctor;
+mod executable;
+mod library;
+mod report;
+mod run;
+mod style;
+mod subject;
+
+use args::{Action, Cli};
+use clap::{CommandFactory, Parser};
+use std::ffi::c_int;
+use std::fmt::Display;
+use std::io::{self, Write};
+use std::os::unix::ffi::OsStrExt;
+use tamer_core::log::Printable;
+
+const WRONG_CALL: u8 = 2;
+
+#[allow(unsafe_code)]
+#[cfg_attr(not(test), unsafe(no_mangle))]
+extern "C" fn main() -> c_int {
+    let result = match Cli::try_parse() {
+        Ok(cli) => act(cli.action),
+        Err(error) => args::explain(&error),
+    };
+    let flushed = result.and_then(|status| Ok(io::stdout().flush().map(|()| status)?));
+    c_int::from(flushed.unwrap_or_else(|error| {
+        say(format_args!("{error:#}"));
+        WRONG_CALL
+    }))
+}
+
+fn act(action: Action) -> anyhow::Result<u8> {
+    match action {
+        Action::Run(options) => return run::run(&options),
+        Action::Doctor { pid, json } => return doctor::doctor(pid, json),
+        Action::Report { json, files } => report::report(&files, json)?,
+        Action::Lib { copy_to } => {
+            let path = copy_to.map_or_else(library::find, |folder| library::copy_to(&folder))?;
+            io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;
+        }
+        Action::Completions { shell } => {
+            clap_complete::generate(shell, &mut Cli::command(), "tamer", &mut io::stdout())
+        }
+        Action::Man { to: Some(folder) } => clap_mangen::generate_to(Cli::command(), folder)?,
+        Action::Man { to: None } => clap_mangen::Man::new(Cli::command()).render(&mut io::stdout())?,
+    }
+    Ok(0)
+}
+
+/// One line on stderr, which may be closed.
+fn say(message: impl Display) {
+    let _ = io::stderr().write_all(format!("tamer: {}\n", Printable(message)).as_bytes());
+}

@@ -37,6 +37,7 @@ pub struct Settings {
 
 pub struct Variable {
     pub name: &'static str,
+    pub meaning: &'static str,
     pub valid: &'static str,
     pub default: &'static str,
     apply: fn(&mut Settings, &[u8]) -> Option<()>,
@@ -48,6 +49,7 @@ const COUNT: &str = "a whole number from 0";
 pub static VARIABLES: [Variable; 12] = [
     Variable {
         name: "TAMER_MODE",
+        meaning: "Whether to act, only to log what would be done, or to do nothing",
         valid: "on, observe or off",
         default: "on",
         apply: |s, value| {
@@ -56,39 +58,63 @@ pub static VARIABLES: [Variable; 12] = [
     },
     Variable {
         name: "TAMER_CPUS",
+        meaning: "The CPU budget, in place of every limit but the affinity mask",
         valid: "a whole number from 1",
         default: "worked out from the limits",
         apply: |s, value| number(value).filter(|&cpus| cpus > 0).map(|it| s.cpus = Some(it)),
     },
     Variable {
         name: "TAMER_THREADS_PER_CPU",
+        meaning: "Threads to allow for each CPU under a task limit; 0 leaves task limits out",
         valid: COUNT,
         default: "8",
         apply: |s, value| number(value).map(|it| s.threads_per_cpu = it),
     },
     Variable {
         name: "TAMER_PINS",
+        meaning: "Whether a pin to a CPU that is not allowed is moved",
         valid: "move or off",
         default: "move",
         apply: |s, value| one_of(value, &[("move", true), ("off", false)]).map(|it| s.move_pins = it),
     },
     Variable {
         name: "TAMER_WAIT",
+        meaning: "How long a process may wait in vain for a task, each minute",
         valid: "a time such as 500ms, 2s or 30 (seconds), 0 or forever",
         default: "2s",
         apply: |s, value| duration(value).map(|it| s.wait = it),
     },
     Variable {
         name: "TAMER_RESERVE",
+        meaning: "Tasks to keep free under pids.max",
         valid: COUNT,
         default: "0",
         apply: |s, value| number(value).map(|it| s.reserve = it),
     },
-    Variable { name: "TAMER_ONLY", valid: NAMES, default: "every program", apply: |s, value| s.only.set(value) },
-    Variable { name: "TAMER_SKIP", valid: NAMES, default: "none", apply: |s, value| s.skip.set(value) },
-    Variable { name: "TAMER_SEE_HOST", valid: NAMES, default: "none", apply: |s, value| s.see_host.set(value) },
+    Variable {
+        name: "TAMER_ONLY",
+        meaning: "The programs to act on",
+        valid: NAMES,
+        default: "every program",
+        apply: |s, value| s.only.set(value),
+    },
+    Variable {
+        name: "TAMER_SKIP",
+        meaning: "Programs to leave alone",
+        valid: NAMES,
+        default: "none",
+        apply: |s, value| s.skip.set(value),
+    },
+    Variable {
+        name: "TAMER_SEE_HOST",
+        meaning: "More programs or libraries that get the real machine",
+        valid: NAMES,
+        default: "none",
+        apply: |s, value| s.see_host.set(value),
+    },
     Variable {
         name: "TAMER_LOG",
+        meaning: "How much to log",
         valid: "off, error, warn, info or debug",
         default: "warn",
         apply: |s, value| {
@@ -98,12 +124,14 @@ pub static VARIABLES: [Variable; 12] = [
     },
     Variable {
         name: "TAMER_LOG_FILE",
+        meaning: "A file to append the log to; %p is the pid",
         valid: "a path of up to 511 bytes",
         default: "stderr",
         apply: |s, value| s.log_file.set(value),
     },
     Variable {
         name: "TAMER_LOG_FORMAT",
+        meaning: "The format of the log",
         valid: "text or json",
         default: "text",
         apply: |s, value| one_of(value, &[("text", false), ("json", true)]).map(|it| s.json = it),

@@ -99,7 +99,13 @@ fn log_question(call: &Call, answer: Option<usize>, why_not: &str) {
 #[inline(never)]
 fn work_out(call: &Call, old: Kept) -> Option<Kept> {
     let (startup, parent) = (call.startup, Some(old.cpus()).filter(|&cpus| cpus > 0));
-    let asker = Asker { mask: affinity::start_count()?, settings: &startup.settings, launch: &startup.launch, parent };
+    let asker = Asker {
+        mask: affinity::start_count()?,
+        settings: &startup.settings,
+        launch: &startup.launch,
+        parent,
+        freed_tasks: 0,
+    };
     let budget = Budget::work_out(&this_process(), &asker);
     let cpus = budget.cpus.min(MAX_CPUS) as u32;
     let first = parent.map_or(cpus, |_| old.first_cpus() as u32);

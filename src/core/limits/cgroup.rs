@@ -103,6 +103,17 @@ pub fn for_each_pids_limit(process: &Process<impl Files>, visit: &mut dyn FnMut(
     });
 }
 
+/// Whether `group` has ever reached its `pids.max`. Linux tells from 6.1.
+pub fn has_been_full(process: &Process<impl Files>, group: &Group, max: u64) -> bool {
+    let mut peak = None;
+    for_each_level(process, "pids", &mut |level| {
+        if level.group.len() == group.len {
+            peak = level.read("pids.peak", number);
+        }
+    });
+    peak >= Some(max)
+}
+
 /// Whether `CONFIG_RT_GROUP_SCHED` gives the process's own group no real-time CPU time.
 pub fn lacks_realtime_share(process: &Process<impl Files>) -> bool {
     let mut runtime = None;

@@ -10,6 +10,7 @@ pub enum Rlimit {
     Processes,
     AddressSpace,
     Data,
+    Stack,
     LockedMemory,
     RealtimePriority,
 }
@@ -48,6 +49,7 @@ impl<F: Files> Process<'_, F> {
         let title: &[u8] = match which {
             Rlimit::Processes => b"Max processes",
             Rlimit::AddressSpace => b"Max address space",
+            Rlimit::Stack => b"Max stack size",
             Rlimit::Data => b"Max data size",
             Rlimit::LockedMemory => b"Max locked memory",
             Rlimit::RealtimePriority => b"Max realtime priority",

@@ -19,6 +19,8 @@ pub struct Asker<'a> {
     pub launch: &'a Launch,
     /// The budget of the process that this one was forked from.
     pub parent: Option<usize>,
+    /// Tasks to leave out of the count: a running process's threads, to learn what it would get on a restart.
+    pub freed_tasks: u64,
 }
 
 #[derive(Clone, Debug)]
@@ -104,26 +106,37 @@ impl Budget {
     fn is_ample(&self, asker: &Asker, limit: &TaskLimit) -> bool {
         let most_copies = limit.used.min(ASSUMED_SHARERS.max(self.cpus as u64));
         let most_sharers = most_copies.max(asker.launch.local_ranks.unwrap_or(1).into());
-        cpus_that_fit(limit.room(), asker.settings.threads_per_cpu, most_sharers) >= self.cpus
+        asker.cpus_that_fit(limit, most_sharers) >= self.cpus
     }
 
     fn fit_tasks(&mut self, process: &Process<impl Files>, asker: &Asker, limit: &TaskLimit) {
         if self.is_ample(asker, limit) {
             return;
         }
-        let sharers = match asker.launch.local_ranks.map(u64::from) {
-            Some(ranks) if asker.parent.is_none() => ranks,
-            // A rank's forked workers inherit its variables, and outnumber the ranks.
-            ranks => limit.copies_of(process).max(ranks.unwrap_or(1)),
-        };
+        let sharers = asker.sharers(process, limit);
         let threads_per_cpu = asker.settings.threads_per_cpu;
-        let cpus = cpus_that_fit(limit.room(), threads_per_cpu, sharers);
-        self.lower(cpus, || Bound::Tasks { limit: limit.clone(), sharers, threads_per_cpu });
+        self.lower(asker.cpus_that_fit(limit, sharers), || Bound::Tasks {
+            limit: limit.clone(),
+            sharers,
+            threads_per_cpu,
+        });
     }
 }
 
-pub fn cpus_that_fit(room: u64, threads_per_cpu: u32, sharers: u64) -> usize {
-    (room / sharers.saturating_mul(threads_per_cpu.into()).max(1)).max(1) as usize
+impl Asker<'_> {
+    /// The processes that will size their pools for the same room.
+    pub fn sharers(&self, process: &Process<impl Files>, limit: &TaskLimit) -> u64 {
+        match self.launch.local_ranks.map(u64::from) {
+            Some(ranks) if self.parent.is_none() => ranks,
+            // A rank's forked workers inherit its variables, and outnumber the ranks.
+            ranks => limit.copies_of(process).max(ranks.unwrap_or(1)),
+        }
+    }
+
+    pub fn cpus_that_fit(&self, limit: &TaskLimit, sharers: u64) -> usize {
+        let room = limit.room().saturating_add(self.freed_tasks);
+        (room / sharers.saturating_mul(self.settings.threads_per_cpu.into()).max(1)).max(1) as usize
+    }
 }
 
 impl Cause for Bound {
@@ -169,8 +182,10 @@ mod tests {
             assert!(settings.apply(name.as_bytes(), value.as_bytes()).is_ok());
         }
         let launch = Launch::read(&|visit| variables.split(' ').for_each(|entry| visit(entry.as_bytes())));
-        let budget =
-            Budget::work_out(&Process::this(tree), &Asker { mask, settings: &settings, launch: &launch, parent: None });
+        let budget = Budget::work_out(
+            &Process::this(tree),
+            &Asker { mask, settings: &settings, launch: &launch, parent: None, freed_tasks: 0 },
+        );
         (budget.cpus, code(&budget.bound))
     }
 

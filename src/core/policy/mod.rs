@@ -42,3 +42,15 @@ pub enum Probed {
     SchedSetaffinity,
     SchedSetscheduler,
 }
+
+impl Probed {
+    pub const ALL: [(Self, &str); 7] = [
+        (Self::Clone3, "clone3"),
+        (Self::ProcessVmReadv, "process_vm_readv"),
+        (Self::ProcessVmWritev, "process_vm_writev"),
+        (Self::Mbind, "mbind"),
+        (Self::SetMempolicy, "set_mempolicy"),
+        (Self::SchedSetaffinity, "sched_setaffinity"),
+        (Self::SchedSetscheduler, "sched_setscheduler"),
+    ];
+}

@@ -6,7 +6,7 @@ use super::{Probed, Probes};
 use crate::errno::Errno;
 use crate::limits::census::{Scope, TaskLimit};
 use crate::limits::process::Rlimit;
-use crate::limits::{Files, Process};
+use crate::limits::{Files, Process, cgroup};
 use crate::log::{Cause, Tell};
 use crate::tell;
 use crate::text::hex;
@@ -32,7 +32,7 @@ pub struct Demands {
 
 #[derive(Clone, Debug)]
 pub enum Refusal {
-    /// With `room` a little above 0, tasks have ended since the refusal, or the true limit is hidden.
+    /// With `room` above 0, tasks have ended since the refusal, or the true limit is hidden.
     Tasks {
         limit: TaskLimit,
         zombies: u64,
@@ -116,7 +116,12 @@ impl Refusal {
     fn of_tasks(process: &Process<impl Files>, probes: &impl Probes) -> Self {
         let mut nearest = TaskLimit::of_cgroup(process);
         Self::consider_others(process, &mut nearest);
-        let Some(limit) = nearest.filter(is_nearly_full) else { return Self::NoLimitVisible };
+        // Short-lived tasks can all have ended by now.
+        let is_suspect = |limit: &TaskLimit| {
+            is_nearly_full(limit)
+                || matches!(&limit.scope, Scope::Cgroup(group) if cgroup::has_been_full(process, group, limit.max))
+        };
+        let Some(limit) = nearest.filter(is_suspect) else { return Self::NoLimitVisible };
         if !probes.has_zombie_child() {
             return Self::Tasks { limit, zombies: 0 };
         }
@@ -188,7 +193,13 @@ impl Cause for Refusal {
     fn tell(&self, to: Tell) {
         match self {
             Self::Tasks { limit, zombies } if zombies * 4 < limit.used.max(1) => {
-                tell!(to, limit.scope.code(), ("{limit}"), ("{} or set TAMER_CPUS lower.", RaiseIt(&limit.scope)));
+                let since = if limit.room() > 0 { " just after the refusal" } else { "" };
+                tell!(
+                    to,
+                    limit.scope.code(),
+                    ("{limit}{since}"),
+                    ("{} or set TAMER_CPUS lower.", RaiseIt(&limit.scope))
+                );
             }
             Self::Tasks { limit, zombies } | Self::OwnZombies { limit, zombies } => tell!(
                 to,
@@ -301,6 +312,12 @@ mod tests {
         assert_eq!(verdict(&host(900, 900, 32768), Kernel::default(), TASKS), ("threads_max", true));
         assert_eq!(verdict(&host(32500, 90000, 32768), Kernel::default(), TASKS), ("pid_max", true));
         assert_eq!(verdict(&host(200, 90000, 32768), Kernel::default(), TASKS), ("unknown", true));
+    }
+
+    #[test]
+    fn a_cgroup_that_has_drained_is_known_by_its_peak() {
+        let with_peak = |peak| verdict(&docker(1).with("/sys/fs/cgroup/pids.peak", peak), Kernel::default(), TASKS).0;
+        assert_eq!(["512", "20"].map(with_peak), ["pids_max", "unknown"]);
     }
 
     #[test]

@@ -29,6 +29,17 @@ const SIGNS: [(&str, Runtime); 10] = [
 ];
 
 impl Runtime {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Kubernetes => "Kubernetes",
+            Self::Podman => "podman",
+            Self::Docker => "Docker",
+            Self::Slurm => "Slurm",
+            Self::Apptainer => "Apptainer",
+            Self::Systemd => "systemd",
+        }
+    }
+
     pub fn of_cgroup(path: &[u8]) -> Option<Self> {
         SIGNS.iter().find(|(sign, _)| contains(path, sign)).map(|&(_, runtime)| runtime)
     }

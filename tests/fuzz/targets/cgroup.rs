@@ -32,7 +32,7 @@ impl<'a> Files for Input<'a> {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let asker = Asker { mask: 64, settings: &Settings::DEFAULT, launch: &Launch::NONE, parent: None };
+    let asker = Asker { mask: 64, settings: &Settings::DEFAULT, launch: &Launch::NONE, parent: None, freed_tasks: 0 };
     let budget = Budget::work_out(&Process::this(&Input(input)), &asker);
     assert!((1..=64).contains(&budget.cpus));
     budget.bound.tell(&mut |_, why, fix| assert!(!format!("{why}{fix}").is_empty()));

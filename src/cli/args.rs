@@ -1,0 +1,152 @@
+//! The command line.
+
+use crate::WRONG_CALL;
+use clap::builder::{OsStringValueParser, TypedValueParser};
+use clap::error::ErrorKind;
+use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, Parser, Subcommand, ValueHint};
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStrExt;
+use std::path::PathBuf;
+use tamer_core::settings::{PREFIX, Settings, VARIABLES, Variable};
+
+/// Fits a program's thread pools to its container or batch job
+#[derive(Parser)]
+#[command(
+    version,
+    max_term_width = 110,
+    after_help = "Examples:
+  tamer doctor                  Show the limits here, and what to do about them
+  tamer run -- python train.py  Run a program with the library
+  LD_PRELOAD=$(tamer lib) make  The same, by hand
+  tamer report tamer.jsonl      Sum up a JSON log
+
+Exit status: 0; 1 if doctor finds a problem; 2 for a wrong call or unreadable input.
+For run it is the program's own, or 126 and 127 as in a shell."
+)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub action: Action,
+}
+
+#[derive(Subcommand)]
+pub enum Action {
+    /// Run a program with the library added to LD_PRELOAD
+    #[command(after_help = "Examples:
+  tamer run -- python train.py
+  tamer run --mode observe -- ./server
+  tamer run --cpus 4 --log-format json --log-file tamer.jsonl -- mpirun -np 8 ./solver
+  tamer run --confine -- ./static-binary")]
+    Run(RunOptions),
+
+    /// Show the limits, which one binds, and what to do
+    #[command(after_help = "Examples:
+  tamer doctor
+  tamer doctor --pid 4120
+  srun tamer doctor --json")]
+    Doctor {
+        /// Look at a running process, without disturbing it
+        #[arg(long, value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)), allow_negative_numbers = true)]
+        pid: Option<u32>,
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+    },
+
+    /// Sum up JSON logs by cause and program, worst first
+    #[command(after_help = "Examples:
+  tamer report tamer-*.jsonl
+  kubectl logs my-pod | tamer report")]
+    Report {
+        /// Print one JSON object
+        #[arg(long)]
+        json: bool,
+        /// Logs written with TAMER_LOG_FORMAT=json; - or none is standard input
+        #[arg(value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+
+    /// Print the library's path
+    #[command(after_help = "Examples:
+  export LD_PRELOAD=$(tamer lib)
+  tamer lib --copy-to /opt/tamer")]
+    Lib {
+        /// Write libtamer.so into this folder, and print that path
+        #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+        copy_to: Option<PathBuf>,
+    },
+
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  source <(tamer completions bash)")]
+    Completions { shell: clap_complete::Shell },
+
+    /// Print the man page
+    #[command(after_help = "Example:\n  tamer man | man -l -")]
+    Man {
+        /// Write a page for each subcommand into this folder
+        #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
+        to: Option<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub struct RunOptions {
+    /// Narrow the real affinity mask to the budget, for a program that a preload can't reach
+    #[arg(long)]
+    pub confine: bool,
+    #[command(flatten)]
+    pub settings: SettingFlags,
+    /// The program and its arguments
+    #[arg(required = true, trailing_var_arg = true, value_name = "CMD", value_hint = ValueHint::CommandWithArguments)]
+    pub command: Vec<OsString>,
+}
+
+/// A flag for each variable: `--log-file` sets `TAMER_LOG_FILE`.
+pub struct SettingFlags(pub Vec<(&'static str, OsString)>);
+
+fn flag(variable: &'static Variable) -> Arg {
+    let check = |value: OsString| match Settings::check(variable.name.as_bytes(), value.as_bytes()) {
+        Ok(()) => Ok(value),
+        Err(_) => Err(format!("it must be {}", variable.valid)),
+    };
+    Arg::new(variable.name)
+        .long(variable.name[PREFIX.len()..].to_lowercase().replace('_', "-"))
+        .value_name("VALUE")
+        .value_parser(OsStringValueParser::new().try_map(check))
+        .allow_negative_numbers(true)
+        .help(format!("{}: {} [{}; default: {}]", variable.meaning, variable.valid, variable.name, variable.default))
+}
+
+impl Args for SettingFlags {
+    fn augment_args(command: Command) -> Command {
+        command.args(VARIABLES.iter().map(flag))
+    }
+
+    fn augment_args_for_update(command: Command) -> Command {
+        Self::augment_args(command)
+    }
+}
+
+impl FromArgMatches for SettingFlags {
+    fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
+        Ok(Self(
+            VARIABLES.iter().filter_map(|it| Some((it.name, matches.get_one::<OsString>(it.name)?.clone()))).collect(),
+        ))
+    }
+
+    fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {
+        Self::from_arg_matches(matches).map(|flags| *self = flags)
+    }
+}
+
+/// Prints help as clap has it, and turns a mistake into one line.
+pub fn explain(error: &clap::Error) -> anyhow::Result<u8> {
+    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
+        error.print()?;
+        return Ok(if error.use_stderr() { WRONG_CALL } else { 0 });
+    }
+    let text = error.to_string();
+    let is_news = |part: &&str| !["Usage:", "For more", "  tip: to pass"].iter().any(|start| part.starts_with(start));
+    let parts = text.trim_start_matches("error: ").split("\n\n").filter(is_news);
+    let parts: Vec<_> = parts.map(|part| part.split_whitespace().collect::<Vec<_>>().join(" ")).collect();
+    anyhow::bail!("{} (see tamer --help)", parts.join("; "))
+}

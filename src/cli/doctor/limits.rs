@@ -1,0 +1,98 @@
+//! The table of limits.
+
+use crate::style::plural;
+use crate::subject::Subject;
+use serde::Serialize;
+use tamer_core::cpus::{Cpus, List};
+use tamer_core::limits::census::{Scope, TaskLimit};
+use tamer_core::limits::cgroup;
+use tamer_core::policy::budget::{Bound, Budget};
+use tamer_sys::Linux;
+
+#[derive(Serialize)]
+pub struct Row {
+    pub code: &'static str,
+    pub name: &'static str,
+    pub value: String,
+    /// The budget that this limit alone would give.
+    pub allows_cpus: Option<usize>,
+    pub set_by: String,
+    pub binds: bool,
+    pub tasks: Option<Tasks>,
+}
+
+#[derive(Serialize, Clone, Copy)]
+pub struct Tasks {
+    pub used: u64,
+    pub max: u64,
+}
+
+/// Every `pids.max` that is set, `ulimit -u` where it is enforced, and the kernel's own.
+pub fn task_limits(subject: &Subject) -> Vec<TaskLimit> {
+    let mut limits = Vec::new();
+    cgroup::for_each_pids_limit(&subject.process, &mut |max, used, group| {
+        limits.push(TaskLimit { max, used, scope: Scope::Cgroup(group) })
+    });
+    limits.extend(TaskLimit::of_user(&subject.process, |_| false));
+    limits.extend(TaskLimit::of_host(&Linux));
+    limits
+}
+
+pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit]) -> Vec<Row> {
+    let bound_by = super::told(&budget.bound).0;
+    let row = |code, name, value: String, allows_cpus, set_by: &str| Row {
+        code,
+        name,
+        value,
+        allows_cpus,
+        set_by: set_by.into(),
+        binds: code == bound_by,
+        tasks: None,
+    };
+    let count = |code, name, cpus: usize| row(code, name, cpus.to_string(), Some(cpus), "the environment");
+    let mut rows = vec![
+        row(
+            "host",
+            "online CPUs",
+            budget.host.map_or("unknown".into(), |cpus| cpus.to_string()),
+            budget.host,
+            "the host",
+        ),
+        row(
+            "mask",
+            "affinity mask",
+            List(subject.mask.cpus()).to_string(),
+            Some(subject.mask.count()),
+            "cpuset or taskset",
+        ),
+        match cgroup::quota(&subject.process) {
+            Some(quota) => row(
+                "quota",
+                "CPU quota",
+                format!("{quota} CPUs"),
+                Some(quota.cpus()),
+                &format!("cgroup {}", quota.group),
+            ),
+            None => row("quota", "CPU quota", "none".into(), None, ""),
+        },
+    ];
+    rows.extend(subject.settings.cpus.map(|cpus| count("setting", "TAMER_CPUS", cpus)));
+    rows.extend(subject.launch.slurm_cpus_per_task.map(|cpus| count("slurm", "SLURM_CPUS_PER_TASK", cpus as usize)));
+    rows.extend(tasks.iter().map(|limit| {
+        let (name, set_by, is_in_budget) = match &limit.scope {
+            Scope::Cgroup(group) => ("pids.max", format!("cgroup {group}"), true),
+            Scope::User(uid) => ("ulimit -u", format!("uid {uid}"), true),
+            Scope::ThreadsMax => ("threads-max", "sysctl".into(), false),
+            Scope::PidMax => ("pid_max", "sysctl".into(), false),
+        };
+        let sharers = (is_in_budget && subject.settings.threads_per_cpu > 0).then(|| subject.asker().sharers(&subject.process, limit));
+        let shared = sharers.filter(|&count| count > 1).map(|count| format!(", shared by {}", plural(count, "process")));
+        let binds = matches!(&budget.bound, Bound::Tasks { limit: binding, .. } if binding.scope.to_string() == limit.scope.to_string());
+        // The count may have changed since the budget was worked out.
+        let allows = if binds { Some(budget.cpus) } else { sharers.map(|sharers| subject.asker().cpus_that_fit(limit, sharers)) };
+        let value = format!("{} of {} tasks", limit.used, limit.max);
+        let tasks = Some(Tasks { used: limit.used, max: limit.max });
+        Row { binds, tasks, ..row(limit.scope.code(), name, value, allows, &(set_by + &shared.unwrap_or_default())) }
+    }));
+    rows
+}

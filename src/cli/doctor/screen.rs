@@ -1,0 +1,98 @@
+//! The diagnosis, on one screen.
+
+use super::limits::Tasks;
+use super::live::{Count, Live};
+use super::{Diagnosis, Seen};
+use crate::style::{self, BAD, BOLD, GOOD, NOTABLE, PLAIN, line, plural};
+use std::io::{self, Write};
+
+const BAR: u64 = 10;
+const NAMES_SHOWN: usize = 5;
+const WIDTH: usize = 96;
+
+pub fn print(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
+    let runtime = diagnosis.runtime.map(|name| format!(", under {name}")).unwrap_or_default();
+    line(to, BOLD, format_args!("tamer {} on Linux {}{runtime}", diagnosis.tamer, diagnosis.kernel))?;
+    writeln!(to)?;
+    print_limits(diagnosis, to)?;
+    writeln!(to)?;
+
+    let seen = |seen: &Seen| format!("{}, and the mask {}", plural(seen.cpus as u64, "CPU"), seen.mask);
+    let denied = match diagnosis.denied_calls.as_deref() {
+        _ if !diagnosis.seccomp => "none (no seccomp filter)".into(),
+        None => "it has a seccomp filter; run tamer doctor in its container to try it".into(),
+        Some([]) => "none that tamer watches (there is a seccomp filter)".into(),
+        Some(calls) => format!("{} (seccomp)", calls.join(", ")),
+    };
+    let mut facts = vec![
+        ["Without tamer".into(), seen(&diagnosis.without_tamer)],
+        ["With tamer".into(), seen(&diagnosis.with_tamer)],
+        ["Denied calls".into(), denied],
+    ];
+    match &diagnosis.process {
+        Some(live) => facts.extend(live_facts(live)),
+        None => facts.push(["LD_PRELOAD".into(), if diagnosis.loaded { "has tamer" } else { "lacks tamer" }.into()]),
+    }
+    style::align(&facts).iter().try_for_each(|fact| line(to, PLAIN, format_args!("  {fact}")))?;
+    writeln!(to)?;
+
+    for finding in &diagnosis.findings {
+        let (style, title) = if finding.problem { (BAD, "Problem") } else { (NOTABLE, "Note") };
+        textwrap::wrap(&format!("{title}: {}", finding.message), WIDTH)
+            .iter()
+            .try_for_each(|text| line(to, style, text))?;
+        for (index, command) in finding.commands.iter().enumerate() {
+            line(to, BOLD, format_args!("  {}  {command}", if index == 0 { "  " } else { "or" }))?;
+        }
+    }
+    if diagnosis.findings.iter().any(|finding| finding.problem) { Ok(()) } else { line(to, GOOD, "No problem found.") }
+}
+
+fn print_limits(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
+    let mut rows = vec![["  LIMIT", "VALUE", "IN USE", "ALLOWS", "SET BY"].map(String::from)];
+    rows.extend(diagnosis.limits.iter().map(|row| {
+        let allows = row.allows_cpus.map(|cpus| plural(cpus as u64, "CPU")).unwrap_or_default();
+        let (mark, binds) = if row.binds { (">", "  <- binds") } else { (" ", "") };
+        [
+            format!("{mark} {}", row.name),
+            row.value.clone(),
+            row.tasks.map(bar).unwrap_or_default(),
+            allows,
+            format!("{}{binds}", row.set_by),
+        ]
+    }));
+    let styles = [BOLD].into_iter().chain(diagnosis.limits.iter().map(|row| if row.binds { NOTABLE } else { PLAIN }));
+    style::align(&rows).iter().zip(styles).try_for_each(|(row, style)| line(to, style, row))
+}
+
+fn bar(Tasks { used, max }: Tasks) -> String {
+    let filled = (used.saturating_mul(BAR).saturating_add(max / 2) / max.max(1)).min(BAR);
+    format!("[{}{}]", "#".repeat(filled as usize), ".".repeat((BAR - filled) as usize))
+}
+
+fn live_facts(live: &Live) -> Vec<[String; 2]> {
+    let loaded = match live.loaded {
+        Some(true) => "tamer is loaded",
+        Some(false) => "tamer is not loaded",
+        None => "run as its user or root to see its settings, and whether tamer is loaded",
+    };
+    let mut facts = vec![
+        ["Process".into(), format!("{} ({}): {loaded}", live.pid, live.name)],
+        ["Its threads".into(), list(&live.threads)],
+    ];
+    facts.extend(
+        live.shared_limit
+            .as_ref()
+            .map(|limit| ["Other tasks".into(), format!("{} (under {limit})", list(&live.others))]),
+    );
+    facts
+}
+
+fn list(counts: &[Count]) -> String {
+    let (shown, rest) = counts.split_at(counts.len().min(NAMES_SHOWN));
+    let mut parts: Vec<_> = shown.iter().map(|count| format!("{} {}", count.tasks, count.name)).collect();
+    if !rest.is_empty() {
+        parts.push(format!("{} more", rest.iter().map(|count| count.tasks).sum::<u64>()));
+    }
+    if parts.is_empty() { "none".into() } else { parts.join(", ") }
+}

@@ -1,0 +1,48 @@
+//! Which runtime a process is under.
+
+use crate::subject::Subject;
+use std::path::Path;
+use tamer_core::limits::cgroup;
+use tamer_core::policy::runtime::Runtime;
+use tamer_core::text::{Lossy, Text};
+
+/// Variables, and files from the process's root. The innermost runtime comes first: Apptainer runs inside Slurm.
+const SIGNS: [(&str, Runtime); 8] = [
+    ("APPTAINER_CONTAINER", Runtime::Apptainer),
+    ("SINGULARITY_CONTAINER", Runtime::Apptainer),
+    ("/.singularity.d", Runtime::Apptainer),
+    ("KUBERNETES_SERVICE_HOST", Runtime::Kubernetes),
+    ("/run/.containerenv", Runtime::Podman),
+    ("SLURM_JOB_ID", Runtime::Slurm),
+    ("SLURM_JOBID", Runtime::Slurm),
+    ("/.dockerenv", Runtime::Docker),
+];
+
+pub struct Surroundings {
+    pub runtime: Option<Runtime>,
+    /// The systemd service.
+    pub unit: Option<String>,
+    pub pid: Option<u32>,
+}
+
+impl Surroundings {
+    pub fn of(subject: &Subject, pid: Option<u32>) -> Self {
+        let root = subject.process.path("root");
+        let is_there = |sign: &str| {
+            if sign.starts_with('/') {
+                Path::new(&format!("{root}{sign}")).exists()
+            } else {
+                subject.variable(sign).is_some()
+            }
+        };
+        let mut group = Text::new();
+        cgroup::membership(&subject.process, "pids", &mut group);
+        // A login shell is under systemd too, but not in a service of its own.
+        let unit = group.rsplit(|&byte| byte == b'/').next().filter(|last| last.ends_with(b".service"));
+        let by_cgroup = Runtime::of_cgroup(&group).filter(|&runtime| runtime != Runtime::Systemd || unit.is_some());
+        let by_sign = SIGNS.iter().find(|(sign, _)| is_there(sign)).map(|&(_, runtime)| runtime);
+        // Docker's file is in many images that something else runs.
+        let runtime = if by_sign == Some(Runtime::Docker) { by_cgroup.or(by_sign) } else { by_sign.or(by_cgroup) };
+        Self { runtime, unit: unit.map(|unit| Lossy(unit).to_string()), pid }
+    }
+}

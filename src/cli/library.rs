@@ -1,0 +1,124 @@
+//! The library that the command carries, and where to find or put a copy.
+
+use crate::say;
+use anyhow::{Context, Result, bail, ensure};
+use rustix::fs::{StatVfsMountFlags, statvfs};
+use rustix::process::geteuid;
+use std::env;
+use std::fs::{self, DirBuilder, Permissions};
+use std::io::Write;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+use tamer_core::text::hash;
+use tamer_sys::this_process;
+
+pub const NAME: &str = "libtamer.so";
+pub static BYTES: &[u8] = include_bytes!(env!("CARRIED_LIBRARY"));
+
+/// How an owner from outside a user namespace, such as root, appears inside it.
+const OVERFLOW_UID: u32 = 65534;
+
+/// The copy that was installed with the command, or else one in a folder that no other user can write.
+pub fn find() -> Result<PathBuf> {
+    if let Some(installed) = installed() {
+        return Ok(installed);
+    }
+    let variable = |name| env::var_os(name).map(PathBuf::from).filter(|path| path.is_absolute());
+    let cache =
+        variable("XDG_CACHE_HOME").or_else(|| Some(variable("HOME")?.join(".cache"))).map(|it| it.join("tamer"));
+    let temporary = [env::temp_dir(), "/dev/shm".into()].map(|it| it.join(format!("tamer-{}", geteuid().as_raw())));
+    let mut obstacles = Vec::new();
+    for folder in cache.into_iter().chain(temporary) {
+        match keep_in(&folder) {
+            Ok(path) if obstacles.is_empty() => return Ok(path),
+            Ok(path) => {
+                say(format_args!(
+                    "{}; using {} (XDG_CACHE_HOME picks the place)",
+                    obstacles.join("; "),
+                    folder.display()
+                ));
+                return Ok(path);
+            }
+            Err(error) => obstacles.push(format!("cannot keep the library in {}: {error:#}", folder.display())),
+        }
+    }
+    bail!("{}. Set XDG_CACHE_HOME to a folder of your own that allows execution", obstacles.join("; "))
+}
+
+fn installed() -> Option<PathBuf> {
+    let command = env::current_exe().ok()?;
+    let (folder, owner) = (command.parent()?, command.metadata().ok()?.uid());
+    [".", "../lib/tamer", "../lib"]
+        .into_iter()
+        .filter_map(|place| folder.join(place).join(NAME).canonicalize().ok())
+        .find(|path| {
+            // Whoever owns the command is trusted already.
+            check_loadable(path).is_ok() && check_private(path, owner).is_ok() && is_current(path)
+        })
+}
+
+fn keep_in(base: &Path) -> Result<PathBuf> {
+    let make_private = |folder: &Path| -> Result<PathBuf> {
+        // Others may read it: the program may change its user, then run another.
+        DirBuilder::new().recursive(true).mode(0o755).create(folder)?;
+        let folder = folder.canonicalize()?;
+        check_loadable(&folder)?;
+        check_private(&folder, 0).map(|()| folder)
+    };
+    // Each build has its own folder, since programs that are running have the last one mapped.
+    let build = format!("{}-{:016x}", env!("CARGO_PKG_VERSION"), hash(BYTES));
+    let folder = make_private(&make_private(base)?.join(build))?;
+    let path = folder.join(NAME);
+    if is_current(&path) && check_private(&path, 0).is_ok() { Ok(path) } else { write_into(&folder) }
+}
+
+pub fn copy_to(folder: &Path) -> Result<PathBuf> {
+    let copy = || -> Result<PathBuf> {
+        fs::create_dir_all(folder)?;
+        write_into(&folder.canonicalize()?)
+    };
+    let path = copy().with_context(|| format!("cannot copy the library to {}", folder.display()))?;
+    if let Err(error) = check_loadable(&path) {
+        say(format_args!("{} can't be preloaded from there: {error}", path.display()));
+    }
+    Ok(path)
+}
+
+/// By a rename, so that no program ever loads half a file, or has its mapped copy changed.
+fn write_into(folder: &Path) -> Result<PathBuf> {
+    let (mut file, path) = (tempfile::NamedTempFile::new_in(folder)?, folder.join(NAME));
+    file.write_all(BYTES)?;
+    file.as_file().set_permissions(Permissions::from_mode(0o755))?;
+    file.persist(&path)?;
+    Ok(path)
+}
+
+fn is_current(path: &Path) -> bool {
+    fs::read(path).is_ok_and(|bytes| bytes == BYTES)
+}
+
+fn check_loadable(path: &Path) -> Result<()> {
+    ensure!(
+        !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)),
+        "LD_PRELOAD can't hold a path with a space, a colon or a $"
+    );
+    ensure!(!statvfs(path)?.f_flag.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");
+    Ok(())
+}
+
+/// Whoever can write the file, or any folder above it, can run code in the user's programs.
+fn check_private(path: &Path, trusted: u32) -> Result<()> {
+    for (depth, part) in path.ancestors().enumerate() {
+        let metadata = part.symlink_metadata()?;
+        let is_trusted = [0, geteuid().as_raw(), trusted].contains(&metadata.uid())
+            || (depth > 0 && metadata.uid() == OVERFLOW_UID && this_process().in_user_namespace());
+        let is_sticky = depth > 0 && metadata.mode() & 0o1000 != 0;
+        ensure!(
+            is_trusted && (metadata.mode() & 0o022 == 0 || is_sticky),
+            "another user can write to {}",
+            part.display()
+        );
+    }
+    Ok(())
+}
