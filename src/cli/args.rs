@@ -13,7 +13,6 @@ use tamer_core::settings::{PREFIX, Settings, VARIABLES, Variable};
 #[derive(Parser)]
 #[command(
     version,
-    max_term_width = 110,
     after_help = "Examples:
   tamer doctor                  Show the limits here, and what to do about them
   tamer run -- python train.py  Run a program with the library
@@ -113,7 +112,7 @@ fn flag(variable: &'static Variable) -> Arg {
         .value_name("VALUE")
         .value_parser(OsStringValueParser::new().try_map(check))
         .allow_negative_numbers(true)
-        .help(format!("{}: {} [{}; default: {}]", variable.meaning, variable.valid, variable.name, variable.default))
+        .help(format!("{}\n{}: {} [default: {}]", variable.meaning, variable.name, variable.valid, variable.default))
 }
 
 impl Args for SettingFlags {

@@ -3,9 +3,9 @@
 use crate::library;
 use elf::endian::AnyEndian;
 use elf::{ElfBytes, ElfStream};
-use rustix::fs::{StatVfsMountFlags, getxattr, statvfs};
+use rustix::fs::{StatVfsMountFlags, getxattr};
 use rustix::process::{getgid, getuid};
-use std::ffi::OsStr;
+use std::ffi::{CString, OsStr};
 use std::fs::File;
 use std::io::Read;
 use std::os::unix::ffi::OsStrExt;
@@ -71,6 +71,11 @@ fn is_set_id(path: &Path) -> bool {
     let Ok(file) = path.metadata() else { return false };
     let gains = (file.mode() & libc::S_ISUID != 0 && file.uid() != getuid().as_raw())
         || (file.mode() & libc::S_ISGID != 0 && file.gid() != getgid().as_raw())
-        || (!getuid().is_root() && getxattr(path, "security.capability", &mut [0u8; 32][..]).is_ok());
-    gains && !statvfs(path).is_ok_and(|mount| mount.f_flag.contains(StatVfsMountFlags::NOSUID))
+        || (!getuid().is_root() && has_capabilities(path));
+    gains && !library::is_mounted_with(path, StatVfsMountFlags::NOSUID)
+}
+
+fn has_capabilities(path: &Path) -> bool {
+    let path = CString::new(path.as_os_str().as_bytes()).unwrap_or_default();
+    getxattr(&*path, c"security.capability", &mut [0u8; 32][..]).is_ok()
 }

@@ -5,10 +5,12 @@ use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::geteuid;
 use std::env;
-use std::fs::{self, DirBuilder, Permissions};
+use std::ffi::CString;
+use std::fs::{self, DirBuilder, File, Permissions};
+use std::hash::{BuildHasher, RandomState};
 use std::io::Write;
 use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use tamer_core::text::hash;
 use tamer_sys::this_process;
@@ -87,10 +89,10 @@ pub fn copy_to(folder: &Path) -> Result<PathBuf> {
 
 /// By a rename, so that no program ever loads half a file, or has its mapped copy changed.
 fn write_into(folder: &Path) -> Result<PathBuf> {
-    let (mut file, path) = (tempfile::NamedTempFile::new_in(folder)?, folder.join(NAME));
-    file.write_all(BYTES)?;
-    file.as_file().set_permissions(Permissions::from_mode(0o755))?;
-    file.persist(&path)?;
+    let (draft, path) = (folder.join(format!(".{NAME}.{:x}", RandomState::new().hash_one(0))), folder.join(NAME));
+    let mut file = File::options().write(true).create_new(true).mode(0o700).open(&draft)?;
+    let written = file.write_all(BYTES).and_then(|()| file.set_permissions(Permissions::from_mode(0o755)));
+    written.and_then(|()| fs::rename(&draft, &path)).inspect_err(|_| drop(fs::remove_file(&draft)))?;
     Ok(path)
 }
 
@@ -103,8 +105,12 @@ fn check_loadable(path: &Path) -> Result<()> {
         !path.as_os_str().as_bytes().iter().any(|byte| b" :$".contains(byte)),
         "LD_PRELOAD can't hold a path with a space, a colon or a $"
     );
-    ensure!(!statvfs(path)?.f_flag.contains(StatVfsMountFlags::NOEXEC), "it is mounted noexec");
+    ensure!(!is_mounted_with(path, StatVfsMountFlags::NOEXEC), "it is mounted noexec");
     Ok(())
+}
+
+pub fn is_mounted_with(path: &Path, flag: StatVfsMountFlags) -> bool {
+    CString::new(path.as_os_str().as_bytes()).is_ok_and(|path| statvfs(&*path).is_ok_and(|it| it.f_flag.contains(flag)))
 }
 
 /// Whoever can write the file, or any folder above it, can run code in the user's programs.

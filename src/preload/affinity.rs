@@ -3,6 +3,7 @@
 use crate::budget::{self, Kept};
 use crate::call::Call;
 use crate::current_cpu;
+use crate::startup::Startup;
 use tamer_core::cpus::{Cpus, List, MaskBuffer, SharedCpus, keep_first};
 use tamer_core::errno::Errno;
 use tamer_core::limits::host;
@@ -12,31 +13,15 @@ use tamer_core::policy::pins::{PinFault, PinFix, Reading, Situation, Told, place
 use tamer_core::text::Text;
 use tamer_sys::{Linux, sched};
 
-static START: SharedCpus = SharedCpus::new();
 /// Empty until the mask is changed from outside.
 static ALLOWED: SharedCpus = SharedCpus::new();
 pub static HISTORY: PinHistory = PinHistory::new();
 
-#[inline(never)]
-pub fn note_start_mask() {
-    if let Some(mask) = sched::affinity(0, &mut [0; _]) {
-        START.store(mask);
-    }
-}
-
-pub fn start_count() -> Option<usize> {
-    Some(START.count()).filter(|&count| count > 0)
-}
-
-/// The length of the kernel's masks.
-pub fn mask_len() -> usize {
-    START.words() * 8
-}
-
 #[inline]
-pub fn situation() -> Situation<'static, SharedCpus> {
-    let (kept, allowed) = (Kept::now(), if ALLOWED.words() == 0 { &START } else { &ALLOWED });
-    Situation { start: &START, allowed, told: budget::told(), budget: kept.cpus(), first_budget: kept.first_cpus() }
+pub fn situation(startup: &'static Startup) -> Situation<'static, SharedCpus> {
+    let (kept, start) = (Kept::now(), &startup.mask);
+    let allowed = if ALLOWED.words() == 0 { start } else { &ALLOWED };
+    Situation { start, allowed, told: budget::told(), budget: kept.cpus(), first_budget: kept.first_cpus() }
 }
 
 fn note_allowed(mask: &[u8]) {
@@ -51,7 +36,11 @@ pub fn narrow(call: &Call, tid: i32, mask: &mut [u8]) {
         return;
     }
     let Some(cpus) = budget::ask(call) else { return };
-    let keep = if ALLOWED.words() == 0 && mask.is_same(&START) { cpus } else { how_many_to_keep(mask) };
+    let keep = if ALLOWED.words() == 0 && mask.is_same(&call.startup.mask) {
+        cpus
+    } else {
+        how_many_to_keep(call.startup, mask)
+    };
     if keep < mask.count() {
         budget::note_told(call, Told::Mask);
         if call.startup.acts() {
@@ -61,8 +50,8 @@ pub fn narrow(call: &Call, tid: i32, mask: &mut [u8]) {
 }
 
 #[inline(never)]
-fn how_many_to_keep(mask: &[u8]) -> usize {
-    let report = situation().report(mask, HISTORY.source_of(mask).is_some_and(Pin::stood_as_asked));
+fn how_many_to_keep(startup: &'static Startup, mask: &[u8]) -> usize {
+    let report = situation(startup).report(mask, HISTORY.source_of(mask).is_some_and(Pin::stood_as_asked));
     if report.is_allowed_now {
         note_allowed(mask);
     }
@@ -121,8 +110,8 @@ impl Attempt<'_> {
         let may_move = startup.acts() && startup.settings.move_pins;
         let mut buffer = [0; _];
         if budget::told() != Told::Nothing {
-            look_at_own_mask(&mut buffer);
-            self.reading = situation().read(request);
+            look_at_own_mask(startup, &mut buffer);
+            self.reading = situation(startup).read(request);
         }
         if self.reading == Reading::Range && self.names_isolated_cpu() {
             self.reading = Reading::Literal;
@@ -132,7 +121,7 @@ impl Attempt<'_> {
             match self.apply(None) {
                 // Where the request has a CPU that this thread may use, EINVAL is about something else.
                 Pinned::Failed(Errno::EINVAL)
-                    if look_at_own_mask(&mut buffer).is_some_and(|own| !own.meets(request)) => {}
+                    if look_at_own_mask(startup, &mut buffer).is_some_and(|own| !own.meets(request)) => {}
                 other => return other,
             }
             self.reading = Reading::Refused;
@@ -140,8 +129,8 @@ impl Attempt<'_> {
                 return Pinned::Refused;
             }
         }
-        let Some(placed) = buffer.get_mut(..mask_len()) else { return self.apply(None) };
-        situation().place(request, self.reading, placed);
+        let Some(placed) = buffer.get_mut(..startup.mask_len()) else { return self.apply(None) };
+        situation(startup).place(request, self.reading, placed);
         match (self.apply(Some(placed)), sched::affinity(0, &mut buffer)) {
             (Pinned::Failed(Errno::EINVAL), Some(own)) => {
                 place_within(request, own);
@@ -152,7 +141,7 @@ impl Attempt<'_> {
     }
 
     fn names_isolated_cpu(&self) -> bool {
-        host::isolates_any(&Linux, |cpu| self.request.has(cpu) && situation().is_foreign(cpu))
+        host::isolates_any(&Linux, |cpu| self.request.has(cpu) && situation(self.call.startup).is_foreign(cpu))
     }
 
     fn apply(&mut self, mask: Option<&[u8]>) -> Pinned {
@@ -175,7 +164,7 @@ impl Attempt<'_> {
 
     #[inline(never)]
     fn log(&self, pinned: &Pinned) {
-        let (call, allowed, request) = (self.call, situation().allowed, self.request);
+        let (call, allowed, request) = (self.call, situation(self.call.startup).allowed, self.request);
         let (settings, is_empty) = (&call.startup.settings, request.count() == 0);
         let would_move = !call.startup.acts() && settings.move_pins && !is_empty;
         let (kind, fate) = match (self.reading, pinned) {
@@ -201,9 +190,9 @@ impl Attempt<'_> {
 }
 
 /// A CPU in this thread's mask that is neither allowed nor pinned to shows that the cpuset has been changed.
-fn look_at_own_mask(buffer: &mut MaskBuffer) -> Option<&[u8]> {
+fn look_at_own_mask<'a>(startup: &'static Startup, buffer: &'a mut MaskBuffer) -> Option<&'a [u8]> {
     let mask = &*sched::affinity(0, buffer)?;
-    if !mask.is_within(situation().allowed) && HISTORY.source_of(mask).is_none() {
+    if !mask.is_within(situation(startup).allowed) && HISTORY.source_of(mask).is_none() {
         note_allowed(mask);
     }
     Some(mask)

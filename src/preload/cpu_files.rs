@@ -4,8 +4,10 @@
 
 use crate::call::Call;
 use crate::{affinity, budget};
+use tamer_core::cpus::SharedCpus;
 use tamer_core::limits::Files;
 use tamer_core::policy::cpu_files::{self, CpuFile};
+use tamer_core::policy::view::View;
 use tamer_sys::replacement::{Opened, Replacement};
 use tamer_sys::{Linux, memory};
 
@@ -15,7 +17,7 @@ pub fn swap(call: &Call, file: CpuFile, opened: Opened) -> Option<()> {
     (opened.id_if_read_only()? == Linux.stat(file.path())?.id).then_some(())?;
     (file != CpuFile::Stat || is_from_libuv(call)).then_some(())?;
     budget::count(call)?;
-    write_view(file, opened)
+    write_view(&affinity::situation(call.startup).view(), file, opened)
 }
 
 /// It may be a library, or built into the program, as in Node.
@@ -25,16 +27,16 @@ fn is_from_libuv(call: &Call) -> bool {
 }
 
 #[inline(never)]
-fn write_view(file: CpuFile, opened: Opened) -> Option<()> {
-    let (view, real) = (affinity::situation().view(), || Linux.open(file.path()));
+fn write_view(view: &View<SharedCpus>, file: CpuFile, opened: Opened) -> Option<()> {
+    let real = || Linux.open(file.path());
     let replacement = &mut Replacement::new();
     let replacement = replacement.as_mut()?;
     match file {
-        CpuFile::Online | CpuFile::Present => cpu_files::write_list(&view, replacement),
-        CpuFile::Stat => cpu_files::write_stat(&view, &mut real()?, replacement),
+        CpuFile::Online | CpuFile::Present => cpu_files::write_list(view, replacement),
+        CpuFile::Stat => cpu_files::write_stat(view, &mut real()?, replacement),
         CpuFile::Cpuinfo => memory::with_positions(view.size(), |positions| {
-            cpu_files::read_positions(&view, &mut real()?, positions)?;
-            cpu_files::write_cpuinfo(&view, positions, &mut real()?, replacement)
+            cpu_files::read_positions(view, &mut real()?, positions)?;
+            cpu_files::write_cpuinfo(view, positions, &mut real()?, replacement)
         }),
     }?;
     replacement.take_the_place_of(opened)

@@ -1,6 +1,7 @@
 //! What `sched_getcpu` and `getcpu` say. They are called often, so each thread keeps its last answer.
 
 use crate::affinity::{self, HISTORY};
+use crate::startup;
 use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
 use tamer_core::cpus::KernelCpu;
 use tamer_core::policy::pin_history::{Pin, ThreadKey};
@@ -48,11 +49,9 @@ pub fn translate(cpu: u32) -> u32 {
 #[cold]
 #[inline(never)]
 fn work_out(cpu: u32, last_pin: &AtomicU64) -> u32 {
-    if STAYS_REAL.load(Ordering::Relaxed) {
-        return cpu;
-    }
+    let Some(startup) = startup::get().filter(|_| !STAYS_REAL.load(Ordering::Relaxed)) else { return cpu };
     let pinned_to = if HISTORY.is_empty() { None } else { own_pin(last_pin).and_then(Pin::number) };
-    pinned_to.unwrap_or_else(|| affinity::situation().number_of(KernelCpu(cpu as usize))).0 as u32
+    pinned_to.unwrap_or_else(|| affinity::situation(startup).number_of(KernelCpu(cpu as usize))).0 as u32
 }
 
 #[inline(never)]

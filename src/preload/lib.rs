@@ -11,6 +11,7 @@
 //! - Hold nothing with a destructor across a real function. Cancellation unwinds through `open` and `fopen`.
 //! - Read a pointer from the program only after the kernel has accepted it.
 //! - When in doubt, forward the call unchanged.
+#![no_std]
 #![deny(unsafe_code)]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -24,5 +25,7 @@ mod hooks;
 mod log;
 mod mpi;
 mod queue;
+#[allow(unsafe_code)]
+mod runtime;
 mod startup;
 mod watch;

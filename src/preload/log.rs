@@ -3,7 +3,6 @@
 use crate::startup::{self, Startup};
 use core::fmt::Write;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use once_cell::race::OnceRef;
 use tamer_core::errno::Errno;
 use tamer_core::log::repeats::{Repeats, Sighting, Tally};
 use tamer_core::log::{Event, Kind, Origin, Tell, write_event};
@@ -11,7 +10,6 @@ use tamer_core::tell;
 use tamer_core::text::Text;
 use tamer_sys::{clock, memory, output, sched};
 
-static REPEATS: OnceRef<Repeats> = OnceRef::new();
 static FILE_HAS_FAILED: AtomicBool = AtomicBool::new(false);
 
 #[inline]
@@ -70,22 +68,22 @@ impl First {
     }
 }
 
-fn repeats() -> &'static Repeats {
+fn repeats(startup: &Startup) -> &'static Repeats {
     /// For a process that can map nothing more, which may be just what it has to report.
     static UNSHARED: Repeats = Repeats::new();
-    let repeats = REPEATS.get_or_init(|| memory::shared_repeats().unwrap_or(&UNSHARED));
+    let repeats = startup.repeats.get_or_init(|| memory::shared_repeats().unwrap_or(&UNSHARED));
     repeats.volunteer(sched::pid());
     repeats
 }
 
 pub fn before_fork(startup: &Startup) {
     if startup.settings.log.is_some() {
-        repeats();
+        repeats(startup);
     }
 }
 
 pub fn count(startup: &'static Startup, key: u64) -> Option<First> {
-    match repeats().sight(key) {
+    match repeats(startup).sight(key) {
         Sighting::First(tally) => Some(First(startup, tally)),
         Sighting::Repeat(tally) => {
             if tally.is_due(clock::monotonic().as_secs()) {
@@ -97,7 +95,9 @@ pub fn count(startup: &'static Startup, key: u64) -> Option<First> {
 }
 
 pub fn report_repeats() {
-    if let (Some(repeats), Some(startup)) = (REPEATS.get(), startup::get()) {
+    if let Some(startup) = startup::get()
+        && let Some(repeats) = startup.repeats.get()
+    {
         repeats.hand_in(sched::pid()).for_each(|tally| tally.report(&|event| write(startup, event)));
     }
 }

@@ -1,26 +1,35 @@
 //! What must be noted before the program can change it. No limit is read here.
 
-use crate::{affinity, current_cpu, hooks, log};
+use crate::{current_cpu, hooks, log};
+use once_cell::race::OnceRef;
+use tamer_core::cpus::{Cpus, SharedCpus};
 use tamer_core::limits::launcher::Launch;
+use tamer_core::log::repeats::Repeats;
 use tamer_core::log::{Event, Kind};
 use tamer_core::policy::callers::{self, Names};
 use tamer_core::settings::{Mode, PREFIX, Settings};
 use tamer_core::text::{Lossy, Text, split_once};
 use tamer_sys::once::FillOnce;
 use tamer_sys::output::Stderr;
-use tamer_sys::{loader, process};
+use tamer_sys::{loader, process, sched};
 
+/// All that a quiet process touches is here, so that it dirties one page.
 #[repr(C)]
 pub struct Startup {
     is_active: bool,
+    pub repeats: OnceRef<'static, Repeats>,
     pub launch: Launch,
     pub stderr: Option<Stderr>,
     names: [Text<128>; 2],
     pub settings: Settings,
+    /// The start mask; empty if the kernel would not tell.
+    pub mask: SharedCpus,
 }
 
 static STARTUP: FillOnce<Startup> = FillOnce::new(Startup {
     is_active: false,
+    repeats: OnceRef::new(),
+    mask: SharedCpus::new(),
     launch: Launch::NONE,
     stderr: None,
     names: [Text::new(), Text::new()],
@@ -59,8 +68,7 @@ impl Startup {
             && hooks::is_first_copy();
         if self.is_active {
             self.stderr = Stderr::now();
-            affinity::note_start_mask();
-            loader::prepare();
+            self.note_mask();
             if loader::is_loaded(callers::maps_topology) {
                 current_cpu::keep_real();
             }
@@ -69,6 +77,18 @@ impl Startup {
             }
         }
         has_mistakes
+    }
+
+    #[inline(never)]
+    fn note_mask(&self) {
+        if let Some(mask) = sched::affinity(0, &mut [0; _]) {
+            self.mask.store(mask);
+        }
+    }
+
+    /// The length of the kernel's masks.
+    pub fn mask_len(&self) -> usize {
+        self.mask.words() * 8
     }
 
     /// The program may change its directory.

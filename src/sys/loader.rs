@@ -29,16 +29,18 @@ struct Anchors {
     glibc: *const Debug,
     musl: *const *const Debug,
     own_dynamic: usize,
+    /// glibc has it from 2.35.
+    find_object: Option<unsafe extern "C" fn(usize, *mut Found) -> c_int>,
 }
 
 // Each libc defines one of the first two, and stable Rust has no weak linkage.
 core::arch::global_asm!(
-    ".weak _r_debug, _dl_debug_addr, _DYNAMIC",
+    ".weak _r_debug, _dl_debug_addr, _DYNAMIC, _dl_find_object",
     ".hidden tamer_anchors, _DYNAMIC",
     ".globl tamer_anchors",
     ".pushsection .data.rel.ro.tamer_anchors, \"aw\"",
     ".balign 8",
-    "tamer_anchors: .quad _r_debug, _dl_debug_addr, _DYNAMIC",
+    "tamer_anchors: .quad _r_debug, _dl_debug_addr, _DYNAMIC, _dl_find_object",
     ".popsection",
 );
 
@@ -129,16 +131,6 @@ struct Found {
     rest: [usize; 10],
 }
 
-/// glibc has it from 2.35.
-fn find_object() -> Option<unsafe extern "C" fn(usize, *mut Found) -> c_int> {
-    next!("_dl_find_object", fn(usize, *mut Found) -> c_int)
-}
-
-/// Makes the look-ups that may walk the whole list. For start-up.
-pub fn prepare() {
-    find_object();
-}
-
 /// The program or library that some running code belongs to.
 pub struct Object {
     /// The file's name; it may be empty for the program itself.
@@ -151,7 +143,7 @@ impl Object {
     /// `address` must be a return address on this thread's stack, so that its object stays loaded.
     #[inline(never)]
     pub unsafe fn running_at(address: usize) -> Option<Self> {
-        let Some(find) = find_object() else {
+        let Some(find) = tamer_anchors.find_object else {
             let file = this_process().file_mapped_at(address)?;
             // SAFETY: code from that file is running.
             return Some(Self {

@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
-use tamer_core::limits::census::TaskLimit;
+use tamer_core::limits::census::{Scope, TaskLimit};
 use tamer_core::limits::{Files, Process};
 use tamer_core::text::{contains, split_once};
 use tamer_sys::Linux;
@@ -48,7 +48,9 @@ impl Live {
             let name = fs::read(task.path().join("comm")).ok()?;
             Some((pool_name(String::from_utf8_lossy(&name).trim_end_matches('\n')), 1))
         });
-        let (fullest, mut others) = (limits.iter().min_by_key(|limit| limit.room()), Vec::new());
+        let is_shared_out =
+            |limit: &&TaskLimit| matches!(limit.scope, Scope::Cgroup(_) | Scope::User(_)) || limit.used > limit.max / 2;
+        let (fullest, mut others) = (limits.iter().filter(is_shared_out).min_by_key(|limit| limit.room()), Vec::new());
         Linux.for_each_pid(&mut |other| {
             let process = Process::with_pid(&Linux, other);
             if other != pid && fullest.is_some_and(|limit| limit.applies_to(&process)) {

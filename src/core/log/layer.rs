@@ -135,6 +135,9 @@ impl Visit for Line {
         self.field(field.name(), format_args!("{value}"), "\"");
     }
 
+    /// No field is one, and the default would link in 20 KiB of float formatting.
+    fn record_f64(&mut self, _: &Field, _: f64) {}
+
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
         self.field(field.name(), format_args!("{value:?}"), "\"");
     }

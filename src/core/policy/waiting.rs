@@ -7,7 +7,9 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
-const LONGEST_PAUSE: Duration = Duration::from_millis(3);
+const LONGEST_PAUSE: Duration = Duration::from_millis(6);
+/// Tries come this close together around the time at which the last long wait ended: a pool's tasks tend to be alike.
+const PAUSE_WHEN_DUE: Duration = Duration::from_millis(1);
 /// Those behind the front only need to notice that their turn has come.
 const PAUSE_BEHIND: Duration = Duration::from_millis(8);
 /// A refused `fork` of a large process takes milliseconds, so pauses grow with the cost of a try, up to this.
@@ -20,8 +22,9 @@ pub struct Line {
     /// The oldest waiter's ticket (high half), and the millisecond until which its claim holds; 0 for nobody.
     front: AtomicU64,
     tickets: AtomicU32,
-    /// In microseconds, as is the next.
+    /// In microseconds, as are the next two.
     last_served: AtomicU64,
+    last_long_wait: AtomicU64,
     closed_until: AtomicU64,
 }
 
@@ -40,6 +43,7 @@ impl Line {
             front: AtomicU64::new(0),
             tickets: AtomicU32::new(0),
             last_served: AtomicU64::new(0),
+            last_long_wait: AtomicU64::new(0),
             closed_until: AtomicU64::new(0),
         }
     }
@@ -104,9 +108,12 @@ impl Waiter<'_> {
             self.line.closed_until.store((since + WINDOW).as_micros() as u64, Relaxed);
             return None;
         }
-        let for_cost = self.cheapest_try.unwrap_or_default().saturating_mul(30).min(PAUSE_AFTER_COSTLY_TRY);
-        let longest = for_cost.max(if self.is_front { LONGEST_PAUSE } else { PAUSE_BEHIND });
-        self.pause = self.pause.saturating_mul(2).max(FIRST_PAUSE).min(longest);
+        let for_cost = self.cheapest_try.unwrap_or_default().saturating_mul(10).min(PAUSE_AFTER_COSTLY_TRY);
+        let from_due = self.waited(now).abs_diff(Duration::from_micros(self.line.last_long_wait.load(Relaxed)));
+        let in_front = if self.waited(now) < LONGEST_PAUSE { LONGEST_PAUSE / 2 } else { from_due / 2 };
+        let longest =
+            for_cost.max(if self.is_front { in_front.clamp(PAUSE_WHEN_DUE, LONGEST_PAUSE) } else { PAUSE_BEHIND });
+        self.pause = self.pause.saturating_mul(4).max(FIRST_PAUSE).min(longest);
         Some(self.pause.min(left))
     }
 
@@ -114,6 +121,9 @@ impl Waiter<'_> {
     pub fn leave(&self, served: Option<Duration>) {
         if let Some(now) = served {
             self.line.last_served.store(now.as_micros() as u64, Relaxed);
+            if self.waited(now) > LONGEST_PAUSE {
+                self.line.last_long_wait.store(self.waited(now).as_micros() as u64, Relaxed);
+            }
         }
         let _ = self
             .line
@@ -154,6 +164,15 @@ mod tests {
         line.join(ms(0)).leave(Some(ms(1900)));
         assert!(waiter.next_pause(ms(3800), ms(2000)).is_some());
         assert!(waiter.next_pause(ms(3900), ms(2000)).is_none());
+    }
+
+    #[test]
+    fn tries_come_closer_when_the_last_long_wait_ended() {
+        let line = Line::new();
+        line.join(ms(0)).leave(Some(ms(50)));
+        let mut waiter = line.join(ms(100));
+        let pauses = [110, 110, 110, 110, 110, 146, 150, 200].map(|now| waiter.next_pause(ms(now), ms(2000)).unwrap());
+        assert_eq!(pauses[4..7], [LONGEST_PAUSE, ms(2), PAUSE_WHEN_DUE]);
     }
 
     #[test]

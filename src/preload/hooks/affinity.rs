@@ -64,7 +64,9 @@ pub fn key_of_tid(tid: pid_t) -> Option<ThreadKey> {
 pub unsafe fn narrow(call: Option<Call>, tid: pid_t, mask: *mut u8, len: usize) {
     if let Some(call) = call {
         // SAFETY: this is no more than the caller vouches for.
-        affinity::narrow(&call, tid, unsafe { core::slice::from_raw_parts_mut(mask, len.min(affinity::mask_len())) });
+        affinity::narrow(&call, tid, unsafe {
+            core::slice::from_raw_parts_mut(mask, len.min(call.startup.mask_len()))
+        });
     }
 }
 
@@ -80,7 +82,7 @@ pub unsafe fn pin(
     let errno = process::errno();
     // The kernel reads no more than its own mask's length, so a longer one need not all be there.
     // SAFETY: as the caller says.
-    let request = [size_of::<MaskBuffer>(), affinity::mask_len()]
+    let request = [size_of::<MaskBuffer>(), call.startup.mask_len()]
         .iter()
         .find_map(|&most| unsafe { memory::readable(mask, len.min(most)) });
     let result = match (thread, request) {

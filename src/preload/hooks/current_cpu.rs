@@ -1,35 +1,13 @@
 //! The CPU that a thread is on. These never read a limit, and need not know their caller.
 
-use super::to_errno;
 use crate::current_cpu::translate;
 use core::ffi::{c_int, c_uint};
-use core::sync::atomic::{AtomicBool, Ordering};
-use tamer_sys::sched;
 
-/// redhook finds the real function with `dlsym`, under a lock. So the constructor does that, and a call that comes
-/// earlier asks the kernel. Release and acquire make redhook's own state visible.
-static IS_RESOLVED: AtomicBool = AtomicBool::new(false);
-
-pub fn resolve() {
-    redhook::real!(sched_getcpu);
-    IS_RESOLVED.store(true, Ordering::Release);
-}
-
-redhook::hook! {
-    unsafe fn sched_getcpu() -> c_int => current_cpu {
-        let cpu = if IS_RESOLVED.load(Ordering::Acquire) {
-            // SAFETY: it takes no arguments.
-            unsafe { redhook::real!(sched_getcpu)() }
-        } else {
-            ask_kernel()
-        };
+hooks! {
+    fn sched_getcpu() -> c_int = |_, forward, _| {
+        let cpu = forward();
         u32::try_from(cpu).map_or(cpu, |cpu| translate(cpu) as c_int)
-    }
-}
-
-#[cold]
-fn ask_kernel() -> c_int {
-    sched::current_cpu().map_or_else(|error| to_errno(Err(error)), |cpu| cpu as c_int)
+    };
 }
 
 /// glibc has it from 2.29, and musl does not.

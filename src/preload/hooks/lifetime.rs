@@ -7,7 +7,6 @@ ctor::declarative::ctor! {
     /// No hook depends on this having run: other libraries' constructors come first, and call them.
     #[ctor(unsafe)]
     fn construct() {
-        super::current_cpu::resolve();
         if let Some(startup) = startup::get().filter(|startup| startup.launch.is_mpi_rank) {
             mpi::switch_if_denied(startup);
         }
