@@ -5,8 +5,6 @@
 
 enum { ROUNDS = 21, BATCHES = 101 };
 
-static void *nothing(void *argument) { return argument; }
-
 #define TIMED(name, times, ...) \
     static double time_##name(void *function) { \
         __typeof__(name) *volatile call = function; \

@@ -7,7 +7,7 @@ tools=${TEST_TOOLS:-/var/tmp/tamer-tools}
 mkdir -p "$tools/bin"
 
 debian_packages() {
-    dpkg-query -W -f '${Status}\n' "$@" 2>&1 | grep -qv 'install ok installed' || return 0
+    grep -qv 'install ok installed' <<<"$(dpkg-query -W -f '${Status}\n' "$@" 2>&1)" || return 0
     apt-get -qq update
     DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=600 install --no-install-recommends "$@" >/dev/null
 }

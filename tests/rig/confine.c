@@ -27,6 +27,10 @@
 #define CPU_DIR "/sys/devices/system/cpu"
 #define RIG_FAILED 125
 
+/* cpu_set_t stops at 1,024 CPUs. */
+typedef struct { unsigned long words[4096 / 64]; } mask_t;
+#define ADD_CPU(cpu, mask) ((mask)->words[(cpu) / 64 % 64] |= 1ul << (cpu) % 64)
+
 static const char USAGE[] =
     "usage: confine [OPTION]... -- COMMAND [ARG]...\n"
     "  --pids N        pids.max, as podman --pids-limit\n"
@@ -66,13 +70,13 @@ static const char *new_group(const char *controller) {
     return dir;
 }
 
-static void parse_list(const char *text, cpu_set_t *set) {
-    CPU_ZERO(set);
+static void parse_list(const char *text, mask_t *set) {
+    *set = (mask_t){0};
     for (char *end; *text; text = end + (*end == ',')) {
         long first = strtol(text, &end, 10), last = first;
         if (end == text) errx(RIG_FAILED, "not a CPU list: %s", text);
         if (*end == '-') last = strtol(end + 1, &end, 10);
-        while (first <= last) CPU_SET(first++, set);
+        for (; first <= last; first++) ADD_CPU(first, set);
     }
 }
 
@@ -91,7 +95,7 @@ static void fake_cpu_files(int cpus) {
     put(CPU_DIR, "online", "0-%d\n", cpus - 1);
     put(CPU_DIR, "possible", "0-%d\n", cpus - 1);
     put(CPU_DIR, "present", "0-%d\n", cpus - 1);
-    put(CPU_DIR, "kernel_max", "1023\n");
+    put(CPU_DIR, "kernel_max", "%d\n", cpus > 1024 ? 4095 : 1023);
     put(CPU_DIR, ".stat", "cpu  %d 0 %d %d 0 0 0 0 0 0\n", cpus, cpus, cpus);
     for (int cpu = 0; cpu < cpus; cpu++) {
         put(CPU_DIR, ".cpuinfo", "processor\t: %d\n%score id\t\t: %d\napicid\t\t: %d\n"
@@ -113,12 +117,12 @@ static void fake_cpu_files(int cpus) {
         err(RIG_FAILED, "bind mount over /proc");
 }
 
-static cpu_set_t allowed;
-static struct pin { pid_t tid; cpu_set_t mask; } pins[16384];
+static mask_t allowed;
+static struct pin { pid_t tid; mask_t mask; } pins[16384];
 static size_t pin_count;
 
 /* A task that never set a mask has its process's, else its parent's. */
-static const cpu_set_t *mask_of(pid_t tid) {
+static const mask_t *mask_of(pid_t tid) {
     for (size_t i = pin_count; i--;)
         if (pins[i].tid == tid) return &pins[i].mask;
     char line[256];
@@ -136,7 +140,7 @@ static const cpu_set_t *mask_of(pid_t tid) {
 static long answer(const struct seccomp_notif *call, int cpus) {
     pid_t tid = (pid_t)call->data.args[0] ?: (pid_t)call->pid;
     size_t given = (unsigned)call->data.args[1], size = (cpus + 63) / 64 * 8;
-    cpu_set_t mask = {0};
+    mask_t mask = {0};
     struct iovec here = {&mask, given < size ? given : size};
     struct iovec there = {(void *)call->data.args[2], here.iov_len};
     if (kill(tid, 0) && errno == ESRCH) return -ESRCH;
@@ -146,8 +150,9 @@ static long answer(const struct seccomp_notif *call, int cpus) {
         return process_vm_writev(call->pid, &here, 1, &there, 1, 0) < 0 ? -EFAULT : (long)size;
     }
     if (process_vm_readv(call->pid, &here, 1, &there, 1, 0) < 0) return -EFAULT;
-    CPU_AND(&mask, &mask, &allowed);
-    if (!CPU_COUNT(&mask)) return -EINVAL;
+    unsigned long any = 0;
+    for (size_t i = 0; i < size / 8; i++) any |= mask.words[i] &= allowed.words[i];
+    if (!any) return -EINVAL;
     if (pin_count == sizeof pins / sizeof *pins) return -ENOMEM;
     pins[pin_count++] = (struct pin){tid, mask};
     return 0;
@@ -215,7 +220,7 @@ int main(int argc, char **argv) {
     if (value['p']) put(new_group("pids"), "pids.max", "%s", value['p']);
     if (value['q']) put(new_group("cpu"), "cpu.cfs_quota_us", "%.0f", atof(value['q']) * 100000);
     if (host_cpus) {
-        for (int cpu = 0; cpu < host_cpus; cpu++) CPU_SET(cpu, &allowed);
+        for (int cpu = 0; cpu < host_cpus; cpu++) ADD_CPU(cpu, &allowed);
         if (value['c']) parse_list(value['c'], &allowed);
     } else if (value['c']) {
         const char *dir = new_group("cpuset");

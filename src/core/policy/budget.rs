@@ -145,7 +145,7 @@ impl Cause for Bound {
             Self::Host => tell!(to, "host", ("no limit is below the host's count"), ("")),
             Self::Mask => tell!(to, "mask", ("the affinity mask or cpuset allows no more"), ("")),
             Self::Setting => tell!(to, "setting", ("TAMER_CPUS says so"), ("")),
-            Self::Quota(quota) => tell!(to, "quota", ("a quota of {quota} CPUs (cgroup {})", quota.group), ("")),
+            Self::Quota(quota) => tell!(to, "quota", ("the CPU quota is {quota} (cgroup {})", quota.group), ("")),
             Self::Slurm => tell!(to, "slurm", ("SLURM_CPUS_PER_TASK says so"), ("")),
             Self::Parent => tell!(to, "parent", ("the process that forked this one had no more"), ("")),
             Self::Tasks { limit, sharers, threads_per_cpu } => tell!(

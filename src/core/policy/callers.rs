@@ -4,7 +4,7 @@ use crate::settings::Settings;
 use crate::text::{commas, words};
 
 /// These get the real machine, with no pin moved and no failure logged.
-const SEE_HOST_PROGRAMS: [&str; 11] = [
+pub const SEE_HOST_PROGRAMS: [&str; 11] = [
     // They show or set real CPU numbers.
     "taskset numactl numastat chrt chcpu cset cpupower tuna irqbalance numad turbostat likwid-*",
     // They describe the hardware.

@@ -7,8 +7,7 @@ use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use core::time::Duration;
 
 const FIRST_PAUSE: Duration = Duration::from_micros(50);
-const LONGEST_PAUSE: Duration = Duration::from_millis(6);
-/// Tries come this close together around the time at which the last long wait ended: a pool's tasks tend to be alike.
+const LONGEST_PAUSE: Duration = Duration::from_millis(5);
 const PAUSE_WHEN_DUE: Duration = Duration::from_millis(1);
 /// Those behind the front only need to notice that their turn has come.
 const PAUSE_BEHIND: Duration = Duration::from_millis(8);
@@ -109,12 +108,18 @@ impl Waiter<'_> {
             return None;
         }
         let for_cost = self.cheapest_try.unwrap_or_default().saturating_mul(10).min(PAUSE_AFTER_COSTLY_TRY);
-        let from_due = self.waited(now).abs_diff(Duration::from_micros(self.line.last_long_wait.load(Relaxed)));
-        let in_front = if self.waited(now) < LONGEST_PAUSE { LONGEST_PAUSE / 2 } else { from_due / 2 };
-        let longest =
-            for_cost.max(if self.is_front { in_front.clamp(PAUSE_WHEN_DUE, LONGEST_PAUSE) } else { PAUSE_BEHIND });
+        let longest = for_cost.max(if self.is_front { self.longest_pause_in_front(now) } else { PAUSE_BEHIND });
         self.pause = self.pause.saturating_mul(4).max(FIRST_PAUSE).min(longest);
         Some(self.pause.min(left))
+    }
+
+    /// A pool's tasks tend to be alike, so tries are sparse until the last long wait would have ended, and close then.
+    fn longest_pause_in_front(&self, now: Duration) -> Duration {
+        let due = Duration::from_micros(self.line.last_long_wait.load(Relaxed));
+        match due.checked_sub(self.waited(now)) {
+            Some(left) => (left / 2).min(due / 4).clamp(PAUSE_WHEN_DUE, GRACE / 2),
+            None => (self.waited(now).saturating_sub(due) / 2).clamp(PAUSE_WHEN_DUE, LONGEST_PAUSE),
+        }
     }
 
     /// Leaves the line, with the time at which the task was made if it was.
@@ -172,7 +177,7 @@ mod tests {
         line.join(ms(0)).leave(Some(ms(50)));
         let mut waiter = line.join(ms(100));
         let pauses = [110, 110, 110, 110, 110, 146, 150, 200].map(|now| waiter.next_pause(ms(now), ms(2000)).unwrap());
-        assert_eq!(pauses[4..7], [LONGEST_PAUSE, ms(2), PAUSE_WHEN_DUE]);
+        assert_eq!(pauses[4..7], [ms(50) / 4, ms(2), PAUSE_WHEN_DUE]);
     }
 
     #[test]

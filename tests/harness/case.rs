@@ -1,0 +1,154 @@
+//! One case. `docs/testing.md` describes the fields.
+
+use crate::platform::Platform;
+use crate::workbench::Workbench;
+use regex::Regex;
+use serde::Deserialize;
+
+/// The rig's own failure, and a command that is not there.
+const RIG_FAILED: [i32; 2] = [125, 127];
+
+#[derive(Clone, Copy, Deserialize, PartialEq)]
+#[serde(rename_all = "lowercase")]
+enum Bare {
+    Fails,
+    Passes,
+    /// It passes, and prints the same with the library.
+    Same,
+}
+
+#[derive(Clone, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Case {
+    under: String,
+    command: String,
+    script: String,
+    bare: Option<Bare>,
+    settings: Vec<String>,
+    status: i32,
+    stdout: String,
+    never: Option<String>,
+    log: Vec<String>,
+    max_log_lines: Option<usize>,
+    fixed_by: Option<String>,
+    seconds: Option<u32>,
+    needs: Vec<String>,
+    portable: bool,
+    not_on: Vec<String>,
+}
+
+struct Outcome {
+    status: i32,
+    stdout: String,
+    stderr: String,
+}
+
+fn pattern(text: &str) -> Regex {
+    Regex::new(&format!("(?m){text}")).unwrap()
+}
+
+impl Case {
+    pub fn is_for(&self, platform: &Platform) -> bool {
+        platform.release.is_none() || (self.portable && !self.not_on.iter().any(|name| name == platform.name))
+    }
+
+    /// Builds what the case uses, or says what is missing.
+    pub fn prepare(&self, bench: &Workbench) -> Result<(), String> {
+        let text = [&self.under, &self.command, &self.script].map(String::as_str).join("\n");
+        bench.install()?;
+        if pattern(r"(^|[ (])confine ").is_match(&text) {
+            bench.install_confine()?;
+        }
+        if text.contains("widevm ") {
+            bench.install_vm()?;
+        }
+        for tool in pattern(r"\$TOOLS/[\w.-]+").find_iter(&text).map(|found| found.as_str()) {
+            bench.once(&format!("test -e {tool}"), &format!("needs {tool}, from scripts/setup/tests"))?;
+        }
+        for need in &self.needs {
+            let check = if need == "root" {
+                "test $(id -u) = 0".into()
+            } else {
+                format!("command -v {need} || ldconfig -p | grep -F {need}")
+            };
+            bench.once(&check, &format!("needs {need}"))?;
+        }
+        pattern(r"\./([\w.]+)").captures_iter(&text).try_for_each(|found| bench.build(&found[1]))
+    }
+
+    pub fn run(&self, bench: &Workbench) -> Result<(), String> {
+        let preload =
+            if bench.platform.emulator.is_some() { "QEMU_SET_ENV=LD_PRELOAD=$LIBRARY" } else { "LD_PRELOAD=$LIBRARY" };
+        let variables = format!("{} {}", if self.bare.is_some() { preload } else { "" }, self.settings.join(" "));
+        let bare = self.bare.map(|_| self.execute(bench, &self.under, "")).transpose()?;
+        match (self.bare, bare.as_ref().map(|outcome| self.check_program(outcome, 0))) {
+            (Some(Bare::Fails), Some(Ok(()))) => return Err("proves nothing: it passes without the library".into()),
+            (Some(Bare::Passes | Bare::Same), Some(Err(fault))) => return Err(format!("without the library: {fault}")),
+            _ => {}
+        }
+        let outcome = self.execute(bench, &self.under, &variables)?;
+        self.check_program(&outcome, self.status).and_then(|()| self.check_log(&outcome))?;
+        if let Some(bare) = bare.filter(|bare| self.bare == Some(Bare::Same) && bare.stdout != outcome.stdout) {
+            let differing = bare.stdout.lines().zip(outcome.stdout.lines()).filter(|(without, with)| without != with);
+            return Err(format!("differs, without and with the library: {:#?}", differing.collect::<Vec<_>>()));
+        }
+        match self.fixed_by.as_ref().map(|under| self.execute(bench, under, &variables)).transpose()? {
+            Some(fixed) if fixed.status != 0 || fixed.log().count() > 0 => Err(fixed.fault("the fix does not work")),
+            _ => Ok(()),
+        }
+    }
+
+    fn execute(&self, bench: &Workbench, under: &str, variables: &str) -> Result<Outcome, String> {
+        let body = if self.script.is_empty() {
+            format!("exec {}", self.command)
+        } else {
+            format!("set -e; fails() {{ ! \"$@\"; }}\n{}", self.script)
+        };
+        let (seconds, body) = (self.seconds.unwrap_or(60), shlex::try_quote(&body).unwrap());
+        let dashes = if pattern("^(confine|widevm)").is_match(under) && !under.contains(" -- ") { "--" } else { "" };
+        let output = bench.shell(&format!(
+            "ulimit -c 0; exec setsid -w timeout -k 5 {seconds} {under} {dashes} env {variables} sh -c {body}"
+        ));
+        let [stdout, stderr] = [output.stdout, output.stderr].map(|bytes| String::from_utf8_lossy(&bytes).into());
+        let outcome = Outcome { status: output.status.code().unwrap_or(-1), stdout, stderr };
+        if RIG_FAILED.contains(&outcome.status) && outcome.status != self.status {
+            Err(outcome.fault("cannot run"))
+        } else {
+            Ok(outcome)
+        }
+    }
+
+    fn check_program(&self, outcome: &Outcome, status: i32) -> Result<(), String> {
+        if outcome.status != status {
+            Err(outcome.fault(&format!("exit status {}, not {status}", outcome.status)))
+        } else if !pattern(&self.stdout).is_match(&outcome.stdout) {
+            Err(outcome.fault(&format!("stdout does not match /{}/", self.stdout)))
+        } else if let Some(never) = self.never.as_ref().filter(|never| pattern(never).is_match(&outcome.stderr)) {
+            Err(outcome.fault(&format!("stderr matches /{never}/")))
+        } else {
+            Ok(())
+        }
+    }
+
+    fn check_log(&self, outcome: &Outcome) -> Result<(), String> {
+        if let Some(wanted) = self.log.iter().find(|wanted| !outcome.log().any(|line| pattern(wanted).is_match(line))) {
+            Err(outcome.fault(&format!("no log line matches /{wanted}/")))
+        } else if outcome.log().count() > self.max_log_lines.unwrap_or(50) {
+            Err(outcome.fault("too many log lines"))
+        } else {
+            Ok(())
+        }
+    }
+}
+
+impl Outcome {
+    fn log(&self) -> impl Iterator<Item = &str> {
+        self.stderr.lines().filter(|line| line.starts_with("tamer"))
+    }
+
+    fn fault(&self, what: &str) -> String {
+        let tail =
+            |text: &str| text.lines().skip(text.lines().count().saturating_sub(12)).collect::<Vec<_>>().join("\n");
+        format!("{what}\n--- stdout\n{}\n--- stderr\n{}", tail(&self.stdout), tail(&self.stderr))
+    }
+}

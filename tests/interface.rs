@@ -1,0 +1,64 @@
+//! What the built files offer, against what is meant and what the manual says.
+
+use elf::ElfBytes;
+use elf::endian::AnyEndian;
+use std::collections::BTreeSet;
+use std::fs;
+use tamer_core::settings::VARIABLES;
+
+const HOOKS: &str = "sysconf get_nprocs sched_getaffinity pthread_getaffinity_np sched_setaffinity pthread_setaffinity_np \
+    sched_getcpu getcpu syscall open open64 __open_2 __open64_2 openat openat64 __openat_2 __openat64_2 fopen fopen64 \
+    pthread_create thrd_create fork posix_spawn posix_spawnp process_vm_readv process_vm_writev mbind set_mempolicy \
+    mlock mlockall sched_setscheduler pthread_setschedparam";
+
+/// The dynamic symbols that the file defines, and those that it imports.
+fn symbols(path: &str) -> (BTreeSet<String>, BTreeSet<String>) {
+    let bytes = fs::read(path).unwrap();
+    let (table, names) = ElfBytes::<AnyEndian>::minimal_parse(&bytes).unwrap().dynamic_symbol_table().unwrap().unwrap();
+    let named = |imported| {
+        let symbols = table.iter().filter(|it| it.is_undefined() == imported && it.st_bind() != elf::abi::STB_LOCAL);
+        symbols.map(|it| names.get(it.st_name as usize).unwrap().to_owned()).collect()
+    };
+    (named(false), named(true))
+}
+
+fn manual(page: &str) -> String {
+    fs::read_to_string(format!("{}/docs/{page}", env!("CARGO_MANIFEST_DIR"))).unwrap()
+}
+
+#[test]
+fn the_library_exports_only_what_is_meant() {
+    let meant = HOOKS.split_whitespace().chain(["__asan_default_options", "tamer_version"]).map(String::from).collect();
+    assert_eq!(symbols(env!("CARRIED_LIBRARY")).0, meant);
+}
+
+#[test]
+fn the_library_imports_nothing_that_allocates_locks_or_unwinds() {
+    let harmless = "__errno_location _dl_debug_addr _dl_find_object _r_debug abort bcmp environ fileno getauxval memcmp \
+        memcpy memmove memset program_invocation_short_name pthread_self strlen";
+    let imports = symbols(env!("CARRIED_LIBRARY")).1;
+    let others: Vec<_> = imports.iter().filter(|name| !harmless.split_whitespace().any(|it| it == *name)).collect();
+    assert!(others.is_empty(), "{others:?}");
+}
+
+#[test]
+fn the_command_has_no_hook() {
+    let defined = symbols(env!("CARGO_BIN_EXE_tamer")).0;
+    assert_eq!(HOOKS.split_whitespace().find(|hook| defined.contains(*hook)), None);
+}
+
+#[test]
+fn the_settings_page_is_the_table_in_the_code() {
+    let page = manual("settings.md").replace(['`', '\\'], "");
+    let rows: Vec<_> = page.lines().filter(|line| line.starts_with("| TAMER_")).collect();
+    let meant =
+        VARIABLES.each_ref().map(|it| format!("| {} | {} | {} | {} |", it.name, it.meaning, it.valid, it.default));
+    assert_eq!(rows, meant);
+}
+
+#[test]
+fn the_manual_lists_every_caller_that_sees_the_host() {
+    let page = manual("how-it-works.md");
+    let names = tamer_core::policy::callers::SEE_HOST_PROGRAMS.iter().flat_map(|row| row.split_whitespace());
+    assert_eq!(names.filter(|name| !page.contains(&format!("`{name}`"))).collect::<Vec<_>>(), [""; 0]);
+}
