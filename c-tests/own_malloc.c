@@ -18,15 +18,23 @@ void *calloc(size_t count, size_t size) {
 void *realloc(void *old, size_t size) { return old ? memmove(malloc(size), old, size) : malloc(size); }
 void free(void *unused) { (void)unused; }
 
-static void start_allocator(void) {
+static void call_hooks(void) {
     cpu_set_t mask;
-    /* With an error pending, dlsym would clear it, and before glibc 2.34 dlsym allocates. */
-    CHECK(!dlsym(RTLD_DEFAULT, "absent"));
     is_starting = 1;
     sysconf(_SC_PAGESIZE), syscall(SYS_getpid), sched_getaffinity(0, sizeof mask, &mask), sched_getcpu();
-    close(open("/proc/cpuinfo", O_RDONLY)), provoke();
+    close(open("/proc/cpuinfo", O_RDONLY)), sysconf(_SC_NPROCESSORS_ONLN), sched_setaffinity(0, 0, &mask);
     is_starting = 0;
-    CHECK(dlerror());
+}
+
+/* A hook that used dlsym would allocate before glibc 2.34, and clear a pending error after. */
+static void start_allocator(void) {
+    int can_have_error = 1;
+#if defined __GLIBC__ && __GLIBC_MINOR__ < 34
+    can_have_error = 0; /* Its dlsym crashes if it fails this early. */
+#endif
+    CHECK(!can_have_error || !dlsym(RTLD_DEFAULT, "absent"));
+    call_hooks();
+    CHECK(!can_have_error || dlerror());
 }
 __attribute__((used, section(".preinit_array"))) static void (*const early)(void) = start_allocator;
 

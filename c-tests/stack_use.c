@@ -7,10 +7,17 @@
 static void count(void) { sysconf(_SC_NPROCESSORS_ONLN); }
 static void cpuinfo(void) { open("/proc/cpuinfo", O_RDONLY), sched_getcpu(); }
 
+static cpu_set_t below_count, not_allowed;
+static pthread_attr_t pinning;
+
 static void pin(void) {
-    static cpu_set_t mask;
-    count(), CPU_SET(1, &mask), sched_setaffinity(0, sizeof mask, &mask), sched_getcpu();
-    CPU_ZERO(&mask), CPU_SET(60, &mask), sched_setaffinity(0, sizeof mask, &mask);
+    count(), sched_setaffinity(0, sizeof below_count, &below_count), sched_getcpu();
+    sched_setaffinity(0, sizeof not_allowed, &not_allowed);
+}
+
+static void attribute(void) {
+    pthread_t thread;
+    pthread_create(&thread, &pinning, forever, NULL);
 }
 
 static void refusal(void) {
@@ -24,7 +31,7 @@ static unsigned char stack[1 << 17] __attribute__((aligned(4096))), *top;
 static char **arguments;
 
 static void *measured(void *argument) {
-    static const struct behaviour all[] = {BEHAVIOUR(count), BEHAVIOUR(cpuinfo), BEHAVIOUR(pin), BEHAVIOUR(refusal), BEHAVIOUR(denial), {0}};
+    static const struct behaviour all[] = {BEHAVIOUR(count), BEHAVIOUR(cpuinfo), BEHAVIOUR(pin), BEHAVIOUR(attribute), BEHAVIOUR(refusal), BEHAVIOUR(denial), {0}};
     top = __builtin_frame_address(0);
     CHECK(run_named(all, 2, arguments) == 0);
     unsigned char *deepest = stack;
@@ -36,6 +43,8 @@ static void *measured(void *argument) {
 int main(int argc, char **argv) {
     pthread_attr_t attributes;
     CHECK(argc == 2);
+    below_count = only(1), not_allowed = only(60);
+    pthread_attr_init(&pinning), pthread_attr_setaffinity_np(&pinning, sizeof not_allowed, &not_allowed);
     arguments = argv, memset(stack, 0xa5, sizeof stack);
     pthread_attr_init(&attributes), pthread_attr_setstack(&attributes, stack, sizeof stack);
     in_thread(measured, &attributes);

@@ -161,6 +161,7 @@ impl Settings {
         log_file: Text::new(),
     };
 
+    /// Whether `apply` would take the variable.
     #[inline(never)]
     pub fn check(name: &[u8], value: &[u8]) -> Result<(), Mistake> {
         Self { ..Self::DEFAULT }.apply(name, value)

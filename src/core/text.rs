@@ -56,6 +56,13 @@ impl<const N: usize> Text<N> {
         self.push(b"");
     }
 
+    pub fn remove_first(&mut self, count: usize) {
+        if let Some(bytes) = self.bytes.get_mut(..self.len).filter(|bytes| count <= bytes.len()) {
+            bytes.copy_within(count.., 0);
+            self.truncate(self.len - count);
+        }
+    }
+
     pub fn room(&self) -> usize {
         N.saturating_sub(self.len + 1)
     }

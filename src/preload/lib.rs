@@ -24,6 +24,7 @@ mod current_cpu;
 mod hooks;
 mod log;
 mod mpi;
+mod pins;
 mod queue;
 #[allow(unsafe_code)]
 mod runtime;

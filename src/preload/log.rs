@@ -5,7 +5,7 @@ use core::fmt::Write;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tamer_core::errno::Errno;
 use tamer_core::log::repeats::{Repeats, Sighting, Tally};
-use tamer_core::log::{Event, Kind, Origin, Tell, write_event};
+use tamer_core::log::{Event, Kind, Line, Origin, Tell, write_event};
 use tamer_core::tell;
 use tamer_core::text::Text;
 use tamer_sys::{clock, memory, output, sched};
@@ -24,14 +24,32 @@ pub fn write(startup: &Startup, event: &Event) {
     }
     let origin =
         Origin { pid: sched::pid(), program: startup.program(), unix_millis: clock::since_epoch().as_millis() as u64 };
-    let (json, file) = (startup.settings.json, &startup.settings.log_file);
-    if let Err(error) = write_event(&origin, event, json, deliver)
+    if let Err(error) = write_event(&origin, event, startup.settings.json, sink)
         && !FILE_HAS_FAILED.swap(true, Relaxed)
     {
-        let cause = |to: Tell| tell!(to, "log_file", ("{error}"), ("Lines go to stderr until it can be written."));
-        let what = format_args!("cannot write to TAMER_LOG_FILE={file}");
-        let _ = write_event(&origin, &Event::at_start(Kind::BadSetting, what, &cause), json, deliver);
+        explain_file(startup, error);
     }
+}
+
+#[cold]
+#[inline(never)]
+fn explain_file(startup: &Startup, error: Errno) {
+    let cause = |to: Tell| tell!(to, "log_file", ("{error}"), ("Lines go to stderr until it can be written."));
+    let what = format_args!("cannot write to TAMER_LOG_FILE={}", startup.settings.log_file);
+    write(startup, &Event::at_start(Kind::BadSetting, what, &cause));
+}
+
+/// The line is kept off the stack, unless the process can map nothing more.
+fn sink(fill: &dyn Fn(&mut Line)) -> Result<(), Errno> {
+    #[inline(never)]
+    fn on_stack(send: &dyn Fn(&mut Line) -> Result<(), Errno>) -> Result<(), Errno> {
+        send(&mut Line::default())
+    }
+    let send = |line: &mut Line| {
+        fill(line);
+        deliver(line.as_bytes())
+    };
+    memory::with_line(send).unwrap_or_else(|| on_stack(&send))
 }
 
 /// A line that the file won't take goes to stderr.

@@ -1,10 +1,11 @@
 //! The real file system. No descriptor outlives the call that opened it.
 
-use crate::Linux;
+use crate::{Linux, memory};
 use core::ffi::CStr;
 use core::mem::MaybeUninit;
 use rustix::fd::OwnedFd;
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, openat, statat};
+use tamer_core::limits::cgroup::Buffers;
 use tamer_core::limits::lines::Source;
 use tamer_core::limits::{Files, Stat};
 use tamer_core::text::number;
@@ -29,6 +30,11 @@ impl Files for Linux {
     fn stat(&self, path: &CStr) -> Option<Stat> {
         let stat = statat(CWD, path, AtFlags::empty()).ok()?;
         Some(Stat { id: (stat.st_dev, stat.st_ino), owner: stat.st_uid, links: stat.st_nlink.into() })
+    }
+
+    fn with_buffers<T>(&self, work: impl FnOnce(&mut Buffers) -> Option<T>) -> Option<T> {
+        // SAFETY: the buffers are bytes and lengths, and zeros make them empty.
+        unsafe { memory::with_zeroed(1, |buffers| work(buffers.first_mut()?)) }
     }
 
     #[inline(never)]

@@ -5,6 +5,7 @@ use core::ffi::c_void;
 use core::ptr::null_mut;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use tamer_core::errno::Errno;
+use tamer_core::log::Line;
 use tamer_core::log::repeats::Repeats;
 use tamer_core::policy::cpu_files::Position;
 
@@ -55,9 +56,22 @@ pub fn shared_repeats() -> Option<&'static Repeats> {
     }
 }
 
-/// Lends `work` an array that may be too large for the stack.
-pub fn with_positions<T>(count: usize, work: impl FnOnce(&mut [Position]) -> Option<T>) -> Option<T> {
-    let mapping = Mapping::new(count.checked_mul(size_of::<Position>())?, ProtFlags::READ | ProtFlags::WRITE).ok()?;
+/// Lends `work` an array that is too large for the stack.
+///
+/// # Safety
+/// All zeros must be a valid `V`.
+pub(crate) unsafe fn with_zeroed<V, T>(count: usize, work: impl FnOnce(&mut [V]) -> Option<T>) -> Option<T> {
+    let mapping = Mapping::new(count.checked_mul(size_of::<V>())?, ProtFlags::READ | ProtFlags::WRITE).ok()?;
     // SAFETY: the mapping is aligned, zeroed, long enough and ours alone, and it outlives the call.
     work(unsafe { core::slice::from_raw_parts_mut(mapping.start.cast(), count) })
+}
+
+pub fn with_positions<T>(count: usize, work: impl FnOnce(&mut [Position]) -> Option<T>) -> Option<T> {
+    // SAFETY: a position is two integers.
+    unsafe { with_zeroed(count, work) }
+}
+
+pub fn with_line<T>(work: impl FnOnce(&mut Line) -> T) -> Option<T> {
+    // SAFETY: a line is bytes, a length and a flag, and zeros make it empty.
+    unsafe { with_zeroed(1, |lines| lines.first_mut().map(work)) }
 }

@@ -4,7 +4,7 @@ use crate::subject::Subject;
 use std::path::Path;
 use tamer_core::limits::cgroup;
 use tamer_core::policy::runtime::Runtime;
-use tamer_core::text::{Lossy, Text};
+use tamer_core::text::Lossy;
 
 /// Variables, and files from the process's root. The innermost runtime comes first: Apptainer runs inside Slurm.
 const SIGNS: [(&str, Runtime); 8] = [
@@ -35,8 +35,7 @@ impl Surroundings {
                 subject.variable(sign).is_some()
             }
         };
-        let mut group = Text::new();
-        cgroup::membership(&subject.process, "pids", &mut group);
+        let group = cgroup::with_group(&subject.process, "pids", <[u8]>::to_vec).unwrap_or_default();
         // A login shell is under systemd too, but not in a service of its own.
         let unit = group.rsplit(|&byte| byte == b'/').next().filter(|last| last.ends_with(b".service"));
         let by_cgroup = Runtime::of_cgroup(&group).filter(|&runtime| runtime != Runtime::Systemd || unit.is_some());

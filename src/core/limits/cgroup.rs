@@ -4,18 +4,32 @@ use super::lines::Lines;
 use super::mounts::{Mount, Version, parse_membership};
 use super::{Files, Process};
 use crate::text::{Text, hash, number, words};
+use core::ffi::CStr;
 use core::fmt;
 
-/// The longest cgroup path that is followed. Kubernetes inside Docker makes about 350 bytes.
-const PATH: usize = 640;
-/// Room for such a path with a mount point and a file name, or in a line of `mountinfo`.
-const LONG: usize = PATH + 128;
+const PATH_MAX: usize = 4096;
+
+pub type Path = Text<PATH_MAX>;
+
+/// What a walk needs, which is too much for a hook's stack. All zeros is a valid one.
+#[repr(C)]
+pub struct Buffers {
+    line: [u8; PATH_MAX],
+    group: Path,
+    folder: Path,
+}
+
+impl Default for Buffers {
+    fn default() -> Self {
+        Self { line: [0; _], group: Text::new(), folder: Text::new() }
+    }
+}
 
 /// A cgroup, by the path that `/proc/PID/cgroup` gives.
 #[derive(Clone, Debug)]
 pub struct Group {
     /// Only the end of a long path is kept, so the length and the hash stand for the whole.
-    pub name: Text<200>,
+    pub name: Text<128>,
     len: usize,
     hash: u64,
 }
@@ -27,11 +41,8 @@ impl Group {
 
     /// Whether the tasks of `process` count against this group's `pids.max`.
     pub fn holds(&self, process: &Process<impl Files>) -> bool {
-        let mut path = Text::new();
-        membership(process, "pids", &mut path).is_some()
-            && path
-                .split_at_checked(self.len)
-                .is_some_and(|(head, rest)| hash(head) == self.hash && matches!(rest, [] | [b'/', ..]))
+        let is_inside = |(head, rest): (&[u8], &[u8])| hash(head) == self.hash && matches!(rest, [] | [b'/', ..]);
+        with_group(process, "pids", |path| path.split_at_checked(self.len).is_some_and(is_inside)).unwrap_or(false)
     }
 }
 
@@ -121,22 +132,15 @@ pub fn lacks_realtime_share(process: &Process<impl Files>) -> bool {
     runtime == Some(0i64)
 }
 
-/// Writes the path of the process's group for `controller`. Version 1 wins on a hybrid host, as it does in the kernel.
-#[inline(never)]
-pub fn membership(process: &Process<impl Files>, controller: &str, path: &mut Text<PATH>) -> Option<Version> {
-    let mut found = None;
-    process.find::<LONG, _>("cgroup", |line| {
-        let (version, group) = parse_membership(line, controller)?;
-        found = path.set(group).map(|()| version);
-        (version == Version::V1).then_some(())
-    });
-    found
+/// Lends `look` the path of the process's group for `controller`.
+pub fn with_group<T>(process: &Process<impl Files>, controller: &str, look: impl FnOnce(&[u8]) -> T) -> Option<T> {
+    process.files.with_buffers(|buffers| buffers.read_group(process, controller).map(|_| look(&buffers.group)))
 }
 
 struct Level<'a, F> {
     files: &'a F,
     version: Version,
-    folder: &'a mut Text<LONG>,
+    folder: &'a mut Path,
     group: &'a [u8],
 }
 
@@ -151,51 +155,56 @@ impl<F: Files> Level<'_, F> {
 }
 
 fn for_each_level<F: Files>(process: &Process<F>, controller: &str, visit: &mut dyn FnMut(&mut Level<F>)) {
-    let (mut path, mut folder) = (Text::new(), Text::new());
-    let Some(version) = membership(process, controller, &mut path) else { return };
-    let Some(mut below) = locate(process.files, version, controller, &path, &mut folder) else { return };
-    let mut group = &*path;
-    loop {
-        visit(&mut Level { files: process.files, version, folder: &mut folder, group });
-        let last = group.iter().rev().position(|&byte| byte == b'/').map(|len| len + 1);
-        let Some(last) = last.filter(|&last| last <= below) else { return };
-        below -= last;
-        group = group.get(..group.len() - last).unwrap_or_default();
-        folder.truncate(folder.len() - last);
-    }
+    process.files.with_buffers::<()>(|buffers| {
+        let version = buffers.read_group(process, controller)?;
+        let mut below = buffers.locate(process.files, version, controller)?;
+        let (mut group, folder) = (&*buffers.group, &mut buffers.folder);
+        loop {
+            visit(&mut Level { files: process.files, version, folder, group });
+            let last = group.iter().rev().position(|&byte| byte == b'/')? + 1;
+            below = below.checked_sub(last)?;
+            group = group.get(..group.len() - last)?;
+            folder.truncate(folder.len() - last);
+        }
+    });
 }
 
-/// Writes the folder of `group` in the mount that shows most of its ancestors, and gives how many bytes of that lie
-/// below the mount point. The mounts are the reader's own, even where the group is another process's.
-#[inline(never)]
-fn locate(
-    files: &impl Files,
-    version: Version,
-    controller: &str,
-    group: &[u8],
-    folder: &mut Text<LONG>,
-) -> Option<usize> {
-    let mut scan = |wanted: usize| {
-        let mut best = None;
-        let mut mounts = files.open(c"/proc/self/mountinfo")?;
-        Lines::new(&mut mounts, &mut [0; LONG]).find(|line| {
+impl Buffers {
+    /// Sets `group`. Version 1 wins on a hybrid host, as it does in the kernel.
+    fn read_group(&mut self, process: &Process<impl Files>, controller: &str) -> Option<Version> {
+        let (mut file, mut found) = (process.files.open(process.path("cgroup").as_c_str())?, None);
+        Lines::new(&mut file, &mut self.line).find(|line| {
+            let (version, group) = parse_membership(line, controller)?;
+            found = self.group.set(group).map(|()| version);
+            (version == Version::V1).then_some(())
+        });
+        found
+    }
+
+    /// Sets `folder` to where `group` is in the mount that shows most of its ancestors, and gives how many bytes of
+    /// that lie below the mount point. The mounts are the reader's own, even where the group is another process's.
+    fn locate(&mut self, files: &impl Files, version: Version, controller: &str) -> Option<usize> {
+        let (mut mounts, mut best) = (files.open(c"/proc/self/mountinfo")?, None);
+        Lines::new(&mut mounts, &mut self.line).find(|line| {
             let mount = Mount::parse(line, version, controller)?;
-            let below = mount.below(group).filter(|below| Some(below.len()) > best)?;
-            best = Some(below.len())
-                .filter(|_| {
-                    // A later mount may cover this one.
-                    mount.write_point(folder).and_then(|()| folder.push(below)).is_some()
-                        && files.stat(folder.as_c_str()).is_some()
-                })
-                .or(best);
-            best.filter(|&len| len >= wanted)
+            let below = mount.below(&self.group).filter(|below| Some(below.len()) > best)?;
+            // The candidate goes after the best so far, and is kept only if no later mount covers it.
+            let start = self.folder.len();
+            let is_there =
+                mount.push_point(&mut self.folder).and_then(|()| self.folder.push(below)).is_some()
+                    && self.folder.as_c_str().to_bytes_with_nul().get(start..).is_some_and(|path| {
+                        CStr::from_bytes_with_nul(path).is_ok_and(|path| files.stat(path).is_some())
+                    });
+            if is_there {
+                self.folder.remove_first(start);
+                best = Some(below.len());
+            } else {
+                self.folder.truncate(start);
+            }
+            // The usual mount shows every ancestor, and ends the scan early.
+            best.filter(|&len| len == self.group.len())
         });
         best
-    };
-    // The usual mount shows every ancestor, and ends the scan early. Otherwise a second scan stops at the best one.
-    match scan(group.len())? {
-        whole if whole == group.len() => Some(whole),
-        best => scan(best).filter(|&again| again == best),
     }
 }
 

@@ -14,10 +14,11 @@ enum Meaning {
     SlurmNode,
 }
 
-const VARIABLES: [(&str, Meaning); 16] = [
+const VARIABLES: [(&str, Meaning); 17] = [
     ("OMPI_COMM_WORLD_LOCAL_SIZE", Meaning::LocalRanks),
     ("OMPI_COMM_WORLD_LOCAL_RANK", Meaning::LocalRank),
     ("OMPI_COMM_WORLD_SIZE", Meaning::Mpi),
+    ("OMPI_COMM_WORLD_RANK", Meaning::Mpi),
     ("MPI_LOCALNRANKS", Meaning::LocalRanks), // MPICH's Hydra, and so Intel MPI
     ("MPI_LOCALRANKID", Meaning::LocalRank),
     ("MV2_COMM_WORLD_LOCAL_SIZE", Meaning::LocalRanks),

@@ -25,6 +25,10 @@ pub trait Files {
     /// Visits each process that `/proc` lists.
     fn for_each_pid(&self, visit: &mut dyn FnMut(u32));
 
+    fn with_buffers<T>(&self, work: impl FnOnce(&mut cgroup::Buffers) -> Option<T>) -> Option<T> {
+        work(&mut cgroup::Buffers::default())
+    }
+
     /// The first answer that `parse` gives for a line that fits in `N` bytes.
     fn find<const N: usize, T>(&self, path: &CStr, parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
         Lines::new(&mut self.open(path)?, &mut [0; N]).find(parse)

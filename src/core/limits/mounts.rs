@@ -48,8 +48,7 @@ impl<'a> Mount<'a> {
         (matches!(rest, [] | [b'/', ..]) && !outside).then_some(rest)
     }
 
-    pub fn write_point<const N: usize>(&self, to: &mut Text<N>) -> Option<()> {
-        to.truncate(0);
+    pub fn push_point<const N: usize>(&self, to: &mut Text<N>) -> Option<()> {
         unescape(self.point).try_for_each(|byte| to.push(&[byte]))
     }
 }

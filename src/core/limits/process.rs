@@ -54,7 +54,7 @@ impl<F: Files> Process<'_, F> {
             Rlimit::LockedMemory => b"Max locked memory",
             Rlimit::RealtimePriority => b"Max realtime priority",
         };
-        self.find::<768, _>("limits", |line| Some(number(words(line.strip_prefix(title)?).next()?)))?
+        self.find::<384, _>("limits", |line| Some(number(words(line.strip_prefix(title)?).next()?)))?
     }
 
     /// The value of a `KEY:\tVALUE` line of `/proc/PID/status`.
@@ -79,7 +79,10 @@ impl<F: Files> Process<'_, F> {
 
     /// `/proc/PID/uid_map` has lines of `INSIDE OUTSIDE LENGTH`; the first namespace maps everything.
     pub fn in_user_namespace(&self) -> bool {
-        self.find::<64, _>("uid_map", |line| number::<u32>(words(line).nth(2)?)).is_some_and(|len| len != u32::MAX)
+        let maps_all = |line: &[u8]| words(line).nth(2).and_then(number).filter(|&len: &u32| len == u32::MAX);
+        // A new namespace's file is empty until someone writes it.
+        let file = self.files.open(self.path("uid_map").as_c_str());
+        file.is_some_and(|mut file| Lines::new(&mut file, &mut [0; 64]).find(maps_all).is_none())
     }
 
     pub fn user_namespace(&self) -> Option<(u64, u64)> {

@@ -21,7 +21,8 @@ pub struct Origin<'a> {
     pub unix_millis: u64,
 }
 
-type Sink = fn(&[u8]) -> Result<(), Errno>;
+/// Finds room for an empty line, has its argument fill that in, and sends it.
+type Sink = fn(&dyn Fn(&mut Line)) -> Result<(), Errno>;
 
 struct Site;
 
@@ -46,7 +47,6 @@ static METADATA: Metadata = metadata! {
     kind: metadata::Kind::EVENT,
 };
 
-/// Formats `event`, and hands `sink` the whole line.
 pub fn write_event(origin: &Origin, event: &Event, json: bool, sink: Sink) -> Result<(), Errno> {
     let mut result = Ok(());
     event.cause.tell(&mut |code, why, fix| {
@@ -95,15 +95,18 @@ struct LineLayer {
 
 impl<S: Subscriber> Layer<S> for LineLayer {
     fn on_event(&self, event: &tracing_core::Event, _: Context<S>) {
-        let mut line = Line::new(self.json);
-        event.record(&mut line);
-        line.frame(if self.json { "}\n" } else { "\n" });
-        self.result.set((self.sink)(line.as_bytes()));
+        self.result.set((self.sink)(&|line| {
+            line.start(self.json);
+            event.record(line);
+            line.frame(if self.json { "}\n" } else { "\n" });
+        }));
     }
 }
 
 impl Line {
-    fn field(&mut self, name: &str, value: Arguments, quote: &str) {
+    /// Writes what goes before the value, and gives what goes after. `None` for a field that text leaves out.
+    #[inline(never)]
+    fn open(&mut self, name: &str, quote: &'static str) -> Option<&'static str> {
         let (before, after) = match name {
             _ if self.is_json() => {
                 let opening = if self.as_bytes().is_empty() { "{\"" } else { ",\"" };
@@ -116,9 +119,14 @@ impl Line {
             "caller" => ("", ": "),
             "message" => ("", ""),
             "fix" => (" ", ""),
-            _ => return,
+            _ => return None,
         };
         self.frame(before);
+        Some(after)
+    }
+
+    fn field(&mut self, name: &str, value: Arguments, quote: &'static str) {
+        let Some(after) = self.open(name, quote) else { return };
         if self.write_fmt(value).is_err() {
             self.frame("...");
         }
@@ -166,8 +174,10 @@ mod tests {
             cause: &cause,
             count: 1,
         };
-        write_event(&Origin { pid: 412, program, unix_millis: 5 }, &event, json, |line| {
-            WRITTEN.set(line.to_vec());
+        write_event(&Origin { pid: 412, program, unix_millis: 5 }, &event, json, |fill| {
+            let mut line = Line::default();
+            fill(&mut line);
+            WRITTEN.set(line.as_bytes().to_vec());
             Ok(())
         })
         .unwrap();
@@ -194,7 +204,7 @@ mod tests {
         #![proptest_config(crate::fixture::seeded())]
 
         #[test]
-        fn any_name_gives_one_harmless_line(program: Vec<u8>, caller in prop::collection::vec(any::<u8>(), 0..2000)) {
+        fn any_name_gives_one_harmless_line(program in prop::collection::vec(any::<u8>(), 0..64), caller in prop::collection::vec(any::<u8>(), 0..2000)) {
             for json in [false, true] {
                 let line = line(&program, &caller, json);
                 prop_assert!(!line.strip_suffix('\n').unwrap().contains(is_unprintable));

@@ -1,4 +1,4 @@
-//! One line on the stack, in which text from outside stays text.
+//! One line, in which text from outside stays text.
 
 use crate::text::{Text, is_unprintable};
 use core::fmt::{self, Write};
@@ -8,22 +8,24 @@ const CAPACITY: usize = 1024;
 /// Kept free for the keys, quotes and newline that must follow a value that is cut.
 const CLOSING: usize = 96;
 
+/// All zeros is an empty one.
+#[derive(Default)]
 pub struct Line {
     text: Text<CAPACITY>,
     json: bool,
 }
 
 impl Line {
-    pub fn new(json: bool) -> Self {
-        Self { text: Text::new(), json }
+    pub(super) fn start(&mut self, json: bool) {
+        self.json = json;
     }
 
-    pub fn is_json(&self) -> bool {
+    pub(super) fn is_json(&self) -> bool {
         self.json
     }
 
     /// Appends tamer's own punctuation.
-    pub fn frame(&mut self, text: &str) {
+    pub(super) fn frame(&mut self, text: &str) {
         self.text.push(text.as_bytes());
     }
 

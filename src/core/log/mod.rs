@@ -5,7 +5,7 @@ mod line;
 pub mod repeats;
 
 pub use layer::{Origin, write_event};
-pub use line::Printable;
+pub use line::{Line, Printable};
 
 use crate::errno::Errno;
 use crate::settings::{Mistake, VARIABLES};

@@ -14,11 +14,11 @@ pub struct Switch {
 }
 
 /// Each library ignores the others' variables.
-pub const SWITCHES: [Switch; 4] = [
+pub const SWITCHES: [Switch; 3] = [
     Switch { name: c"OMPI_MCA_btl_vader_single_copy_mechanism", value: c"none" }, // Open MPI 4
     Switch { name: c"OMPI_MCA_smsc", value: c"^cma" },                            // Open MPI 5
-    Switch { name: c"UCX_TLS", value: c"^cma" },                                  // UCX, under any MPI
-    Switch { name: c"MPIR_CVAR_CH4_CMA_ENABLE", value: c"0" },                    // MPICH 4
+    // UCX, and so MPICH on it, finds out about the call by itself, but then needs this to share memory.
+    Switch { name: c"UCX_POSIX_USE_PROC_LINK", value: c"n" },
 ];
 
 /// The processes that start a host's ranks.

@@ -39,6 +39,13 @@ pub enum Reading {
     Refused,
 }
 
+impl Reading {
+    /// Whether the pin ends up on CPUs other than those named, which is logged and which `TAMER_PINS=off` forbids.
+    pub fn is_a_move(self) -> bool {
+        matches!(self, Self::Range | Self::Refused)
+    }
+}
+
 /// How to report a mask that the kernel has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Report {
@@ -142,7 +149,7 @@ pub enum PinFault<'a, C: ?Sized> {
     Empty,
     NotAllowed {
         allowed: &'a C,
-        fix: PinFix,
+        is_moved: bool,
     },
     /// Taken from a count.
     OutsideJob {
@@ -150,26 +157,17 @@ pub enum PinFault<'a, C: ?Sized> {
     },
 }
 
-#[derive(Clone, Copy)]
-pub enum PinFix {
-    Moved,
-    TurnMovingOn,
-}
-
 impl<C: Cpus + ?Sized> Cause for PinFault<'_, C> {
     fn tell(&self, to: Tell) {
         match *self {
             Self::Empty => tell!(to, "empty_mask", ("the mask names no CPU"), ("Check the program's CPU setting.")),
-            Self::NotAllowed { allowed, fix } => tell!(
+            Self::NotAllowed { allowed, is_moved } => tell!(
                 to,
                 "cpu_not_allowed",
                 ("this process may use only CPUs {}", List(allowed.cpus())),
                 (
                     "Give the program those numbers, or widen its cpuset (--cpuset-cpus){}.",
-                    match fix {
-                        PinFix::Moved => "; TAMER_PINS=off leaves pins alone",
-                        PinFix::TurnMovingOn => ", or set TAMER_PINS=move",
-                    }
+                    if is_moved { "; TAMER_PINS=off leaves pins alone" } else { ", or set TAMER_PINS=move" }
                 )
             ),
             Self::OutsideJob { allowed } => tell!(

@@ -1,8 +1,9 @@
 //! Reading and setting affinity masks.
 
 use super::{from_errno, from_result, to_errno, to_pthread_result};
-use crate::affinity::{self, Apply};
+use crate::affinity;
 use crate::call::Call;
+use crate::pins::{self, Apply};
 use crate::watch;
 use core::ffi::c_int;
 use libc::{pid_t, pthread_t};
@@ -86,7 +87,11 @@ pub unsafe fn pin(
         .iter()
         .find_map(|&most| unsafe { memory::readable(mask, len.min(most)) });
     let result = match (thread, request) {
-        (Some(thread), Some(request)) => affinity::pin(call, thread, request, apply).result(),
+        (Some(thread), Some(request)) => {
+            let outcome = pins::pin(call, thread, request, apply);
+            outcome.log(call);
+            outcome.result.map(drop)
+        }
         _ => apply(None),
     };
     match result {

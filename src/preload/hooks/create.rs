@@ -1,9 +1,9 @@
 //! Making threads, and forking. Nothing is wrapped: what is returned exists, and runs the program's own routine.
 
 use super::{from_errno, from_result, to_pthread_result};
-use crate::affinity::{self, Pinned};
 use crate::call::Call;
 use crate::log;
+use crate::pins::{self, Outcome};
 use crate::queue::{self, Tried};
 use core::ffi::{c_int, c_void};
 use libc::{pid_t, pthread_attr_t, pthread_t};
@@ -68,22 +68,27 @@ type Create<'a> = &'a dyn Fn(Option<*const pthread_attr_t>) -> Result<(), Errno>
 /// glibc applies an attribute's mask inside `pthread_create`. `None` if there is no mask.
 #[inline(never)]
 fn create_pinned(call: &Call, attr: Attr, thread: *const pthread_t, create: Create) -> Option<Tried> {
-    let mut apply = |mask: Option<&[u8]>| {
-        mask.and_then(|mask| attr.with_mask(mask, |copy| create(Some(copy)))).unwrap_or_else(|| create(None))
-    };
+    #[inline(never)]
+    fn pin(call: &Call, attr: Attr, create: Create) -> Option<Outcome> {
+        Some(pins::pin(call, ThreadKey::UNBORN, attr.mask(&mut [0; _])?, &mut |mask| {
+            mask.and_then(|mask| attr.with_mask(mask, |copy| create(Some(copy)))).unwrap_or_else(|| create(None))
+        }))
+    }
     let errno = process::errno();
-    Some(match affinity::pin(call, ThreadKey::UNBORN, attr.mask(&mut [0; _])?, &mut apply) {
-        Pinned::Yes(pin) => {
+    let outcome = pin(call, attr, create)?;
+    outcome.log(call);
+    Some(match outcome.result {
+        Ok(pin) => {
             // SAFETY: the bytes are copied at once. The check is for a thread that has already freed its own name.
             if let Some(name) =
                 unsafe { memory::readable(thread.cast(), size_of::<pthread_t>()) }.and_then(<[u8]>::first_chunk)
             {
-                affinity::record(pin.for_thread(ThreadKey::of(u64::from_ne_bytes(*name))));
+                pins::record(pin.for_thread(ThreadKey::of(u64::from_ne_bytes(*name))));
             }
             process::set_errno(errno);
             Tried::Made
         }
-        Pinned::Refused => Tried::Failed(Errno::EINVAL),
-        Pinned::Failed(error) => Tried::Refused(error),
+        Err(error) if outcome.is_refused() => Tried::Failed(error),
+        Err(error) => Tried::Refused(error),
     })
 }

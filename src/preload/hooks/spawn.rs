@@ -7,7 +7,7 @@ use tamer_core::errno::Errno;
 use tamer_core::policy::refusal::is_clone3_denied;
 use tamer_core::text::contains;
 use tamer_sys::elf::Version;
-use tamer_sys::{Linux, loader, this_process};
+use tamer_sys::{Linux, loader, process, this_process};
 
 type Spawn = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> c_int;
 
@@ -30,17 +30,21 @@ unsafe fn spawn(site: Site, real: Spawn, [a, b, c, d, e, f]: [usize; 6]) -> c_in
         Err(Errno::ENOEXEC) => old_version(site).map_or(Err(Errno::ENOEXEC), run),
         result => result,
     };
-    let result = match site.call() {
-        Some(call) => queue::create(&call, None, || match attempt() {
-            Ok(()) => Tried::Made,
-            Err(error @ (Errno::EAGAIN | Errno::ENOMEM)) => Tried::Refused(error),
-            // EPERM may also come from a spawn attribute, or from exec.
-            Err(Errno::EPERM) if is_clone3_denied(&this_process(), &Linux) => Tried::Refused(Errno::EPERM),
-            Err(error) => Tried::Failed(error),
-        }),
-        None => attempt(),
-    };
-    result.err().map_or(0, |error| error.0)
+    let Some(call) = site.call() else { return attempt().err().map_or(0, |error| error.0) };
+    let mut last = Errno::EAGAIN;
+    let created = queue::create(&call, None, || {
+        let Err(error) = attempt() else { return Tried::Made };
+        last = error;
+        match (error, process::errno()) {
+            // glibc 2.28 negates clone's -1, and so reports every refusal as error 1, which is EPERM.
+            (refusal @ (Errno::EAGAIN | Errno::ENOMEM), _)
+            | (Errno::EPERM, refusal @ (Errno::EAGAIN | Errno::ENOMEM)) => Tried::Refused(refusal),
+            // Otherwise it may come from a spawn attribute, or from exec.
+            (Errno::EPERM, _) if is_clone3_denied(&this_process(), &Linux) => Tried::Refused(error),
+            _ => Tried::Failed(error),
+        }
+    });
+    created.map_or(last.0, |()| 0)
 }
 
 /// Before glibc 2.15 these ran a script that lacks `#!` with the shell, and a program built then still gets that

@@ -9,8 +9,18 @@ use tamer_core::policy::budget::{Asker, Budget};
 use tamer_core::settings::Settings;
 
 const FILES: [&str; 12] = [
-    "/cgroup", "/mountinfo", "/cpu.max", "/pids.max", "/pids.current", "/cpu.cfs_quota_us", "/cpu.cfs_period_us",
-    "/limits", "/status", "/uid_map", "/stat", "/loadavg",
+    "/cgroup",
+    "/mountinfo",
+    "/cpu.max",
+    "/pids.max",
+    "/pids.current",
+    "/cpu.cfs_quota_us",
+    "/cpu.cfs_period_us",
+    "/limits",
+    "/status",
+    "/uid_map",
+    "/stat",
+    "/loadavg",
 ];
 
 struct Input<'a>(&'a [u8]);

@@ -24,7 +24,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [budget, mask, text @ ..] = input else { return };
     let view = View::new(std::slice::from_ref(mask), usize::from(*budget));
     let (mut positions, mut cut) = (vec![[0; 2]; view.size()], Bytes::default());
-    if read_positions(&view, &mut &*text, &mut positions).and_then(|()| write_cpuinfo(&view, &positions, &mut &*text, &mut cut)).is_some() {
+    if read_positions(&view, &mut &*text, &mut positions)
+        .and_then(|()| write_cpuinfo(&view, &positions, &mut &*text, &mut cut))
+        .is_some()
+    {
         assert!(read_positions(&view, &mut &cut.0[..], &mut positions).is_some());
     }
     let mut cut = Bytes::default();
