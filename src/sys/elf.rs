@@ -88,12 +88,11 @@ impl Symbols {
 
     /// The names of its symbols and versions, each ended by a NUL.
     pub fn strings(&self) -> &[u8] {
-        // SAFETY: the dynamic section gave this table and its length.
         if self.strings == 0 {
-            &[]
-        } else {
-            unsafe { core::slice::from_raw_parts(with_exposed_provenance(self.strings), self.strings_len) }
+            return &[];
         }
+        // SAFETY: the dynamic section gave this table and its length.
+        unsafe { core::slice::from_raw_parts(with_exposed_provenance(self.strings), self.strings_len) }
     }
 
     pub fn function(&self, name: &str, version: Version) -> Option<NonZeroUsize> {

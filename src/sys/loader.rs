@@ -3,7 +3,6 @@
 use crate::elf::{Symbols, Version};
 use crate::this_process;
 use core::ffi::{CStr, c_char, c_int};
-use core::marker::PhantomData;
 use core::num::NonZeroUsize;
 use once_cell::race::OnceNonZeroUsize;
 use tamer_core::text::{Text, file_name};
@@ -84,42 +83,39 @@ pub fn next_function(name: &str, version: Version) -> Option<NonZeroUsize> {
     after_ours.filter_map(LinkMap::symbols).find_map(|symbols| symbols.function(name, version))
 }
 
-/// The function of type `F` that would be called if tamer were not loaded.
-#[repr(transparent)]
-pub struct Next<F>(OnceNonZeroUsize, PhantomData<F>);
+/// The address of the function that would be called if tamer were not loaded, found at its first use.
+#[derive(Default)]
+pub struct Next(OnceNonZeroUsize);
 
-impl<F: Copy> Next<F> {
-    /// # Safety
-    /// `F` must be the type of a pointer to each function that `get` is asked for.
-    pub const unsafe fn new() -> Self {
-        Self(OnceNonZeroUsize::new(), PhantomData)
+impl Next {
+    const MISSING: NonZeroUsize = NonZeroUsize::MIN;
+
+    pub const fn new() -> Self {
+        Self(OnceNonZeroUsize::new())
     }
 
     /// `names` lists the symbol, then any that can stand in for it, with spaces between.
     #[inline]
-    pub fn get(&self, names: &str) -> Option<F> {
-        #[cold]
-        fn resolve(slot: &OnceNonZeroUsize, names: &str) -> NonZeroUsize {
-            let found = names.split(' ').find_map(|name| next_function(name, Version::Default));
-            slot.get_or_init(|| found.unwrap_or(NonZeroUsize::MIN))
-        }
-        let address = self.0.get().unwrap_or_else(|| resolve(&self.0, names));
-        // SAFETY: `new`'s caller promised that this is the function's type.
-        (address != NonZeroUsize::MIN).then(|| unsafe { core::mem::transmute_copy(&address) })
+    pub fn get(&self, names: &str) -> Option<NonZeroUsize> {
+        Some(self.0.get().unwrap_or_else(|| self.resolve(names))).filter(|&address| address != Self::MISSING)
+    }
+
+    #[cold]
+    fn resolve(&self, names: &str) -> NonZeroUsize {
+        let found = names.split(' ').find_map(|name| next_function(name, Version::Default));
+        self.0.get_or_init(|| found.unwrap_or(Self::MISSING))
     }
 }
 
-/// Gives the next `$name` as an `Option` of a function pointer.
-///
-/// # Safety
-/// The signature must be the function's.
+/// Gives the next function of that name, if there is one. Whoever calls it answers for the signature.
 #[macro_export]
 macro_rules! next {
     ($names:expr, fn($($parameters:tt)*) -> $result:ty) => {{
-        // SAFETY: the macro's user answers for the signature.
-        static NEXT: $crate::loader::Next<unsafe extern "C" fn($($parameters)*) -> $result> =
-            unsafe { $crate::loader::Next::new() };
-        NEXT.get($names)
+        static NEXT: $crate::loader::Next = $crate::loader::Next::new();
+        NEXT.get($names).map(|address| {
+            // SAFETY: any address but 0 is a valid function pointer until it is called, which is itself unsafe.
+            unsafe { core::mem::transmute::<usize, unsafe extern "C" fn($($parameters)*) -> $result>(address.get()) }
+        })
     }};
 }
 
@@ -146,14 +142,12 @@ impl Object {
         let Some(find) = tamer_anchors.find_object else {
             let file = this_process().file_mapped_at(address)?;
             // SAFETY: code from that file is running.
-            return Some(Self {
-                name: file.name,
-                symbols: file.start.and_then(|start| unsafe { Symbols::from_first_page(start) }),
-            });
+            let symbols = file.start.and_then(|start| unsafe { Symbols::from_first_page(start) });
+            return Some(Self { name: file.name, symbols });
         };
         let mut found = Found { flags_and_range: [0; 3], object: core::ptr::null(), rest: [0; 10] };
         // SAFETY: it fills in the struct, with the link map of an object that stays loaded.
-        let object = unsafe { (find(address, &raw mut found) == 0).then(|| found.object.as_ref()) }??;
+        let object = unsafe { if find(address, &raw mut found) == 0 { found.object.as_ref() } else { None } }?;
         Some(Self { name: Text::tail_of(object.file_name()), symbols: object.symbols() })
     }
 

@@ -18,13 +18,15 @@ const PAGE: usize = 4096;
 /// If they are readable now, they must stay so and unchanged for `'a`.
 pub unsafe fn readable<'a>(pointer: *const u8, len: usize) -> Option<&'a [u8]> {
     let last = address(pointer).checked_add(len.saturating_sub(1))?;
-    // The kernel copies the signal set in before it finds that -1 is no operation.
-    // SAFETY: that call only reads.
-    let can_read = |page| {
-        page != 0 && unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, page * PAGE, 0, 8]) } == Err(Errno::EINVAL)
-    };
+    (address(pointer) / PAGE..=last / PAGE).all(can_read).then_some(())?;
     // SAFETY: every page of the range is mapped readable, and the caller answers for the rest.
-    (address(pointer) / PAGE..=last / PAGE).all(can_read).then(|| unsafe { core::slice::from_raw_parts(pointer, len) })
+    Some(unsafe { core::slice::from_raw_parts(pointer, len) })
+}
+
+/// `rt_sigprocmask` copies its signal set in before it finds that -1 is no operation.
+fn can_read(page: usize) -> bool {
+    // SAFETY: the call only reads.
+    page != 0 && unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, page * PAGE, 0, 8]) } == Err(Errno::EINVAL)
 }
 
 pub struct Mapping {

@@ -80,9 +80,8 @@ fn create_pinned(call: &Call, attr: Attr, thread: *const pthread_t, create: Crea
     Some(match outcome.result {
         Ok(pin) => {
             // SAFETY: the bytes are copied at once. The check is for a thread that has already freed its own name.
-            if let Some(name) =
-                unsafe { memory::readable(thread.cast(), size_of::<pthread_t>()) }.and_then(<[u8]>::first_chunk)
-            {
+            let name = unsafe { memory::readable(thread.cast(), size_of::<pthread_t>()) };
+            if let Some(name) = name.and_then(<[u8]>::first_chunk) {
                 pins::record(pin.for_thread(ThreadKey::of(u64::from_ne_bytes(*name))));
             }
             process::set_errno(errno);
