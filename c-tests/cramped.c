@@ -42,7 +42,8 @@ static void inside_handlers(void) {
     for (double end = now() + 0.2; now() < end;) provoke();
 }
 
-/* The child returns from syscall() on a stack that holds nothing but a return address, so no frame may be in the way. */
+/* The child returns from syscall() on a stack that holds nothing but a return address, so no frame may be in the way.
+ */
 static void leave(void) { _exit(7); }
 
 static void clone_by_syscall(void) {
@@ -59,8 +60,9 @@ static void clone_by_syscall(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct behaviour all[] = {
-        BEHAVIOUR(no_free_descriptor), BEHAVIOUR(no_file_size), BEHAVIOUR(no_address_space), BEHAVIOUR(no_environment),
-        BEHAVIOUR(inside_dlopen), BEHAVIOUR(inside_handlers), BEHAVIOUR(clone_by_syscall), {0}};
+    static const struct behaviour all[] = {BEHAVIOUR(no_free_descriptor), BEHAVIOUR(no_file_size),
+                                           BEHAVIOUR(no_address_space),   BEHAVIOUR(no_environment),
+                                           BEHAVIOUR(inside_dlopen),      BEHAVIOUR(inside_handlers),
+                                           BEHAVIOUR(clone_by_syscall),   {0}};
     return run_named(all, argc, argv);
 }

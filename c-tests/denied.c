@@ -40,7 +40,9 @@ static void read_other_namespace(void) {
     own_namespace(), read_from(peer);
 }
 
-static void bind_to(unsigned long nodes) { CHECK(syscall(SYS_mbind, data, 4096, 2 /* MPOL_BIND */, &nodes, 64, 0) == 0); }
+static void bind_to(unsigned long nodes) {
+    CHECK(syscall(SYS_mbind, data, 4096, 2 /* MPOL_BIND */, &nodes, 64, 0) == 0);
+}
 static void bind_node_0(void) { bind_to(1); }
 static void bind_node_1(void) { bind_to(2); }
 static void policy(void) { CHECK(syscall(SYS_set_mempolicy, 0, NULL, 0) == 0); }
@@ -56,9 +58,20 @@ static void pin(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct behaviour all[] = {
-        BEHAVIOUR(read_peer), BEHAVIOUR(write_peer), BEHAVIOUR(read_parent), BEHAVIOUR(read_other_namespace),
-        BEHAVIOUR(read_sibling), BEHAVIOUR(bind_node_0), BEHAVIOUR(bind_node_1), BEHAVIOUR(policy), BEHAVIOUR(lock), BEHAVIOUR(lock_all),
-        BEHAVIOUR(scheduler), BEHAVIOUR(thread_scheduler), BEHAVIOUR(wrong_priority), BEHAVIOUR(pin), {0}};
+    static const struct behaviour all[] = {BEHAVIOUR(read_peer),
+                                           BEHAVIOUR(write_peer),
+                                           BEHAVIOUR(read_parent),
+                                           BEHAVIOUR(read_other_namespace),
+                                           BEHAVIOUR(read_sibling),
+                                           BEHAVIOUR(bind_node_0),
+                                           BEHAVIOUR(bind_node_1),
+                                           BEHAVIOUR(policy),
+                                           BEHAVIOUR(lock),
+                                           BEHAVIOUR(lock_all),
+                                           BEHAVIOUR(scheduler),
+                                           BEHAVIOUR(thread_scheduler),
+                                           BEHAVIOUR(wrong_priority),
+                                           BEHAVIOUR(pin),
+                                           {0}};
     return run_named(all, argc, argv);
 }

@@ -9,7 +9,8 @@
 
 #define SHOW(call) (errno = EDOM, result = (long)(call), printf("%s = %ld, errno %d\n", #call, result, errno))
 /* A pthread function that fails also sets errno under tamer, on purpose. */
-#define SHOW_PTHREAD(call) (errno = EDOM, result = (call), printf("%s = %ld, errno %d\n", #call, result, result ? 0 : errno))
+#define SHOW_PTHREAD(call) \
+    (errno = EDOM, result = (call), printf("%s = %ld, errno %d\n", #call, result, result ? 0 : errno))
 
 static long result;
 static char *page;
@@ -39,7 +40,8 @@ static void files(void) {
     char *volatile bad = page + 4096, *volatile null = NULL, name[] = "/tmp/like-libc-XXXXXX";
     struct stat status;
     int file;
-    SHOW(open(bad, O_RDONLY)), SHOW(open(null, O_RDONLY)), SHOW(openat(-1, "cpuinfo", O_RDONLY)), SHOW(open("", O_RDONLY));
+    SHOW(open(bad, O_RDONLY)), SHOW(open(null, O_RDONLY)), SHOW(openat(-1, "cpuinfo", O_RDONLY)),
+        SHOW(open("", O_RDONLY));
     SHOW(open("/proc/cpuinfo", O_RDONLY | O_DIRECTORY)), SHOW(open("/proc/cpuinfo", O_CREAT | O_EXCL, 0));
     SHOW(fopen("/absent/cpuinfo", "r")), SHOW(fopen("/proc/cpuinfo", "?"));
     for (int *flags = (int[]){O_CLOEXEC, O_NONBLOCK, O_PATH, 0}, i = 0; i < 4; i++, flags++) {
@@ -47,7 +49,8 @@ static void files(void) {
         SHOW(write(file, "x", 1)), SHOW(lseek(file, 0, SEEK_CUR)), close(file);
     }
     CHECK(mkdtemp(name) && chdir(name) == 0);
-    SHOW(file = open("online", O_CREAT | O_WRONLY, 0640)), SHOW(write(file, "mine", 4)), SHOW((fstat(file, &status), status.st_mode));
+    SHOW(file = open("online", O_CREAT | O_WRONLY, 0640)), SHOW(write(file, "mine", 4)),
+        SHOW((fstat(file, &status), status.st_mode));
     SHOW(read(open("online", O_RDONLY), page, 99));
     unlink("online"), rmdir(name);
 }
@@ -56,9 +59,11 @@ static void others(void) {
     struct sched_param *volatile bad = (struct sched_param *)(page + 4096), wrong = {.sched_priority = 5};
     struct iovec here = {page, 1}, nowhere = {page + 4096, 1};
     pid_t child;
-    SHOW(sysconf(-1)), SHOW(sysconf(_SC_PAGESIZE)), SHOW(sysconf(_SC_TZNAME_MAX)), SHOW(sysconf(_SC_NPROCESSORS_ONLN) > 0);
+    SHOW(sysconf(-1)), SHOW(sysconf(_SC_PAGESIZE)), SHOW(sysconf(_SC_TZNAME_MAX)),
+        SHOW(sysconf(_SC_NPROCESSORS_ONLN) > 0);
     SHOW(syscall(99999)), SHOW(syscall(SYS_mmap, 0, 4096, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 1));
-    SHOW(process_vm_readv(getpid(), &here, 1, &here, 1, 0)), SHOW(process_vm_writev(getpid(), &here, 1, &nowhere, 1, 0));
+    SHOW(process_vm_readv(getpid(), &here, 1, &here, 1, 0)),
+        SHOW(process_vm_writev(getpid(), &here, 1, &nowhere, 1, 0));
     SHOW(process_vm_readv(getpid(), &here, 1, &here, 1, 7));
     SHOW(mlock(page, 1)), SHOW(mlock(page + 8192, 1)), SHOW(mlockall(0));
     SHOW(sched_setscheduler(0, SCHED_OTHER, bad)), SHOW(sched_setscheduler(0, SCHED_OTHER, &wrong));

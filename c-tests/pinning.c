@@ -74,7 +74,8 @@ static void other_process(void) {
     CHECK(error == EINVAL);
 }
 
-/* Saves its mask; then, for each command in CHANGES, runs that, writes the mask back, pins, and writes it back again. */
+/* Saves its mask; then, for each command in CHANGES, runs that, writes the mask back, pins, and writes it back again.
+ */
 static void changed_cpuset(void) {
     cpu_set_t saved, seen;
     long count = sysconf(_SC_NPROCESSORS_ONLN);
@@ -89,8 +90,8 @@ static void changed_cpuset(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct behaviour all[] = {
-        BEHAVIOUR(told_own_number), BEHAVIOUR(attributes_kept), BEHAVIOUR(count_as_range), BEHAVIOUR(other_process),
-        BEHAVIOUR(changed_cpuset), {0}};
+    static const struct behaviour all[] = {BEHAVIOUR(told_own_number), BEHAVIOUR(attributes_kept),
+                                           BEHAVIOUR(count_as_range),  BEHAVIOUR(other_process),
+                                           BEHAVIOUR(changed_cpuset),  {0}};
     return run_named(all, argc, argv);
 }

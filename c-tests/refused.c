@@ -13,7 +13,9 @@ static void many_threads(void) {
 }
 
 static void mappings(void) {
-    for (int i = 0; mmap(NULL, 4096, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED && i < 2000; i++) {}
+    for (int i = 0;
+         mmap(NULL, 4096, i % 2 ? PROT_READ : PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED && i < 2000;
+         i++) {}
     threads();
 }
 
@@ -39,7 +41,12 @@ static void realtime(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct behaviour all[] = {
-        BEHAVIOUR(threads), BEHAVIOUR(many_threads), BEHAVIOUR(mappings), BEHAVIOUR(locked), BEHAVIOUR(zombies), BEHAVIOUR(realtime), {0}};
+    static const struct behaviour all[] = {BEHAVIOUR(threads),
+                                           BEHAVIOUR(many_threads),
+                                           BEHAVIOUR(mappings),
+                                           BEHAVIOUR(locked),
+                                           BEHAVIOUR(zombies),
+                                           BEHAVIOUR(realtime),
+                                           {0}};
     return run_named(all, argc, argv);
 }

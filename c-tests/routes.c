@@ -6,7 +6,8 @@
 
 static int in_list(FILE *file) {
     int count = 0, first, last;
-    for (CHECK(file); fscanf(file, "%d", &first) == 1; fgetc(file)) count += fscanf(file, "-%d", &last) == 1 ? last - first + 1 : 1;
+    for (CHECK(file); fscanf(file, "%d", &first) == 1; fgetc(file))
+        count += fscanf(file, "-%d", &last) == 1 ? last - first + 1 : 1;
     return fclose(file), count;
 }
 
@@ -31,9 +32,11 @@ int main(void) {
     CHECK(in_cpuinfo(fopen("/proc/cpuinfo", "r")) == count && in_cpuinfo(fopen("/proc/self/../cpuinfo", "r")) == count);
 
     for (const char **name = (const char *[]){"open", "open64", "__open_2", "__open64_2", NULL}; *name; name++)
-        CHECK(in_list(fdopen(((int (*)(const char *, int))dlsym(RTLD_DEFAULT, *name))(online, O_RDONLY), "r")) == count);
+        CHECK(in_list(fdopen(((int (*)(const char *, int))dlsym(RTLD_DEFAULT, *name))(online, O_RDONLY), "r")) ==
+              count);
     for (const char **name = (const char *[]){"openat", "openat64", "__openat_2", "__openat64_2", NULL}; *name; name++)
-        CHECK(in_list(fdopen(((int (*)(int, const char *, int))dlsym(RTLD_DEFAULT, *name))(folder, "online", O_RDONLY), "r")) == count);
+        CHECK(in_list(fdopen(((int (*)(int, const char *, int))dlsym(RTLD_DEFAULT, *name))(folder, "online", O_RDONLY),
+                             "r")) == count);
     CHECK(in_list(((FILE * (*)(const char *, const char *)) dlsym(RTLD_DEFAULT, "fopen64"))(online, "r")) == count);
 
     unsigned cpu;

@@ -66,13 +66,15 @@ int main(int argc, char **argv) {
     sigaction(SIGUSR1, &(struct sigaction){.sa_handler = count_signal, .sa_flags = SA_RESTART}, NULL);
     long before = descriptors(), early = 0, late = 0;
     for (int i = 0; i < CREATORS; i++) CHECK(pthread_create(&creators[i], NULL, creator, NULL) == 0);
-    for (long tick = 0, done; (done = __atomic_load_n(&threads_done, __ATOMIC_RELAXED)) < threads; tick++, usleep(500)) {
+    for (long tick = 0, done; (done = __atomic_load_n(&threads_done, __ATOMIC_RELAXED)) < threads;
+         tick++, usleep(500)) {
         long *peak = done < threads / 10 ? &early : &late, kib = resident_kib();
         if (kib > *peak) *peak = kib;
         pthread_kill(creators[tick % CREATORS], SIGUSR1);
     }
     for (int i = 0; i < CREATORS; i++) pthread_join(creators[i], NULL);
-    printf("%ld threads (%ld cancelled), %ld forks, %ld signals; peak %ld KiB in the first tenth, %ld after; descriptors %ld, then %d\n",
+    printf("%ld threads (%ld cancelled), %ld forks, %ld signals; peak %ld KiB in the first tenth, %ld after; "
+           "descriptors %ld, then %d\n",
            threads_done, cancelled, forks_done, signals, early, late, before - 3, descriptors() - 3);
     CHECK(threads_done == threads && forks_done == forks && late <= early + SLACK_KIB && descriptors() == before);
 }

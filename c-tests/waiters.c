@@ -72,7 +72,7 @@ static void fill(void) {
 }
 
 int main(int argc, char **argv) {
-    static const struct behaviour all[] = {
-        BEHAVIOUR(none_starves), BEHAVIOUR(signalled), BEHAVIOUR(cancelled), BEHAVIOUR(c11), BEHAVIOUR(fill), {0}};
+    static const struct behaviour all[] = {BEHAVIOUR(none_starves), BEHAVIOUR(signalled), BEHAVIOUR(cancelled),
+                                           BEHAVIOUR(c11),          BEHAVIOUR(fill),      {0}};
     return run_named(all, argc, argv);
 }

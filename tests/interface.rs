@@ -6,7 +6,8 @@ use std::collections::BTreeSet;
 use std::fs;
 use tamer_core::settings::VARIABLES;
 
-const HOOKS: &str = "sysconf get_nprocs sched_getaffinity pthread_getaffinity_np sched_setaffinity pthread_setaffinity_np \
+const HOOKS: &str = "sysconf get_nprocs \
+    sched_getaffinity pthread_getaffinity_np sched_setaffinity pthread_setaffinity_np \
     sched_getcpu getcpu syscall open open64 __open_2 __open64_2 openat openat64 __openat_2 __openat64_2 fopen fopen64 \
     pthread_create thrd_create fork posix_spawn posix_spawnp process_vm_readv process_vm_writev mbind set_mempolicy \
     mlock mlockall sched_setscheduler pthread_setschedparam";
@@ -34,8 +35,8 @@ fn the_library_exports_only_what_is_meant() {
 
 #[test]
 fn the_library_imports_nothing_that_allocates_locks_or_unwinds() {
-    let harmless = "__errno_location _dl_debug_addr _dl_find_object _r_debug abort bcmp environ fileno getauxval memcmp \
-        memcpy memmove memset program_invocation_short_name pthread_self strlen";
+    let harmless = "__errno_location _dl_debug_addr _dl_find_object _r_debug abort bcmp environ fileno getauxval \
+        memcmp memcpy memmove memset program_invocation_short_name pthread_self strlen";
     let imports = symbols(env!("CARRIED_LIBRARY")).1;
     let others: Vec<_> = imports.iter().filter(|name| !harmless.split_whitespace().any(|it| it == *name)).collect();
     assert!(others.is_empty(), "{others:?}");

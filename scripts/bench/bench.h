@@ -1,4 +1,5 @@
-/* Shared by the benchmark's programs. Each prints a line of figures for each round; benchmark.py does the statistics. */
+/* Shared by the benchmark's programs. Each prints a line of figures for each round; benchmark.py does the statistics.
+ */
 #include "../../c-tests/check.h"
 
 static inline int ascending(const void *a, const void *b) {

@@ -9,7 +9,9 @@ enum { ROUNDS = 21, BATCHES = 101 };
     static double time_##name(void *function) { \
         __typeof__(name) *volatile call = function; \
         double began = now(); \
-        for (int i = 0; i < times; i++) { __VA_ARGS__; } \
+        for (int i = 0; i < times; i++) { \
+            __VA_ARGS__; \
+        } \
         return (now() - began) / times; \
     }
 TIMED(sysconf, 200, call(_SC_NPROCESSORS_ONLN))
@@ -21,8 +23,11 @@ TIMED(syscall, 1000, call(SYS_getppid))
 
 int main(int argc, char **argv) {
 #define CALL(name) {#name, time_##name}
-    static const struct { const char *name; double (*time)(void *); } calls[] = {
-        CALL(sysconf), CALL(sched_getaffinity), CALL(sched_getcpu), CALL(pthread_create), CALL(open), CALL(syscall)};
+    static const struct {
+        const char *name;
+        double (*time)(void *);
+    } calls[] = {CALL(sysconf), CALL(sched_getaffinity), CALL(sched_getcpu), CALL(pthread_create), CALL(open),
+                 CALL(syscall)};
     size_t which = 0;
     while (CHECK(argc == 2 && which < sizeof calls / sizeof *calls), strcmp(argv[1], calls[which].name)) which++;
     void *sides[] = {dlsym(RTLD_DEFAULT, argv[1]), dlsym(dlopen("libc.so.6", RTLD_NOW), argv[1])};

@@ -1,5 +1,6 @@
 /* crowd MOUNTS PROCESSES COMMAND...: runs the command as the only job of a host with that many of each.
- * It must be the first process of new mount and pid namespaces. The cgroup mounts come last, which is the worst case. */
+ * It must be the first process of new mount and pid namespaces. The cgroup mounts come last, which is the worst case.
+ */
 #include "bench.h"
 #include <sys/mount.h>
 #include <sys/stat.h>

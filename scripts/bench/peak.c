@@ -9,7 +9,8 @@ static long tasks(const char *file) {
     long count;
     FILE *groups = fopen("/proc/self/cgroup", "r");
     while (fgets(line, sizeof line, groups))
-        if (strstr(line, ":pids:")) snprintf(path, sizeof path, "/sys/fs/cgroup/pids%s/%s", strtok(strchr(line, '/'), "\n"), file);
+        if (strstr(line, ":pids:"))
+            snprintf(path, sizeof path, "/sys/fs/cgroup/pids%s/%s", strtok(strchr(line, '/'), "\n"), file);
     CHECK(fscanf(fopen(path, "r"), "%ld", &count) == 1);
     return count;
 }

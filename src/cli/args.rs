@@ -44,7 +44,7 @@ pub enum Action {
   srun tamer doctor --json")]
     Doctor {
         /// Look at a running process, without disturbing it
-        #[arg(long, value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)), allow_negative_numbers = true)]
+        #[arg(long, value_parser = clap::value_parser!(u32).range(1..1 << 31), allow_negative_numbers = true)]
         pid: Option<u32>,
         /// Print one JSON object
         #[arg(long)]

@@ -24,7 +24,8 @@ pub fn with_words<T>(work: impl FnOnce(&[AtomicU64; 2]) -> T) -> T {
     // thread, and so longer than the call.
     work(unsafe {
         #[cfg(target_arch = "x86_64")]
-        asm!("mov {0}, fs:[0]", "add {0}, [rip + tamer_thread_words@GOTTPOFF]", out(reg) words, options(nostack, pure, nomem));
+        asm!("mov {0}, fs:[0]", "add {0}, [rip + tamer_thread_words@GOTTPOFF]",
+            out(reg) words, options(nostack, pure, nomem));
         #[cfg(target_arch = "aarch64")]
         asm!("adrp {0}, :gottprel:tamer_thread_words", "ldr {0}, [{0}, :gottprel_lo12:tamer_thread_words]",
             "mrs {1}, tpidr_el0", "add {0}, {0}, {1}", out(reg) words, out(reg) _, options(nostack, pure, nomem));

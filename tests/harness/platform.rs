@@ -12,7 +12,8 @@ pub struct Platform {
 const OLD_GLIBC: &str = r#"root=$TOOLS/$PLATFORM/x86_64-conda-linux-gnu/sysroot
     gcc -nostdinc -isystem "$(gcc -print-file-name=include)" -isystem "$root/usr/include" --sysroot="$root" \
         -B"$root/usr/lib64" -L"$root/lib64" -L"$root/usr/lib64" \
-        -Wl,--disable-new-dtags,-rpath,"$root/lib64:$TOOLS/$PLATFORM/lib",-dynamic-linker,"$root/lib64/ld-linux-x86-64.so.2""#;
+        -Wl,--disable-new-dtags,-rpath,"$root/lib64:$TOOLS/$PLATFORM/lib" \
+        -Wl,-dynamic-linker,"$root/lib64/ld-linux-x86-64.so.2""#;
 
 pub static PLATFORMS: [Platform; 5] = [
     Platform { name: "native", release: None, compiler: "gcc", emulator: None },

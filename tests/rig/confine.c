@@ -28,24 +28,24 @@
 #define RIG_FAILED 125
 
 /* cpu_set_t stops at 1,024 CPUs. */
-typedef struct { unsigned long words[4096 / 64]; } mask_t;
+typedef struct {
+    unsigned long words[4096 / 64];
+} mask_t;
 #define ADD_CPU(cpu, mask) ((mask)->words[(cpu) / 64 % 64] |= 1ul << (cpu) % 64)
 
-static const char USAGE[] =
-    "usage: confine [OPTION]... -- COMMAND [ARG]...\n"
-    "  --pids N        pids.max, as podman --pids-limit\n"
-    "  --quota CORES   CFS quota, as docker --cpus\n"
-    "  --cpuset LIST   as docker --cpuset-cpus\n"
-    "  --nproc N       ulimit -u, under an unused uid\n"
-    "  --deny CALLS    these system calls, with commas between, get EPERM from seccomp\n"
-    "  --kill CALLS    these kill the process\n"
-    "  --host-cpus N   pretend the host has N CPUs; --cpuset then picks among those\n";
+static const char USAGE[] = "usage: confine [OPTION]... -- COMMAND [ARG]...\n"
+                            "  --pids N        pids.max, as podman --pids-limit\n"
+                            "  --quota CORES   CFS quota, as docker --cpus\n"
+                            "  --cpuset LIST   as docker --cpuset-cpus\n"
+                            "  --nproc N       ulimit -u, under an unused uid\n"
+                            "  --deny CALLS    these system calls, with commas between, get EPERM from seccomp\n"
+                            "  --kill CALLS    these kill the process\n"
+                            "  --host-cpus N   pretend the host has N CPUs; --cpuset then picks among those\n";
 
 static char groups[3][512];
 static int group_count;
 
-__attribute__((format(printf, 3, 4)))
-static void put(const char *dir, const char *name, const char *format, ...) {
+__attribute__((format(printf, 3, 4))) static void put(const char *dir, const char *name, const char *format, ...) {
     char path[640];
     snprintf(path, sizeof path, "%s/%s", dir, name);
     FILE *file = fopen(path, "a");
@@ -63,7 +63,8 @@ static const char *new_group(const char *controller) {
     FILE *memberships = fopen("/proc/self/cgroup", "r");
     for (int found = 0; !found && memberships && fgets(line, sizeof line, memberships);)
         if (sscanf(line, "%*d:%63[^:]:%383[^\n]", controllers, own) == 2)
-            for (char *name = strtok(controllers, ","); name; name = strtok(NULL, ",")) found |= !strcmp(name, controller);
+            for (char *name = strtok(controllers, ","); name; name = strtok(NULL, ","))
+                found |= !strcmp(name, controller);
     if (memberships) fclose(memberships);
     snprintf(dir, sizeof groups[0], "/sys/fs/cgroup/%s%s/confine-%d", controller, own, getpid());
     if (mkdir(dir, 0755)) err(RIG_FAILED, "%s (cgroup v1 is needed; widevm has v2)", dir);
@@ -98,8 +99,10 @@ static void fake_cpu_files(int cpus) {
     put(CPU_DIR, "kernel_max", "%d\n", cpus > 1024 ? 4095 : 1023);
     put(CPU_DIR, ".stat", "cpu  %d 0 %d %d 0 0 0 0 0 0\n", cpus, cpus, cpus);
     for (int cpu = 0; cpu < cpus; cpu++) {
-        put(CPU_DIR, ".cpuinfo", "processor\t: %d\n%score id\t\t: %d\napicid\t\t: %d\n"
-            "siblings\t: %d\ncpu cores\t: %d\n\n", cpu, stanza, cpu, cpu, cpus, cpus);
+        put(CPU_DIR, ".cpuinfo",
+            "processor\t: %d\n%score id\t\t: %d\napicid\t\t: %d\n"
+            "siblings\t: %d\ncpu cores\t: %d\n\n",
+            cpu, stanza, cpu, cpu, cpus, cpus);
         put(CPU_DIR, ".stat", "cpu%d 1 0 1 1 0 0 0 0 0 0\n", cpu);
         snprintf(dir, sizeof dir, CPU_DIR "/cpu%d", cpu);
         mkdir(dir, 0755);
@@ -118,7 +121,10 @@ static void fake_cpu_files(int cpus) {
 }
 
 static mask_t allowed;
-static struct pin { pid_t tid; mask_t mask; } pins[16384];
+static struct pin {
+    pid_t tid;
+    mask_t mask;
+} pins[16384];
 static size_t pin_count;
 
 /* A task that never set a mask has its process's, else its parent's. */
@@ -130,8 +136,7 @@ static const mask_t *mask_of(pid_t tid) {
     snprintf(line, sizeof line, "/proc/%d/status", tid);
     FILE *status = fopen(line, "r");
     if (!status) return &allowed;
-    while (fgets(line, sizeof line, status))
-        sscanf(line, "Tgid: %d", &tgid), sscanf(line, "PPid: %d", &parent);
+    while (fgets(line, sizeof line, status)) sscanf(line, "Tgid: %d", &tgid), sscanf(line, "PPid: %d", &parent);
     fclose(status);
     return mask_of(tgid != tid ? tgid : parent);
 }
@@ -178,7 +183,8 @@ static void supervise(pid_t child, int channel, int cpus) {
 
 static void add_rules(scmp_filter_ctx filter, const char *calls, uint32_t action) {
     for (char *name = calls ? strtok(strdup(calls), ",") : NULL; name; name = strtok(NULL, ","))
-        if (seccomp_rule_add(filter, action, seccomp_syscall_resolve_name(name), 0)) errx(RIG_FAILED, "no call %s", name);
+        if (seccomp_rule_add(filter, action, seccomp_syscall_resolve_name(name), 0))
+            errx(RIG_FAILED, "no call %s", name);
 }
 
 static void load_filter(int host_cpus, const char *denied, const char *fatal, int channel) {
@@ -209,9 +215,8 @@ static void forward(int number) { kill(child, number); }
 
 int main(int argc, char **argv) {
     static const struct option options[] = {
-        {"pids", 1, 0, 'p'},  {"quota", 1, 0, 'q'},    {"cpuset", 1, 0, 'c'},
-        {"nproc", 1, 0, 'u'}, {"deny", 1, 0, 'd'},     {"kill", 1, 0, 'k'},
-        {"host-cpus", 1, 0, 'w'}, {0}};
+        {"pids", 1, 0, 'p'}, {"quota", 1, 0, 'q'}, {"cpuset", 1, 0, 'c'},    {"nproc", 1, 0, 'u'},
+        {"deny", 1, 0, 'd'}, {"kill", 1, 0, 'k'},  {"host-cpus", 1, 0, 'w'}, {0}};
     const char *value[128] = {0};
     for (int key; (key = getopt_long(argc, argv, "+", options, NULL)) != -1;) value[key] = key == '?' ? "" : optarg;
     if (value['?'] || optind == argc) return fputs(USAGE, stderr), RIG_FAILED;

@@ -22,7 +22,7 @@ pub fn load(surroundings: &Surroundings) -> String {
             r#"apptainer exec --bind "$(tamer lib)":/libtamer.so --env LD_PRELOAD=/libtamer.so IMAGE COMMAND"#.into()
         }
         Some(Runtime::Kubernetes) => {
-            "kubectl set env deployment/NAME LD_PRELOAD=/tamer/libtamer.so  # with the init container of docs/deployment.md".into()
+            "kubectl set env deployment/NAME LD_PRELOAD=/tamer/libtamer.so  # from an init container".into()
         }
         Some(Runtime::Systemd) => format!(
             "systemctl edit {}  # add [Service] and Environment=LD_PRELOAD=/usr/lib/tamer/libtamer.so",

@@ -97,7 +97,8 @@ impl Examination<'_> {
             && copies < budget.cpus as u64
         {
             let message = format!(
-                "{limit}: room for {} with pools for {} CPUs. More ranks or copies would exhaust it, unless tamer shares it out.",
+                "{limit}: room for {} with pools for {} CPUs. More ranks or copies would exhaust it, \
+                 unless tamer shares it out.",
                 plural(copies, "process"),
                 budget.cpus
             );

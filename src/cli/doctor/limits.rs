@@ -1,6 +1,5 @@
 //! The table of limits.
 
-use crate::style::plural;
 use crate::subject::Subject;
 use serde::Serialize;
 use tamer_core::cpus::{Cpus, List};
@@ -78,21 +77,32 @@ pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit]) -> Vec<Row>
     ];
     rows.extend(subject.settings.cpus.map(|cpus| count("setting", "TAMER_CPUS", cpus)));
     rows.extend(subject.launch.slurm_cpus_per_task.map(|cpus| count("slurm", "SLURM_CPUS_PER_TASK", cpus as usize)));
-    rows.extend(tasks.iter().map(|limit| {
-        let (name, set_by, is_in_budget) = match &limit.scope {
-            Scope::Cgroup(group) => ("pids.max", format!("cgroup {group}"), true),
-            Scope::User(uid) => ("ulimit -u", format!("uid {uid}"), true),
-            Scope::ThreadsMax => ("threads-max", "sysctl".into(), false),
-            Scope::PidMax => ("pid_max", "sysctl".into(), false),
-        };
-        let sharers = (is_in_budget && subject.settings.threads_per_cpu > 0).then(|| subject.asker().sharers(&subject.process, limit));
-        let shared = sharers.filter(|&count| count > 1).map(|count| format!(", shared by {}", plural(count, "process")));
-        let binds = matches!(&budget.bound, Bound::Tasks { limit: binding, .. } if binding.scope.to_string() == limit.scope.to_string());
-        // The count may have changed since the budget was worked out.
-        let allows = if binds { Some(budget.cpus) } else { sharers.map(|sharers| subject.asker().cpus_that_fit(limit, sharers)) };
-        let value = format!("{} of {} tasks", limit.used, limit.max);
-        let tasks = Some(Tasks { used: limit.used, max: limit.max });
-        Row { binds, tasks, ..row(limit.scope.code(), name, value, allows, &(set_by + &shared.unwrap_or_default())) }
-    }));
+    rows.extend(tasks.iter().map(|limit| task_row(subject, budget, limit)));
     rows
+}
+
+fn task_row(subject: &Subject, budget: &Budget, limit: &TaskLimit) -> Row {
+    let (name, mut set_by, is_in_budget) = match &limit.scope {
+        Scope::Cgroup(group) => ("pids.max", format!("cgroup {group}"), true),
+        Scope::User(uid) => ("ulimit -u", format!("uid {uid}"), true),
+        Scope::ThreadsMax => ("threads-max", "sysctl".into(), false),
+        Scope::PidMax => ("pid_max", "sysctl".into(), false),
+    };
+    let asker = subject.asker();
+    let sharers =
+        (is_in_budget && subject.settings.threads_per_cpu > 0).then(|| asker.sharers(&subject.process, limit));
+    if let Some(count @ 2..) = sharers {
+        set_by += &format!(", shared by {count} processes");
+    }
+    let binds = matches!(&budget.bound, Bound::Tasks { limit: binding, .. } if binding.scope == limit.scope);
+    Row {
+        code: limit.scope.code(),
+        name,
+        value: format!("{} of {} tasks", limit.used, limit.max),
+        // The count may have changed since the budget was worked out.
+        allows_cpus: if binds { Some(budget.cpus) } else { sharers.map(|count| asker.cpus_that_fit(limit, count)) },
+        set_by,
+        binds,
+        tasks: Some(Tasks { used: limit.used, max: limit.max }),
+    }
 }

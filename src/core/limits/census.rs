@@ -12,7 +12,7 @@ const NEARBY_PIDS: u32 = 4096;
 /// Once pids have wrapped, the kernel hands out none below this.
 const RESERVED_PIDS: u64 = 300;
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub enum Scope {
     Cgroup(Group),
     User(u32),

@@ -193,18 +193,22 @@ mod tests {
     #[test]
     fn a_json_line_has_the_fields_of_version_1() {
         let expected = serde_json::json!({
-            "version": 1, "time_ms": 5, "pid": 412, "count": 1, "level": "error", "event": "failed", "cause": "pids_max",
-            "error": "EAGAIN", "program": "python3", "call": "fork", "caller": "libx.so",
+            "version": 1, "time_ms": 5, "pid": 412, "count": 1, "level": "error", "event": "failed",
+            "cause": "pids_max", "error": "EAGAIN", "program": "python3", "call": "fork", "caller": "libx.so",
             "message": "EAGAIN after 2.0 s: 2 of 2 tasks in use.", "fix": "Raise it.",
         });
         assert_eq!(serde_json::from_str::<serde_json::Value>(&line(b"python3", b"libx.so", true)).unwrap(), expected);
+    }
+
+    fn bytes(most: usize) -> impl Strategy<Value = Vec<u8>> {
+        prop::collection::vec(any::<u8>(), 0..most)
     }
 
     proptest! {
         #![proptest_config(crate::fixture::seeded())]
 
         #[test]
-        fn any_name_gives_one_harmless_line(program in prop::collection::vec(any::<u8>(), 0..64), caller in prop::collection::vec(any::<u8>(), 0..2000)) {
+        fn any_name_gives_one_harmless_line(program in bytes(64), caller in bytes(2000)) {
             for json in [false, true] {
                 let line = line(&program, &caller, json);
                 prop_assert!(!line.strip_suffix('\n').unwrap().contains(is_unprintable));

@@ -255,7 +255,7 @@ mod tests {
         #![proptest_config(seeded())]
 
         #[test]
-        fn the_ranks_threads_fit_the_room(mask in 1..=64usize, pids in 0..5000u64, used in 0..200u64, ranks in 1..40u64) {
+        fn all_ranks_fit_the_room(mask in 1..=64usize, pids in 0..5000u64, used in 0..200u64, ranks in 1..40u64) {
             let (cpus, _) = budget(&podman(pids, used), mask, &format!("LOCAL_WORLD_SIZE={ranks}"));
             let fits = |cpus: usize| cpus as u64 * 8 * ranks <= pids.saturating_sub(used);
             prop_assert!((1..=mask).contains(&cpus));

@@ -138,7 +138,8 @@ mod tests {
 
         #[test]
         fn patterns_match_as_defined(pattern in "[ab*]{0,6}", name in "[ab]{0,8}") {
-            prop_assert_eq!(matches(pattern.as_bytes(), name.as_bytes()), by_definition(pattern.as_bytes(), name.as_bytes()));
+            let (pattern, name) = (pattern.as_bytes(), name.as_bytes());
+            prop_assert_eq!(matches(pattern, name), by_definition(pattern, name));
         }
     }
 }

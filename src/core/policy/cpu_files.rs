@@ -222,8 +222,8 @@ mod tests {
         fn cpuinfo_lists_exactly_the_view(cpus in prop::collection::btree_set(0..8usize, 1..8)) {
             let cpus: Vec<_> = cpus.into_iter().collect();
             let text = cpuinfo(&host(), &cpus).unwrap();
-            let listed: Vec<usize> = text.lines().filter_map(|line| line.strip_prefix("processor\t: ")?.parse().ok()).collect();
-            prop_assert_eq!(listed, cpus);
+            let listed = text.lines().filter_map(|line| line.strip_prefix("processor\t: ")?.parse().ok());
+            prop_assert_eq!(listed.collect::<Vec<usize>>(), cpus);
         }
     }
 }

@@ -11,10 +11,9 @@ use crate::text::Text;
 /// A call whose failure programs tend to ignore, with the arguments that explain it.
 #[derive(Clone, Copy, Debug)]
 pub enum Watched {
-    OtherMemory {
-        call: Probed,
-        pid: u32,
-    },
+    /// Of the process with this pid.
+    ReadMemory(u32),
+    WriteMemory(u32),
     MemoryPolicy(Probed),
     /// `None` is `mlockall`.
     Lock(Option<usize>),
@@ -57,11 +56,18 @@ impl Watched {
     pub fn diagnose(self, process: &Process<impl Files>, probes: &impl Probes, error: Errno) -> Denial {
         let filtered = |call| process.has_seccomp_filter() && probes.is_filtered(call);
         match (self, error) {
-            (Self::OtherMemory { call, .. }, _) if filtered(call) => Denial::Seccomp { capability: "SYS_PTRACE" },
+            (Self::ReadMemory(_), _) if filtered(Probed::ProcessVmReadv) => {
+                Denial::Seccomp { capability: "SYS_PTRACE" }
+            }
+            (Self::WriteMemory(_), _) if filtered(Probed::ProcessVmWritev) => {
+                Denial::Seccomp { capability: "SYS_PTRACE" }
+            }
             (Self::MemoryPolicy(call), Errno::EPERM) if filtered(call) => Denial::Seccomp { capability: "SYS_NICE" },
             (Self::Affinity, _) if filtered(Probed::SchedSetaffinity) => Denial::Seccomp { capability: "SYS_NICE" },
             (_, Errno::ENOSYS) => Denial::NotInKernel,
-            (Self::OtherMemory { pid, .. }, _) => Denial::of_access(process, &Process::with_pid(process.files, pid)),
+            (Self::ReadMemory(pid) | Self::WriteMemory(pid), _) => {
+                Denial::of_access(process, &Process::with_pid(process.files, pid))
+            }
             (Self::MemoryPolicy(_), Errno::EINVAL) => Denial::MemoryNodes(
                 process.status("Mems_allowed_list", |list| Some(Text::tail_of(list))).unwrap_or_default(),
             ),
@@ -123,7 +129,8 @@ impl Cause for Denial {
                 to,
                 "seccomp",
                 ("a seccomp filter denies the call"),
-                ("Allow it in the profile (--security-opt seccomp=FILE, SystemCallFilter=), or try --cap-add {capability}.")
+                ("Allow it in the profile (--security-opt seccomp=FILE, SystemCallFilter=), \
+                  or try --cap-add {capability}.")
             ),
             Self::Yama(3) => tell!(
                 to,

@@ -194,6 +194,10 @@ mod tests {
         mask(parse_list(text.as_bytes()).unwrap().flatten())
     }
 
+    fn unchanged(mask: &[u8], told: Told, budget: usize) -> Situation<'_, [u8]> {
+        Situation { start: mask, allowed: mask, told, budget, first_budget: budget }
+    }
+
     fn outcome(start: &str, allowed: &str, told: Told, budget: usize, request: &str) -> Option<String> {
         let (start, allowed, request, mut placed) = (list(start), list(allowed), list(request), vec![0; 1024]);
         let situation = Situation { start: &start[..], allowed: &allowed[..], told, budget, first_budget: budget };
@@ -243,8 +247,8 @@ mod tests {
         fn any_part_of_the_view_reads_back_as_set(cpus in cpu_sets(), budget in 1..20usize, part in 1..u32::MAX) {
             let allowed = mask(cpus.iter().copied());
             let budget = budget.min(cpus.len());
-            let situation = Situation { start: &allowed[..], allowed: &allowed[..], told: Told::Count, budget, first_budget: budget };
-            let request = mask(cpus.iter().take(budget).enumerate().filter(|(i, _)| (part | 1) >> i & 1 == 1).map(|(_, &cpu)| cpu));
+            let situation = unchanged(&allowed, Told::Count, budget);
+            let request = mask((0..budget).filter(|place| (part | 1) >> place & 1 == 1).map(|place| cpus[place]));
             let (reading, mut kernel) = (situation.read(&request), request.clone());
             situation.place(&request, reading, &mut kernel);
             let report = situation.report(&kernel, reading == Reading::Literal);
@@ -255,7 +259,7 @@ mod tests {
         #[test]
         fn a_refused_pin_lands_on_one_allowed_cpu(cpus in cpu_sets(), wanted in 0..8192usize) {
             let (allowed, mut placed) = (mask(cpus.iter().copied()), vec![0; 1024]);
-            let situation = Situation { start: &allowed[..], allowed: &allowed[..], told: Told::Nothing, budget: 1, first_budget: 1 };
+            let situation = unchanged(&allowed, Told::Nothing, 1);
             situation.place(&mask([wanted]), Reading::Refused, &mut placed);
             prop_assert!(placed.count() == 1 && placed.is_within(&allowed[..]));
         }
@@ -263,7 +267,7 @@ mod tests {
         #[test]
         fn the_current_cpu_is_below_the_count(cpus in cpu_sets(), budget in 1..20usize, cpu in 0..8192usize) {
             let allowed = mask(cpus);
-            let situation = Situation { start: &allowed[..], allowed: &allowed[..], told: Told::Count, budget, first_budget: budget };
+            let situation = unchanged(&allowed, Told::Count, budget);
             prop_assert!(situation.number_of(KernelCpu(cpu)).0 < budget);
         }
     }

@@ -206,7 +206,8 @@ impl Cause for Refusal {
                 "zombies",
                 ("{limit}, {zombies} of them zombies"),
                 (
-                    "Their parent must wait() for them: restart it, or if it is a container's first process, use --init. {} to gain time.",
+                    "Their parent must wait() for them: restart it, or if it is a container's first process, \
+                     use --init. {} to gain time.",
                     RaiseIt(&limit.scope)
                 )
             ),
@@ -257,7 +258,8 @@ impl Cause for Refusal {
                 to,
                 "seccomp_clone3",
                 ("an old seccomp profile denies clone3, and libc falls back to clone only on ENOSYS"),
-                ("Upgrade the container runtime (Docker 20.10.10 or later), or have the profile answer clone3 with ENOSYS.")
+                ("Upgrade the container runtime (Docker 20.10.10 or later), \
+                  or have the profile answer clone3 with ENOSYS.")
             ),
             Self::Realtime(denial) => denial.tell(&mut |code, why, fix| {
                 to(code, format_args!("the thread attribute asks for real-time scheduling: {why}"), fix);
@@ -271,7 +273,8 @@ impl Cause for Refusal {
             Self::BadAttribute => tell!(
                 to,
                 "bad_attribute",
-                ("cause unknown; likely a thread attribute with too small a stack, or a priority that its policy lacks"),
+                ("cause unknown; likely a thread attribute with too small a stack, \
+                  or a priority that its policy lacks"),
                 ("Check the program's stack size and priority settings.")
             ),
         }

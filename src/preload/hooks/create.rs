@@ -23,11 +23,15 @@ hooks! {
     fn pthread_create(thread: *mut pthread_t, attr: *const pthread_attr_t, start: Opaque, argument: Opaque) -> c_int =
         |site, forward, real| {
             let Some(call) = site.call() else { return forward() };
-            // SAFETY: the attribute is null or initialised, and the other arguments are the caller's own.
-            let (attributes, create) = unsafe { (Attr::new(attr), |attr| from_result(real()(thread, attr, start, argument))) };
+            // SAFETY: the attribute is null or initialised.
+            let attributes = unsafe { Attr::new(attr) };
+            let create = |other: Option<_>| {
+                // SAFETY: these are the caller's own arguments, or its attribute's copy.
+                from_result(unsafe { real()(thread, other.unwrap_or(attr), start, argument) })
+            };
             to_pthread_result(&call, queue::create(&call, Some(attributes), || {
-                let pinned = if attr.is_null() { None } else { create_pinned(&call, attributes, thread, &|other| create(other.unwrap_or(attr))) };
-                pinned.unwrap_or_else(|| create(attr).map_or_else(Tried::Refused, |()| Tried::Made))
+                let pinned = if attr.is_null() { None } else { create_pinned(&call, attributes, thread, &create) };
+                pinned.unwrap_or_else(|| create(None).map_or_else(Tried::Refused, |()| Tried::Made))
             }))
         };
 

@@ -82,9 +82,11 @@ macro_rules! hooks {
             unsafe extern "C" fn body(from: $crate::hooks::entry::ReturnAddress, $($argument: $type),*) -> $result {
                 type Real = unsafe extern "C" fn($($type),*) -> $result;
                 let real = || {
-                    tamer_sys::next!(concat!(stringify!($name) $(, " ", stringify!($other))?), fn($($type),*) -> $result)
-                        // SAFETY: in these calling conventions a function may ignore its arguments.
-                        .unwrap_or(unsafe { core::mem::transmute::<extern "C" fn() -> isize, Real>($crate::hooks::entry::missing) })
+                    let names = concat!(stringify!($name) $(, " ", stringify!($other))?);
+                    let missing: extern "C" fn() -> isize = $crate::hooks::entry::missing;
+                    // SAFETY: in these calling conventions a function may ignore its arguments.
+                    let missing = unsafe { core::mem::transmute::<extern "C" fn() -> isize, Real>(missing) };
+                    tamer_sys::next!(names, fn($($type),*) -> $result).unwrap_or(missing)
                 };
                 let $site = $crate::hooks::Site::new(stringify!($name), from);
                 // SAFETY: these are the caller's own arguments, for the function that it meant to call.

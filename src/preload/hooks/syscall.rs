@@ -59,7 +59,9 @@ macro_rules! syscalls {
             );
         }
 
-        unsafe extern "C" fn body(from: ReturnAddress, number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize) -> c_long {
+        unsafe extern "C" fn body(
+            from: ReturnAddress, number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize,
+        ) -> c_long {
             let $arguments = [a, b, c, d, e, f];
             // SAFETY: these are the caller's own arguments.
             let $forward = || unsafe { self::forward(number, [a, b, c, d, e, f]) };
@@ -105,8 +107,8 @@ syscalls! {
         }
         result
     },
-    "process_vm_readv" SYS_process_vm_readv => watched(site, unchanged(), || Watched::OtherMemory { call: Probed::ProcessVmReadv, pid: a as u32 }),
-    "process_vm_writev" SYS_process_vm_writev => watched(site, unchanged(), || Watched::OtherMemory { call: Probed::ProcessVmWritev, pid: a as u32 }),
+    "process_vm_readv" SYS_process_vm_readv => watched(site, unchanged(), || Watched::ReadMemory(a as u32)),
+    "process_vm_writev" SYS_process_vm_writev => watched(site, unchanged(), || Watched::WriteMemory(a as u32)),
     "mbind" SYS_mbind => watched(site, unchanged(), || Watched::MemoryPolicy(Probed::Mbind)),
     "set_mempolicy" SYS_set_mempolicy => watched(site, unchanged(), || Watched::MemoryPolicy(Probed::SetMempolicy)),
     "mlock" SYS_mlock => watched(site, unchanged(), || Watched::Lock(Some(b))),

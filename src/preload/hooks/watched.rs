@@ -10,13 +10,14 @@ use tamer_core::policy::denial::Watched;
 use tamer_sys::memory;
 
 hooks! {
-    fn process_vm_readv(pid: pid_t, to: usize, to_count: usize, from: usize, from_count: usize, flags: usize) -> c_long =
-        |site, forward, _| watched(site, forward(), || Watched::OtherMemory { call: Probed::ProcessVmReadv, pid: pid as u32 });
+    fn process_vm_readv(pid: pid_t, to: usize, to_n: usize, from: usize, from_n: usize, flags: usize) -> c_long =
+        |site, forward, _| watched(site, forward(), || Watched::ReadMemory(pid as u32));
 
-    fn process_vm_writev(pid: pid_t, from: usize, from_count: usize, to: usize, to_count: usize, flags: usize) -> c_long =
-        |site, forward, _| watched(site, forward(), || Watched::OtherMemory { call: Probed::ProcessVmWritev, pid: pid as u32 });
+    fn process_vm_writev(pid: pid_t, from: usize, from_n: usize, to: usize, to_n: usize, flags: usize) -> c_long =
+        |site, forward, _| watched(site, forward(), || Watched::WriteMemory(pid as u32));
 
-    fn mlock(start: usize, len: usize) -> c_int = |site, forward, _| watched(site, forward(), || Watched::Lock(Some(len)));
+    fn mlock(start: usize, len: usize) -> c_int =
+        |site, forward, _| watched(site, forward(), || Watched::Lock(Some(len)));
 
     fn mlockall(flags: c_int) -> c_int = |site, forward, _| watched(site, forward(), || Watched::Lock(None));
 
@@ -32,9 +33,10 @@ hooks! {
         };
 
     /// This and the next are libnuma's, which may be loaded late or never. There too they are bare system calls.
-    fn mbind(start: usize, len: usize, mode: c_int, nodes: usize, max_node: usize, flags: c_int) -> c_long = |site, _, _| {
+    fn mbind(start: usize, len: usize, mode: c_int, nodes: usize, max: usize, flags: u32) -> c_long = |site, _, _| {
+        let arguments = [start, len, mode as usize, nodes, max, flags as usize];
         // SAFETY: these are the caller's own arguments.
-        let result = unsafe { syscall::forward(libc::SYS_mbind, [start, len, mode as usize, nodes, max_node, flags as u32 as usize]) };
+        let result = unsafe { syscall::forward(libc::SYS_mbind, arguments) };
         watched(site, result, || Watched::MemoryPolicy(Probed::Mbind))
     };
 
