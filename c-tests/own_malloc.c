@@ -3,6 +3,13 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
+/* This early, its own sched_getcpu crashes, and so does a dlsym that fails. */
+#if defined __GLIBC__ && __GLIBC_MINOR__ < 34
+#define IS_OLD_GLIBC 1
+#else
+#define IS_OLD_GLIBC 0
+#endif
+
 static char arena[1 << 22] __attribute__((aligned(16)));
 static size_t used;
 static volatile int is_starting;
@@ -21,20 +28,17 @@ void free(void *unused) { (void)unused; }
 static void call_hooks(void) {
     cpu_set_t mask;
     is_starting = 1;
-    sysconf(_SC_PAGESIZE), syscall(SYS_getpid), sched_getaffinity(0, sizeof mask, &mask), sched_getcpu();
+    sysconf(_SC_PAGESIZE), syscall(SYS_getpid), sched_getaffinity(0, sizeof mask, &mask);
+    if (!IS_OLD_GLIBC) sched_getcpu();
     close(open("/proc/cpuinfo", O_RDONLY)), sysconf(_SC_NPROCESSORS_ONLN), sched_setaffinity(0, 0, &mask);
     is_starting = 0;
 }
 
 /* A hook that used dlsym would allocate before glibc 2.34, and clear a pending error after. */
 static void start_allocator(void) {
-    int can_have_error = 1;
-#if defined __GLIBC__ && __GLIBC_MINOR__ < 34
-    can_have_error = 0; /* Its dlsym crashes if it fails this early. */
-#endif
-    CHECK(!can_have_error || !dlsym(RTLD_DEFAULT, "absent"));
+    CHECK(IS_OLD_GLIBC || !dlsym(RTLD_DEFAULT, "absent"));
     call_hooks();
-    CHECK(!can_have_error || dlerror());
+    CHECK(IS_OLD_GLIBC || dlerror());
 }
 __attribute__((used, section(".preinit_array"))) static void (*const early)(void) = start_allocator;
 
