@@ -3,7 +3,7 @@
 #include <dlfcn.h>
 #include <fcntl.h>
 
-/* This early, its own sched_getcpu crashes, and so does a dlsym that fails. */
+/* This early, its own sched_getcpu and CPU count crash, and so does a dlsym that fails. */
 #if defined __GLIBC__ && __GLIBC_MINOR__ < 34
 #define IS_OLD_GLIBC 1
 #else
@@ -29,8 +29,8 @@ static void call_hooks(void) {
     cpu_set_t mask;
     is_starting = 1;
     sysconf(_SC_PAGESIZE), syscall(SYS_getpid), sched_getaffinity(0, sizeof mask, &mask);
-    if (!IS_OLD_GLIBC) sched_getcpu();
-    close(open("/proc/cpuinfo", O_RDONLY)), sysconf(_SC_NPROCESSORS_ONLN), sched_setaffinity(0, 0, &mask);
+    if (!IS_OLD_GLIBC) sched_getcpu(), sysconf(_SC_NPROCESSORS_ONLN);
+    close(open("/proc/cpuinfo", O_RDONLY)), sched_setaffinity(0, 0, &mask);
     is_starting = 0;
 }
 
