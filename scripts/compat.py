@@ -36,6 +36,7 @@ WIDE = Limit("wide quota", "--host-cpus 64 --quota 4", 4)
 
 # Patterns for "suite/limit/test: without -> with", and why each is expected.
 EXPLAINED = {
+    "stress-ng/cpuset/affinity: pass -> fail": "it reads a moved pin back; the test with TAMER_PINS=off is the remedy",
     "pytorch/*quota/threads of *: fail* -> pass": "the purpose of tamer: PyTorch and MKL ignore a quota",
     "pytorch/cpuset/threads of inter-op: fail* -> pass": "the purpose of tamer: this pool ignores a cpuset",
 }
@@ -81,14 +82,15 @@ def cpython(modules: Sequence[str], trial: Trial) -> Outcomes:
 
 
 def stress_ng(operations: int, trial: Trial) -> Outcomes:
-    # One operation of procfs reads the whole of /proc, so it is given a time instead.
-    counted = {name: [f"--{name}-ops={operations}", "--timeout=20"] for name in ("pthread", "fork", "affinity", "open")}
     outcomes = {}
-    for name, bounds in (counted | {"procfs": ["--timeout=1"]}).items():
+    for test in ("pthread", "fork", "affinity", "affinity TAMER_PINS=off", "open", "procfs"):
+        name, *settings = test.split()
+        # One operation of procfs reads the whole of /proc, so it is given a time instead.
+        bounds = ["--timeout=1"] if name == "procfs" else [f"--{name}-ops={operations}", "--timeout=20"]
         options = ["--pthread-max=64", "--open-max=256", "--verify", "--metrics-brief"]
-        result = trial.run(["stress-ng", f"--{name}=2", *bounds, *options])
+        result = trial.run(["env", *settings, "stress-ng", f"--{name}=2", *bounds, *options])
         did_work = re.search(rf"\] {name} +[1-9]", result.stdout + result.stderr)
-        outcomes[name] = verdict(did_work, result)
+        outcomes[test] = verdict(did_work, result)
     return outcomes
 
 
