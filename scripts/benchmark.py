@@ -35,9 +35,6 @@ class Bench:
             flags = ["-O2", "-Wall", "-Wextra", "-Werror", "-pthread", *["-fopenmp"] * (source.stem == "loop")]
             subprocess.run(["gcc", *flags, "-o", self.folder / source.stem, source], check=True)
         subprocess.run(["gcc", "-shared", "-xc", "/dev/null", "-o", self.empty["LD_PRELOAD"]], check=True)
-        sample = ["--manifest-path", "tests/redhook/Cargo.toml", "--target-dir", "target/redhook"]
-        subprocess.run(["cargo", "build", "-q", "--release", *sample], cwd=rig.ROOT, check=True)
-        shutil.copy(rig.ROOT / "target/redhook/release/libredhook_sample.so", self.folder / "redhook.so")
         shutil.copy(rig.ROOT / "target/package/x86_64/libtamer.so", self.folder / "portable.so")
         os.sync()  # A page that is not yet on disk would count as dirty.
 
@@ -53,13 +50,13 @@ class Bench:
     def pairs(self, command: str, variables: Mapping[str, str]) -> Pairs:
         return [(ours, theirs) for ours, theirs in self.figures("--cpuset 1", command, variables)]
 
-    def row(self, measure: str, against: str, values: Sequence[float], unit: str, target: float | None) -> None:
+    def row(self, measure: str, against: str, values: Sequence[float], unit: str, target: float) -> None:
         low, middle, high = statistics.quantiles(values, method="inclusive")
-        verdict = "" if target is None else f"≤ {target:g}{unit}{'' if middle <= target else ', **missed**'}"
-        self.missed += target is not None and middle > target
+        verdict = f"≤ {target:g}{unit}{'' if middle <= target else ', **missed**'}"
+        self.missed += middle > target
         print(f"| {measure} | {against} | {middle:.4g}{unit} | {low:.4g} to {high:.4g} | {verdict} |", flush=True)
 
-    def ratio(self, measure: str, against: str, pairs: Pairs, target: float | None) -> None:
+    def ratio(self, measure: str, against: str, pairs: Pairs, target: float) -> None:
         theirs = statistics.median(theirs for _, theirs in pairs)
         self.row(measure, f"{against} ({duration(theirs)})", [ours / theirs for ours, theirs in pairs], "×", target)
 
@@ -67,7 +64,6 @@ class Bench:
         for name, file, target in [
             ("`cargo build --release`", "libtamer.so", 1.05),
             ("the portable file", "portable.so", 1.20),
-            ("one hook on redhook, for comparison", "redhook.so", None),
         ]:
             pairs = self.pairs(f"./start {self.folder / file} {self.empty['LD_PRELOAD']}", {})
             self.ratio(f"Start of `true`: {name}", "an empty C library", pairs, target)
@@ -95,7 +91,7 @@ class Bench:
         def crowded(mounts: int, processes: int) -> list[float]:
             # The limit binds, so that /proc is scanned for sharers.
             crowd = f"unshare -mpf --mount-proc ./crowd {mounts} {processes}"
-            question = f"setarch -R env LD_PRELOAD={self.tamer['LD_PRELOAD']} TAMER_LOG=off ./question"
+            question = f"setarch -R env LD_PRELOAD={self.tamer['LD_PRELOAD']} TAMER_LOG=off {self.folder}/question"
             (figures,) = self.figures(f"--pids {processes + 12}", f"{crowd} {question}", {})
             assert figures[2] == 1
             return figures
@@ -115,7 +111,12 @@ class Bench:
         def seconds(variables: Mapping[str, str]) -> float:
             return float(self.output(WIDE, python("current", "analysis.py"), variables).split()[0])
 
-        pairs = by_turns(11, lambda: seconds(self.tamer), lambda: seconds(BY_HAND))
+        def mean_of_ten() -> tuple[float, float]:
+            # A single run's time varies twofold on either side.
+            ours, theirs = zip(*by_turns(10, lambda: seconds(self.tamer), lambda: seconds(BY_HAND)), strict=True)
+            return statistics.mean(ours), statistics.mean(theirs)
+
+        pairs = [mean_of_ten() for _ in range(9)]
         self.ratio("`analysis.py` on 64 CPUs under a quota of 2", "`*_NUM_THREADS=2`", pairs, 1.10)
 
     def gains(self) -> None:

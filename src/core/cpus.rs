@@ -125,6 +125,14 @@ impl SharedCpus {
         }
         self.len.store(mask.words(), Relaxed);
     }
+
+    /// A quick `is_same`, which may say no to an equal set whose mask has another length.
+    #[inline]
+    pub fn is_stored_from(&self, mask: &[u8]) -> bool {
+        let mut pairs = mask.as_chunks().0.iter().zip(&self.words);
+        mask.len() == self.len.load(Relaxed) * 8
+            && pairs.all(|(bytes, word)| u64::from_le_bytes(*bytes) == word.load(Relaxed))
+    }
 }
 
 impl Default for SharedCpus {
@@ -207,11 +215,12 @@ mod tests {
             let mut bytes = mask(cpus.iter().copied());
             let shared = SharedCpus::new();
             shared.store(&bytes);
-            prop_assert!(shared.is_same(&bytes[..]));
+            prop_assert!(shared.is_same(&bytes[..]) && shared.is_stored_from(&bytes));
             prop_assert_eq!(shared.fingerprint(), bytes.fingerprint());
             prop_assert_eq!(bytes.count(), cpus.len());
             prop_assert_eq!(bytes.count_below(n), cpus.iter().filter(|&&cpu| cpu < n).count());
             keep_first(&mut bytes, n);
+            prop_assert_eq!(shared.is_stored_from(&bytes), n >= cpus.len());
             prop_assert_eq!(bytes.cpus().collect::<Vec<_>>(), &cpus[..n.min(cpus.len())]);
         }
     }

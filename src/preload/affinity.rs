@@ -32,12 +32,12 @@ pub fn narrow(call: &Call, tid: i32, mask: &mut [u8]) {
         return;
     }
     let Some(cpus) = budget::ask(call) else { return };
-    let keep = if ALLOWED.words() == 0 && mask.is_same(&call.startup.mask) {
-        cpus
+    let (keep, count) = if ALLOWED.words() == 0 && call.startup.mask.is_stored_from(mask) {
+        (cpus, call.startup.mask_cpus)
     } else {
-        how_many_to_keep(call.startup, mask)
+        (how_many_to_keep(call.startup, mask), mask.count())
     };
-    if keep < mask.count() {
+    if keep < count {
         budget::note_told(call, Told::Mask);
         if call.startup.acts() {
             keep_first(mask, keep);

@@ -3,7 +3,7 @@
 use crate::call::Call;
 use crate::{current_cpu, log};
 use core::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
-use tamer_core::cpus::{Cpus, MAX_CPUS};
+use tamer_core::cpus::MAX_CPUS;
 use tamer_core::log::{Kind, Tell};
 use tamer_core::policy::budget::{Asker, Bound, Budget};
 use tamer_core::policy::pins::Told;
@@ -100,7 +100,7 @@ fn log_question(call: &Call, answer: Option<usize>, why_not: &str) {
 fn work_out(call: &Call, old: Kept) -> Option<Kept> {
     let (startup, parent) = (call.startup, Some(old.cpus()).filter(|&cpus| cpus > 0));
     let asker = Asker {
-        mask: Some(startup.mask.count()).filter(|&count| count > 0)?,
+        mask: Some(startup.mask_cpus).filter(|&count| count > 0)?,
         settings: &startup.settings,
         launch: &startup.launch,
         parent,

@@ -22,6 +22,8 @@ pub struct Startup {
     pub stderr: Option<Stderr>,
     names: [Text<128>; 2],
     pub settings: Settings,
+    /// How many CPUs `mask` has.
+    pub mask_cpus: usize,
     /// The start mask; empty if the kernel would not tell.
     pub mask: SharedCpus,
 }
@@ -29,6 +31,7 @@ pub struct Startup {
 static STARTUP: FillOnce<Startup> = FillOnce::new(Startup {
     is_active: false,
     repeats: OnceRef::new(),
+    mask_cpus: 0,
     mask: SharedCpus::new(),
     launch: Launch::NONE,
     stderr: None,
@@ -80,9 +83,10 @@ impl Startup {
     }
 
     #[inline(never)]
-    fn note_mask(&self) {
+    fn note_mask(&mut self) {
         if let Some(mask) = sched::affinity(0, &mut [0; _]) {
             self.mask.store(mask);
+            self.mask_cpus = mask.count();
         }
     }
 
