@@ -52,7 +52,7 @@ def routes(probe: Probe, log: Path) -> str:
 
 
 def measure(probe: Probe, library: Path, folder: Path) -> tuple[str, bool]:
-    """The probe's row, and whether it ran under every limit with tamer."""
+    """The probe's row, and whether it ran with tamer wherever it ran without."""
     (folder / "probe").write_text(probe.source)
     subprocess.run(["env", f"TOOLS={rig.TOOLS}", "sh", "-c", probe.build], cwd=folder, check=True)
     log = folder / "log"
@@ -60,7 +60,7 @@ def measure(probe: Probe, library: Path, folder: Path) -> tuple[str, bool]:
     tamed = rig.preload(library) | {"TAMER_LOG": "debug", "TAMER_LOG_FORMAT": "json", "TAMER_LOG_FILE": str(log)}
     sizes = [[pool_size(probe, limits, variables, folder) for variables in ({}, tamed)] for limits in LIMITS.values()]
     cells = [probe.name, probe.pool, *map(" → ".join, sizes), routes(probe, log)]
-    return row(cells), all(after.isdigit() for _, after in sizes)
+    return row(cells), all(after.isdigit() or not before.isdigit() for before, after in sizes)
 
 
 def row(cells: list[str]) -> str:
@@ -89,7 +89,7 @@ def main() -> int:
     if not options.names:
         PAGE.write_text(TABLE.sub(lambda _: table, PAGE.read_text(), count=1))
     if broken:
-        print(f"failed with tamer: {'; '.join(broken)}", file=sys.stderr)
+        print(f"failed only with tamer: {'; '.join(broken)}", file=sys.stderr)
     return bool(broken)
 
 
