@@ -12,6 +12,8 @@ use std::path::PathBuf;
 use tamer_core::log::{FORMAT_VERSION, Level};
 
 const LONGEST_LINE: usize = 1 << 20;
+/// Each may read to the end of its line.
+const MOST_FALSE_STARTS: u32 = 64;
 /// These two bound the memory. Past this many groups, new ones are summed together.
 const MOST_GROUPS: usize = 2000;
 const LONGEST_FIELD: usize = 1024;
@@ -110,14 +112,16 @@ impl Sums {
 
     /// A record may follow a time stamp, a rank's tag, or output of the program's that lacked a newline.
     fn take(&mut self, line: &str) {
-        let (first, before) = (line.find('{'), self.lines);
-        let later = line.match_indices("{\"version\"").map(|(start, _)| start).filter(|&start| Some(start) != first);
-        for start in first.into_iter().chain(later).take(64) {
-            match serde_json::Deserializer::from_str(&line[start..]).into_iter::<Record>().next() {
+        let (mut next, before, mut false_starts) = (line.find('{'), self.lines, 0);
+        while let Some(start) = next.filter(|_| false_starts < MOST_FALSE_STARTS) {
+            let mut records = serde_json::Deserializer::from_str(&line[start..]).into_iter::<Record>();
+            match records.next() {
                 Some(Ok(record)) if record.version > FORMAT_VERSION => self.newer_lines += 1,
                 Some(Ok(record)) => self.add(record),
-                _ => {}
+                _ => false_starts += 1,
             }
+            let end = start + records.byte_offset().max(1);
+            next = line[end..].find("{\"version\"").map(|offset| end + offset);
         }
         if self.lines == before && !line.is_empty() {
             self.skipped += 1;
