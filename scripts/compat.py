@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatch
 from functools import partial
 from pathlib import Path
@@ -29,10 +29,12 @@ class Limit:
     name: str
     options: str
     budget: int | None
+    tool: Path = rig.CONFINE
 
 
 LIMITS = (Limit("unconfined", "", None), Limit("quota", "--quota 1", 1), Limit("cpuset", "--cpuset 1", 1))
 WIDE = Limit("wide quota", "--host-cpus 64 --quota 4", 4)
+VM_LIMITS = tuple(replace(limit, options=f"--cpus 4 {limit.options}", tool=rig.WIDEVM) for limit in LIMITS)
 
 # Patterns for "suite/limit/test: without -> with", and why each is expected.
 EXPLAINED = {
@@ -51,10 +53,11 @@ class Trial:
     folder: Path
 
     def run(self, command: Sequence[str], seconds: int = 60) -> CompletedProcess[str]:
-        """Never as root, for whom stress-ng's procfs stressor could write machine-wide settings."""
+        """Never as root: these are other projects' programs, and stress-ng would write kernel settings."""
         drop = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
         variables = rig.preload(self.library) | {"TMPDIR": str(self.folder)}
-        return rig.run(f"{TASK_LIMIT} {self.limit.options}", [*drop, *command], variables, seconds, self.folder)
+        limits = f"{TASK_LIMIT} {self.limit.options}"
+        return rig.run(limits, [*drop, *command], variables, seconds, self.folder, self.limit.tool)
 
 
 def verdict(passed: object, result: CompletedProcess[str]) -> str:
@@ -81,17 +84,21 @@ def cpython(modules: Sequence[str], trial: Trial) -> Outcomes:
     return outcomes if all(any(module in name for name in outcomes) for module in modules) else {}
 
 
+def stress(test: str, options: Sequence[str], trial: Trial) -> str:
+    name, *settings = test.split()
+    result = trial.run(["env", *settings, "stress-ng", f"--{name}=2", *options, "--verify", "--metrics-brief"])
+    return verdict(re.search(rf"\] {name} +[1-9]", result.stdout + result.stderr), result)
+
+
 def stress_ng(operations: int, trial: Trial) -> Outcomes:
-    outcomes = {}
-    for test in ("pthread", "fork", "affinity", "affinity TAMER_PINS=off", "open", "procfs"):
-        name, *settings = test.split()
-        # One operation of procfs reads the whole of /proc, so it is given a time instead.
-        bounds = ["--timeout=1"] if name == "procfs" else [f"--{name}-ops={operations}", "--timeout=20"]
-        options = ["--pthread-max=64", "--open-max=256", "--verify", "--metrics-brief"]
-        result = trial.run(["env", *settings, "stress-ng", f"--{name}=2", *bounds, *options])
-        did_work = re.search(rf"\] {name} +[1-9]", result.stdout + result.stderr)
-        outcomes[test] = verdict(did_work, result)
-    return outcomes
+    bounds = ["--timeout=20", "--pthread-max=64", "--open-max=256"]
+    tests = ("pthread", "fork", "affinity", "affinity TAMER_PINS=off", "open")
+    return {test: stress(test, [f"--{test.split()[0]}-ops={operations}", *bounds], trial) for test in tests}
+
+
+def stress_ng_procfs(trial: Trial) -> Outcomes:
+    """It is made to find kernel bugs in /proc, and a panic would take the machine along, so it runs only in the VM."""
+    return {"procfs": stress("procfs", ["--timeout=10"], trial)}
 
 
 # Debian's redis-check-rdb is the server, which goes by the name it is called by. The server's own package would
@@ -196,6 +203,7 @@ SUITES = (
         may_fail=True,
     ),
     Suite("stress-ng", partial(stress_ng, 5000), partial(stress_ng, 200)),
+    Suite("procfs", stress_ng_procfs, limits=VM_LIMITS),
     Suite(
         "redis",
         partial(redis, ["set", "get", "incr", "lpush", "lpop", "sadd", "hset", "zadd", "mset"]),

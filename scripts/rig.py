@@ -12,6 +12,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(os.environ.get("TEST_TOOLS", "/var/tmp/tamer-tools"))
+CONFINE = TOOLS / "bin/confine"
+WIDEVM = ROOT / "tests/rig/widevm"
 
 
 def add_library_option(parser: argparse.ArgumentParser) -> None:
@@ -33,20 +35,23 @@ def preload(library: Path | None) -> dict[str, str]:
     return {"LD_PRELOAD": str(library)} if library else {}
 
 
-def confined(limits: str, command: Sequence[str], variables: Mapping[str, str], seconds: int) -> list[str]:
-    """The command under `limits`, which are confine's options. The variables reach it, and not the rig."""
-    confine = [str(TOOLS / "bin/confine"), *shlex.split(limits), "--"]
-    timeout = ["timeout", "--kill-after=5", str(seconds)]
-    return [*confine, *timeout, "env", *(f"{name}={value}" for name, value in variables.items()), *command]
-
-
 def run(
-    limits: str, command: Sequence[str], variables: Mapping[str, str], seconds: int, folder: Path | None = None
+    limits: str,
+    command: Sequence[str],
+    variables: Mapping[str, str],
+    seconds: int,
+    folder: Path | None = None,
+    tool: Path = CONFINE,
 ) -> subprocess.CompletedProcess[str]:
-    """Runs a confined command in a bare environment, so that a stray OMP_NUM_THREADS can't change a result."""
+    """Runs a command under `limits`, which are the tool's options. The variables reach the command, and not the tool.
+
+    The environment is otherwise bare, so that a stray OMP_NUM_THREADS can't change a result.
+    """
+    timeout = ["timeout", "--kill-after=5", str(seconds)]
+    env = ["env", f"HOME={folder or Path.home()}", *(f"{name}={value}" for name, value in variables.items())]
     return subprocess.run(
-        confined(limits, command, variables, seconds),
-        env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8", "HOME": str(folder or Path.home())},
+        [str(tool), *shlex.split(limits), "--", *timeout, *env, *command],
+        env={"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "LANG": "C.UTF-8", "HOME": str(Path.home())},
         cwd=folder,
         stdin=subprocess.DEVNULL,
         capture_output=True,
