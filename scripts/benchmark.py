@@ -116,7 +116,7 @@ class Bench:
             ours, theirs = zip(*by_turns(10, lambda: seconds(self.tamer), lambda: seconds(BY_HAND)), strict=True)
             return statistics.mean(ours), statistics.mean(theirs)
 
-        pairs = [mean_of_ten() for _ in range(9)]
+        pairs = [mean_of_ten() for _ in range(15)]
         self.ratio("`analysis.py` on 64 CPUs under a quota of 2", "`*_NUM_THREADS=2`", pairs, 1.10)
 
     def gains(self) -> None:
@@ -146,7 +146,8 @@ def python(environment: str, script: str) -> str:
 
 
 def by_turns(rounds: int, ours: Callable[[], float], theirs: Callable[[], float]) -> Pairs:
-    return [(ours(), theirs()) for _ in range(rounds)]
+    """Each side goes first in half of the rounds."""
+    return [(ours(), theirs()) if turn % 2 else (theirs(), ours())[::-1] for turn in range(rounds)]
 
 
 def duration(seconds: float) -> str:
