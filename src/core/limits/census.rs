@@ -55,12 +55,22 @@ impl TaskLimit {
         if host::tasks(process.files).is_some_and(|used| ample(&Self { max, used, scope: Scope::ThreadsMax })) {
             return None;
         }
-        let (uid, mut used) = (process.limited_user()?, 0u64);
-        process.files.for_each_pid(&mut |pid| match Process::with_pid(process.files, pid).owner_and_threads() {
-            Some((owner, threads)) if owner == uid => used = used.saturating_add(threads),
-            _ => {}
+        let uid = process.limited_user()?;
+        let namespace = process.user_namespace().filter(|_| process.in_user_namespace());
+        let (mut everywhere, mut inside) = (0u64, 0u64);
+        process.files.for_each_pid(&mut |pid| {
+            let other = Process::with_pid(process.files, pid);
+            if let Some((_, threads)) = other.owner_and_threads().filter(|&(owner, _)| owner == uid) {
+                everywhere = everywhere.saturating_add(threads);
+                if namespace.is_some() && other.user_namespace() == namespace {
+                    inside = inside.saturating_add(threads);
+                }
+            }
         });
-        Some(Self { max, used, scope: Scope::User(uid) })
+        // Since Linux 5.14 a user namespace has its own count. The count outside is held to the limit that the namespace
+        // was made under: that can't be read, and is most often the same. With no mapping, all users look like this one.
+        let inside_counts = namespace.is_some() && (inside >= max || process.uid_outside(uid).is_none());
+        Some(Self { max, used: if inside_counts { inside } else { everywhere }, scope: Scope::User(uid) })
     }
 
     /// The tighter of `kernel.threads-max` and `kernel.pid_max`.
@@ -140,5 +150,26 @@ impl fmt::Display for Scope {
 impl fmt::Display for TaskLimit {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} of {} tasks in use ({})", self.used, self.max, self.scope)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{Task, Tree};
+
+    #[test]
+    fn a_user_namespace_counts_alone_when_it_is_full_or_has_no_mapping() {
+        for (map, own_threads, used) in
+            [("0 0 4294967295", 20, 25), ("1000 1000 1", 3, 8), ("1000 1000 1", 20, 20), ("", 3, 3)]
+        {
+            let tree = Tree::default()
+                .with("/proc/self/limits", "Max processes 20 20 processes")
+                .with("/proc/self/status", "Uid:\t1000")
+                .with("/proc/self/uid_map", map)
+                .with_self(Task { pid: 5, uid: 1000, threads: own_threads, namespace: 2, ..Task::default() })
+                .with_task(Task { pid: 6, uid: 1000, threads: 5, namespace: 1, ..Task::default() });
+            assert_eq!(TaskLimit::of_user(&Process::this(&tree), |_| false).unwrap().used, used, "{map:?}");
+        }
     }
 }

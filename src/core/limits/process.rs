@@ -92,13 +92,17 @@ impl<F: Files> Process<'_, F> {
     /// The real uid, if the kernel holds the process to `ulimit -u`.
     pub fn limited_user(&self) -> Option<u32> {
         let uid = u32::try_from(self.status_number("Uid")?).ok()?;
-        let outside = self.find::<64, _>("uid_map", |line| {
+        let is_root = self.uid_outside(uid).unwrap_or(uid.into()) == 0;
+        (!is_root && !self.can(Capability::SysResource) && !self.can(Capability::SysAdmin)).then_some(uid)
+    }
+
+    /// What a uid of the process's user namespace stands for outside it, if it is mapped.
+    pub fn uid_outside(&self, uid: u32) -> Option<u64> {
+        self.find::<64, _>("uid_map", |line| {
             let mut fields = words(line).map(number::<u64>);
             let (inside, outside, len) = (fields.next()??, fields.next()??, fields.next()??);
             u64::from(uid).checked_sub(inside).filter(|&offset| offset < len)?.checked_add(outside)
-        });
-        let is_root = outside.unwrap_or(uid.into()) == 0;
-        (!is_root && !self.can(Capability::SysResource) && !self.can(Capability::SysAdmin)).then_some(uid)
+        })
     }
 
     #[inline(never)]
