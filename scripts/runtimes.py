@@ -3,6 +3,7 @@
 
 import argparse
 import json
+import os
 import re
 import subprocess
 import sys
@@ -54,7 +55,7 @@ def routes(probe: Probe, log: Path) -> str:
 def measure(probe: Probe, library: Path, folder: Path) -> tuple[str, bool]:
     """The probe's row, and whether it ran with tamer wherever it ran without."""
     (folder / "probe").write_text(probe.source)
-    subprocess.run(["env", f"TOOLS={rig.TOOLS}", "sh", "-c", probe.build], cwd=folder, check=True)
+    subprocess.run(["sh", "-c", probe.build], cwd=folder, env=os.environ | PATHS, check=True)
     log = folder / "log"
     log.touch()
     tamed = rig.preload(library) | {"TAMER_LOG": "debug", "TAMER_LOG_FORMAT": "json", "TAMER_LOG_FILE": str(log)}

@@ -37,6 +37,8 @@ conda_env() {
     once "$1" micromamba create -q -y -p "$tools/$1" -c conda-forge "${@:2}"
 }
 
+install_torch() { conda_env torch python=3.12 'pytorch=*=cpu_mkl*' numpy; }
+
 build_confine() {
     gcc -O2 -Wall -Wextra -Werror -o "$tools/bin/confine.new" "$root/tests/rig/confine.c" -lseccomp
     mv "$tools/bin/confine.new" "$tools/bin/confine"
