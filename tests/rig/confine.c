@@ -37,12 +37,15 @@ static const char USAGE[] = "usage: confine [OPTION]... -- COMMAND [ARG]...\n"
                             "  --pids N        pids.max, as podman --pids-limit\n"
                             "  --quota CORES   CFS quota, as docker --cpus\n"
                             "  --cpuset LIST   as docker --cpuset-cpus\n"
+                            "  --weight N      cpu.shares, as a Kubernetes request: 1024 for each CPU\n"
+                            "  --memory SIZE   as docker --memory, with no swap\n"
                             "  --nproc N       ulimit -u, under an unused uid\n"
                             "  --deny CALLS    these system calls, with commas between, get EPERM from seccomp\n"
                             "  --kill CALLS    these kill the process\n"
-                            "  --host-cpus N   pretend the host has N CPUs; --cpuset then picks among those\n";
+                            "  --host-cpus N   pretend the host has N CPUs; --cpuset then picks among those\n"
+                            "  --smt N         threads to a core on that host: CPU i is on core i mod (CPUs / N)\n";
 
-static char groups[3][512];
+static char groups[4][512];
 static int group_count;
 
 __attribute__((format(printf, 3, 4))) static void put(const char *dir, const char *name, const char *format, ...) {
@@ -81,8 +84,24 @@ static void parse_list(const char *text, mask_t *set) {
     }
 }
 
-/* The files of a one-socket host with `cpus` cores. */
-static void fake_cpu_files(int cpus) {
+/* Every `step`th CPU from `first`, in the kernel's two forms: a mask in `name`, and a list in `name`_list. */
+static void put_cpus(const char *dir, const char *name, int first, int step, int cpus) {
+    char mask[4096 / 32 * 9 + 1], list[4096], list_name[64], *end = mask;
+    for (int word = (cpus - 1) / 32; word >= 0; word--) {
+        unsigned bits = 0;
+        for (int cpu = first; cpu < cpus; cpu += step) bits |= (unsigned)(cpu / 32 == word) << cpu % 32;
+        end += sprintf(end, "%08x%c", bits, word ? ',' : '\n');
+    }
+    end = list + sprintf(list, "%d", first);
+    if (step == 1 && cpus > 1) sprintf(end, "-%d", cpus - 1);
+    for (int cpu = first + step; step > 1 && cpu < cpus; cpu += step) end += sprintf(end, ",%d", cpu);
+    snprintf(list_name, sizeof list_name, "%s_list", name);
+    put(dir, name, "%s", mask);
+    put(dir, list_name, "%s\n", list);
+}
+
+/* The files of a one-socket host, numbered as on x86: every core's first thread, then every core's second. */
+static void fake_cpu_files(int cpus, int cores) {
     if (unshare(CLONE_NEWNS) || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) ||
         mount("tmpfs", CPU_DIR, "tmpfs", 0, "mode=755"))
         err(RIG_FAILED, "private mount of " CPU_DIR);
@@ -102,17 +121,17 @@ static void fake_cpu_files(int cpus) {
         put(CPU_DIR, ".cpuinfo",
             "processor\t: %d\n%score id\t\t: %d\napicid\t\t: %d\n"
             "siblings\t: %d\ncpu cores\t: %d\n\n",
-            cpu, stanza, cpu, cpu, cpus, cpus);
+            cpu, stanza, cpu % cores, cpu, cpus, cores);
         put(CPU_DIR, ".stat", "cpu%d 1 0 1 1 0 0 0 0 0 0\n", cpu);
         snprintf(dir, sizeof dir, CPU_DIR "/cpu%d", cpu);
         mkdir(dir, 0755);
         mkdir(strcat(dir, "/topology"), 0755);
-        put(dir, "core_id", "%d\n", cpu);
+        put(dir, "core_id", "%d\n", cpu % cores);
         put(dir, "physical_package_id", "0\n");
-        put(dir, "thread_siblings_list", "%d\n", cpu);
-        put(dir, "core_siblings_list", "0-%d\n", cpus - 1);
-        for (int word = (cpus - 1) / 32; word >= 0; word--)
-            put(dir, "thread_siblings", "%08x%c", word == cpu / 32 ? 1u << cpu % 32 : 0, word ? ',' : '\n');
+        put_cpus(dir, "thread_siblings", cpu % cores, cores, cpus);
+        put_cpus(dir, "core_cpus", cpu % cores, cores, cpus);
+        put_cpus(dir, "core_siblings", 0, 1, cpus);
+        put_cpus(dir, "package_cpus", 0, 1, cpus);
     }
     put(CPU_DIR, ".stat", "intr 0\nctxt 0\nbtime 1700000000\nprocesses 1\nprocs_running 1\nprocs_blocked 0\n");
     if (mount(CPU_DIR "/.cpuinfo", "/proc/cpuinfo", NULL, MS_BIND, NULL) ||
@@ -214,16 +233,34 @@ static pid_t child;
 static void forward(int number) { kill(child, number); }
 
 int main(int argc, char **argv) {
-    static const struct option options[] = {
-        {"pids", 1, 0, 'p'}, {"quota", 1, 0, 'q'}, {"cpuset", 1, 0, 'c'},    {"nproc", 1, 0, 'u'},
-        {"deny", 1, 0, 'd'}, {"kill", 1, 0, 'k'},  {"host-cpus", 1, 0, 'w'}, {0}};
+    static const struct option options[] = {{"pids", 1, 0, 'p'},
+                                            {"quota", 1, 0, 'q'},
+                                            {"cpuset", 1, 0, 'c'},
+                                            {"nproc", 1, 0, 'u'},
+                                            {"deny", 1, 0, 'd'},
+                                            {"kill", 1, 0, 'k'},
+                                            {"host-cpus", 1, 0, 'w'},
+                                            {"smt", 1, 0, 't'},
+                                            {"weight", 1, 0, 's'},
+                                            {"memory", 1, 0, 'm'},
+                                            {0}};
     const char *value[128] = {0};
     for (int key; (key = getopt_long(argc, argv, "+", options, NULL)) != -1;) value[key] = key == '?' ? "" : optarg;
     if (value['?'] || optind == argc) return fputs(USAGE, stderr), RIG_FAILED;
-    int host_cpus = value['w'] ? atoi(value['w']) : 0, channel[2], status;
+    int host_cpus = value['w'] ? atoi(value['w']) : 0, smt = value['t'] ? atoi(value['t']) : 1, channel[2], status;
+    if (smt < 1 || smt > 8 || host_cpus % smt) errx(RIG_FAILED, "--smt must be 1 to 8, and divide --host-cpus");
 
     if (value['p']) put(new_group("pids"), "pids.max", "%s", value['p']);
-    if (value['q']) put(new_group("cpu"), "cpu.cfs_quota_us", "%.0f", atof(value['q']) * 100000);
+    if (value['q'] || value['s']) {
+        const char *dir = new_group("cpu");
+        if (value['q']) put(dir, "cpu.cfs_quota_us", "%.0f", atof(value['q']) * 100000);
+        if (value['s']) put(dir, "cpu.shares", "%s", value['s']);
+    }
+    if (value['m']) {
+        const char *dir = new_group("memory");
+        put(dir, "memory.limit_in_bytes", "%s", value['m']);
+        put(dir, "memory.swappiness", "0");
+    }
     if (host_cpus) {
         for (int cpu = 0; cpu < host_cpus; cpu++) ADD_CPU(cpu, &allowed);
         if (value['c']) parse_list(value['c'], &allowed);
@@ -237,7 +274,7 @@ int main(int argc, char **argv) {
     if ((child = fork()) < 0) err(RIG_FAILED, "fork");
     if (!child) {
         for (int i = 0; i < group_count; i++) put(groups[i], "cgroup.procs", "0");
-        if (host_cpus) fake_cpu_files(host_cpus);
+        if (host_cpus) fake_cpu_files(host_cpus, host_cpus / smt);
         if (host_cpus || value['d'] || value['k']) load_filter(host_cpus, value['d'], value['k'], channel[1]);
         if (value['u']) become_limited_user(atol(value['u']));
         prctl(PR_SET_PDEATHSIG, SIGKILL);
