@@ -23,6 +23,16 @@ once() {
     echo "$*" >"$stamp"
 }
 
+unpack_debian() (
+    mkdir "$1" && cd "$1"
+    apt-get -qq update
+    apt-get -qq -o APT::Sandbox::User=root download "${@:2}"
+    for package in ./*.deb; do dpkg-deb --extract "$package" . && rm "$package"; done
+)
+
+# debian_files NAME PACKAGE...: unpacks the packages without installing them, so that no service of theirs starts.
+debian_files() { once "$1" unpack_debian "$tools/$1" "${@:2}"; }
+
 make_venv() { /usr/bin/python3 -m venv "$1" && "$1/bin/pip" -q install --no-compile "${@:2}"; }
 
 # python_env NAME PACKAGE...
