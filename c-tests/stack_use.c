@@ -50,7 +50,10 @@ int main(int argc, char **argv) {
     pthread_attr_t attributes;
     CHECK(argc == 2);
     below_count = only(1), not_allowed = only(60);
-    pthread_attr_init(&pinning), pthread_attr_setaffinity_np(&pinning, sizeof not_allowed, &not_allowed);
+    pthread_attr_init(&pinning);
+#ifdef __GLIBC__
+    pthread_attr_setaffinity_np(&pinning, sizeof not_allowed, &not_allowed);
+#endif
     arguments = argv, memset(stack, 0xa5, sizeof stack);
     pthread_attr_init(&attributes), pthread_attr_setstack(&attributes, stack, sizeof stack);
     in_thread(measured, &attributes);

@@ -8,6 +8,11 @@ use serde::Deserialize;
 /// The rig's own failure, and a command that is not there.
 const RIG_FAILED: [i32; 2] = [125, 127];
 
+/// Proves that the case's shell has the library, and starts no process for it. `check.h` proves it for a C test.
+const IS_LOADED: &str = r#"while read -r mapping; do case $mapping in */libtamer.so) break; esac; done </proc/self/maps
+[ "$mapping" ] || { echo "the library was not loaded" >&2; exit 125; }
+"#;
+
 #[derive(Clone, Copy, Deserialize, PartialEq)]
 #[serde(rename_all = "lowercase")]
 enum Bare {
@@ -20,6 +25,7 @@ enum Bare {
 #[derive(Clone, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Case {
+    each: Vec<String>,
     under: String,
     command: String,
     script: String,
@@ -48,6 +54,22 @@ fn pattern(text: &str) -> Regex {
 }
 
 impl Case {
+    /// The case under its name or, if it has `each`, one for every item, which stands wherever `{each}` does.
+    pub fn variants(self, name: &str) -> Vec<(String, Self)> {
+        if self.each.is_empty() {
+            return vec![(name.into(), self)];
+        }
+        let variant = |item: &String| {
+            let mut case = self.clone();
+            let texts = [&mut case.under, &mut case.command, &mut case.script, &mut case.stdout];
+            for text in texts.into_iter().chain(&mut case.settings).chain(&mut case.log) {
+                *text = text.replace("{each}", item);
+            }
+            (format!("{name}.{item}"), case)
+        };
+        self.each.iter().map(variant).collect()
+    }
+
     pub fn is_for(&self, platform: &Platform) -> bool {
         platform.release.is_none() || (self.portable && !self.not_on.iter().any(|name| name == platform.name))
     }
@@ -104,6 +126,7 @@ impl Case {
         } else {
             format!("set -e; fails() {{ ! \"$@\"; }}\n{}", self.script)
         };
+        let body = if variables.starts_with("LD_PRELOAD=") { format!("{IS_LOADED}{body}") } else { body };
         let (seconds, body) = (self.seconds.unwrap_or(60), shlex::try_quote(&body).unwrap());
         let dashes = if pattern("^(confine|widevm)").is_match(under) && !under.contains(" -- ") { "--" } else { "" };
         let output = bench.shell(&format!(

@@ -24,7 +24,7 @@ fn main() -> ExitCode {
     let mut trials = Vec::new();
     for file in files {
         let cases: BTreeMap<String, Case> = toml::from_str(&fs::read_to_string(&file).unwrap()).unwrap();
-        for (name, case) in cases {
+        for (name, case) in cases.into_iter().flat_map(|(name, case)| case.variants(&name)) {
             for bench in benches.iter().filter(|bench| case.is_for(bench.platform)) {
                 let name = format!("{}{}.{name}", bench.platform.prefix(), file.file_stem().unwrap().display());
                 let (case, bench) = (case.clone(), bench.clone());

@@ -95,11 +95,13 @@ impl Workbench {
         )
     }
 
-    /// Builds `name` if `c-tests/programs.txt` or a C file there has it.
+    /// Builds `name` if `c-tests/programs.txt` or a C file there or one folder down has it.
     pub fn build(&self, name: &str) -> Result<(), String> {
         let recipes = fs::read_to_string(source("c-tests/programs.txt")).unwrap();
         let listed = recipes.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": "));
-        let plain = source(&format!("c-tests/{name}.c")).exists().then(|| format!("cc $C/{name}.c"));
+        let folders = fs::read_dir(source("c-tests")).unwrap().map(|entry| entry.unwrap().path());
+        let mut files = folders.chain([source("c-tests")]).map(|folder| folder.join(format!("{name}.c")));
+        let plain = files.find(|file| file.exists()).map(|file| format!("cc '{}'", file.display()));
         let Some(recipe) = listed.map(String::from).or(plain) else { return Ok(()) };
         let mut script = format!(
             "C=$SOURCE/c-tests OUT={name}; FLAGS=\"-O1 -Wall -Wextra -Werror -pthread -o $OUT\"\n\

@@ -1,0 +1,4 @@
+/* Calls the hooks while environ is null. */
+#include "../check.h"
+
+int main(void) { clearenv(), provoke(); }
