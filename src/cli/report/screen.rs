@@ -1,0 +1,32 @@
+//! The report as text. The verdict comes last, where it stays on the screen.
+
+use super::Report;
+use crate::style::{self, BAD, BOLD, GOOD, NOTABLE, PLAIN, line, plural};
+use std::io::{self, Write};
+use tamer_core::log::Level;
+
+pub fn print(report: &Report, to: &mut dyn Write) -> io::Result<()> {
+    let mut rows = vec![["COUNT", "WORST", "CAUSE", "PROGRAM"].map(String::from)];
+    rows.extend(
+        report.groups.iter().map(|it| [it.count.to_string(), it.event.clone(), it.cause.clone(), it.program.clone()]),
+    );
+    if let [heading, rows @ ..] = &style::align(&rows)[..]
+        && !rows.is_empty()
+    {
+        line(to, BOLD, heading)?;
+        for (row, group) in rows.iter().zip(&report.groups) {
+            line(to, if group.level == Level::Error.name() { BAD } else { NOTABLE }, row)?;
+            let colon = if group.call.is_empty() { "" } else { ": " };
+            line(to, PLAIN, format_args!("    {}{colon}{}", group.call, group.message))?;
+            if !group.fix.is_empty() {
+                line(to, PLAIN, format_args!("    {}", group.fix))?;
+            }
+        }
+        writeln!(to)?;
+    }
+    let (events, lines) = (plural(report.events, "event"), plural(report.lines, "line"));
+    writeln!(to, "{events} in {lines}; {} skipped.", plural(report.skipped, "line"))?;
+    report.notes.iter().try_for_each(|note| line(to, NOTABLE, note))?;
+    let style = report.verdict.cured.map_or(NOTABLE, |cured| if cured { GOOD } else { BAD });
+    line(to, style, &report.verdict.message)
+}
