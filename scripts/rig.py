@@ -1,7 +1,8 @@
-"""What the measuring scripts share: the tools folder, a copy of the library, and a command under limits."""
+"""What the measuring scripts share: the tools folder, a copy of the library, a command under limits, and tables."""
 
 import argparse
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -14,6 +15,32 @@ ROOT = Path(__file__).resolve().parent.parent
 TOOLS = Path(os.environ.get("TEST_TOOLS", "/var/tmp/tamer-tools"))
 CONFINE = TOOLS / "bin/confine"
 WIDEVM = ROOT / "tests/rig/widevm"
+
+
+class Table:
+    """A Markdown table, printed as it grows."""
+
+    def __init__(self, *header: str) -> None:
+        self.lines: list[str] = []
+        print()
+        self.add(*header)
+        self.put("|---" * len(header) + "|")
+
+    def add(self, *cells: object) -> None:
+        self.put(f"| {' | '.join(map(str, cells))} |")
+
+    def put(self, line: str) -> None:
+        self.lines.append(f"{line}\n")
+        print(line, flush=True)
+
+    def write_into(self, page: str) -> None:
+        """Replaces the table that has the same header, in that page of the manual."""
+        path = ROOT / "docs" / page
+        old = re.compile(rf"^{re.escape(self.lines[0])}(\|.*\n)*", re.MULTILINE)
+        text, found = old.subn(lambda _: "".join(self.lines), path.read_text(), count=1)
+        if not found:
+            raise SystemExit(f"{path} has no table that starts with {self.lines[0]}")
+        path.write_text(text)
 
 
 def add_library_option(parser: argparse.ArgumentParser) -> None:
