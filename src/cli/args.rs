@@ -17,6 +17,7 @@ use tamer_core::settings::{PREFIX, Settings, VARIABLES, Variable};
   tamer doctor                  Show the limits here, and what to do about them
   tamer run -- python train.py  Run a program with the library
   LD_PRELOAD=$(tamer lib) make  The same, by hand
+  tamer confine --pid 4120      Relieve a throttled service, with no restart
   tamer report tamer.jsonl      Sum up a JSON log
 
 Exit status: 0; 1 if doctor finds a problem; 2 for a wrong call or unreadable input.
@@ -44,22 +45,30 @@ pub enum Action {
   srun tamer doctor --json")]
     Doctor {
         /// Look at a running process, without disturbing it
-        #[arg(long, value_parser = clap::value_parser!(u32).range(1..1 << 31), allow_negative_numbers = true)]
+        #[arg(long, value_parser = positive(), allow_negative_numbers = true)]
         pid: Option<u32>,
         /// Print one JSON object
         #[arg(long)]
         json: bool,
     },
 
+    /// Narrow a running process to its budget, with no restart
+    #[command(after_help = "Examples:
+  tamer confine --pid 4120
+  tamer confine --pid 4120 --tree --cpus 2
+  tamer confine --pid 4120 --undo")]
+    Confine(ConfineOptions),
+
     /// Sum up JSON logs by cause and program, worst first
     #[command(after_help = "Examples:
   tamer report tamer-*.jsonl
-  kubectl logs my-pod | tamer report")]
+  kubectl logs my-pod | tamer report
+  journalctl -u my.service -o json | tamer report")]
     Report {
         /// Print one JSON object
         #[arg(long)]
         json: bool,
-        /// Logs written with TAMER_LOG_FORMAT=json; - or none is standard input
+        /// Logs written with TAMER_LOG_FORMAT=json, plain or gzipped; - or none is standard input
         #[arg(value_name = "FILE")]
         files: Vec<PathBuf>,
     },
@@ -85,6 +94,26 @@ pub enum Action {
         #[arg(long, value_name = "DIR", value_hint = ValueHint::DirPath)]
         to: Option<PathBuf>,
     },
+}
+
+fn positive() -> impl TypedValueParser<Value = u32> {
+    clap::value_parser!(u32).range(1..1 << 31)
+}
+
+#[derive(Args)]
+pub struct ConfineOptions {
+    /// The process, which must be yours
+    #[arg(long, value_parser = positive(), allow_negative_numbers = true)]
+    pub pid: u32,
+    /// How many CPUs to leave it [default: its budget]
+    #[arg(long, value_name = "N", value_parser = positive(), allow_negative_numbers = true)]
+    pub cpus: Option<u32>,
+    /// Its descendants too
+    #[arg(long)]
+    pub tree: bool,
+    /// Give each thread its own mask back
+    #[arg(long, conflicts_with = "cpus")]
+    pub undo: bool,
 }
 
 #[derive(Args)]

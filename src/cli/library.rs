@@ -114,7 +114,7 @@ pub fn is_mounted_with(path: &Path, flag: StatVfsMountFlags) -> bool {
 }
 
 /// Whoever can write the file, or any folder above it, can run code in the user's programs.
-fn check_private(path: &Path, trusted: u32) -> Result<()> {
+pub fn check_private(path: &Path, trusted: u32) -> Result<()> {
     for (depth, part) in path.ancestors().enumerate() {
         let metadata = part.symlink_metadata()?;
         let is_trusted = [0, geteuid().as_raw(), trusted].contains(&metadata.uid())

@@ -6,13 +6,17 @@
 #![deny(unsafe_code)]
 
 mod args;
+mod cgroups;
+mod confine;
 mod doctor;
 mod executable;
 mod library;
+mod placement;
 mod report;
 mod run;
 mod style;
 mod subject;
+mod tasks;
 
 use args::{Action, Cli};
 use clap::{CommandFactory, Parser};
@@ -42,6 +46,7 @@ fn act(action: Action) -> anyhow::Result<u8> {
     match action {
         Action::Run(options) => return run::run(&options),
         Action::Doctor { pid, json } => return doctor::doctor(pid, json),
+        Action::Confine(options) => confine::confine(&options)?,
         Action::Report { json, files } => report::report(&files, json)?,
         Action::Lib { copy_to } => {
             let path = copy_to.map_or_else(library::find, |folder| library::copy_to(&folder))?;

@@ -13,8 +13,12 @@ pub fn affinity(tid: u32, buffer: &mut MaskBuffer) -> Option<&mut [u8]> {
 }
 
 pub fn set_own_affinity(mask: &[u8]) -> Result<(), Errno> {
+    set_affinity(0, mask)
+}
+
+pub fn set_affinity(tid: u32, mask: &[u8]) -> Result<(), Errno> {
     // SAFETY: the kernel reads at most the length given.
-    unsafe { syscall(libc::SYS_sched_setaffinity, [0, mask.len(), address(mask)]) }.map(drop)
+    unsafe { syscall(libc::SYS_sched_setaffinity, [tid as usize, mask.len(), address(mask)]) }.map(drop)
 }
 
 pub fn current_cpu() -> Result<u32, Errno> {

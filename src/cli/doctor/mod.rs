@@ -3,7 +3,7 @@
 mod advice;
 mod findings;
 mod limits;
-mod live;
+pub mod live;
 mod screen;
 mod surroundings;
 
@@ -88,7 +88,7 @@ pub fn doctor(pid: Option<u32>, json: bool) -> Result<u8> {
 }
 
 /// A cause's code, reason and fix, in the library's own words.
-fn told(cause: &dyn Cause) -> (String, String, String) {
+pub fn told(cause: &dyn Cause) -> (String, String, String) {
     let mut parts = Default::default();
     cause.tell(&mut |code, why, fix| parts = (code.into(), why.to_string(), fix.to_string()));
     parts

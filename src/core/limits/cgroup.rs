@@ -143,11 +143,11 @@ pub fn with_group<T>(process: &Process<impl Files>, controller: &str, look: impl
     process.files.with_buffers(|buffers| buffers.read_group(process, controller).map(|_| look(&buffers.group)))
 }
 
-struct Level<'a, F> {
+pub struct Level<'a, F> {
     files: &'a F,
-    version: Version,
-    folder: &'a mut Path,
-    group: &'a [u8],
+    pub version: Version,
+    pub folder: &'a mut Path,
+    pub group: &'a [u8],
 }
 
 impl<F: Files> Level<'_, F> {
@@ -160,7 +160,7 @@ impl<F: Files> Level<'_, F> {
     }
 }
 
-fn for_each_level<F: Files>(process: &Process<F>, controller: &str, visit: &mut dyn FnMut(&mut Level<F>)) {
+pub fn for_each_level<F: Files>(process: &Process<F>, controller: &str, visit: &mut dyn FnMut(&mut Level<F>)) {
     process.files.with_buffers::<()>(|buffers| {
         let version = buffers.read_group(process, controller)?;
         let mut below = buffers.locate(process.files, version, controller)?;

@@ -1,0 +1,43 @@
+# shellcheck shell=sh
+# For cases that work on a running process.
+services='' scratch=$(mktemp -d)
+
+family() { for each; do
+    echo "$each"
+    # shellcheck disable=SC2046
+    family $(pgrep -P "$each")
+done; }
+
+# shellcheck disable=SC2046,SC2086
+trap 'kill $(family $services) 2>/dev/null || :; wait; rm -r "$scratch"' EXIT
+
+# serve COMMAND...: starts it, and sets $pid to the first line that it prints.
+serve() {
+    mkfifo "$scratch/ready"
+    "$@" >"$scratch/ready" &
+    read -r pid <"$scratch/ready"
+    rm "$scratch/ready"
+    services="$services $pid"
+}
+
+# grow PID: has a `service` start a thread and a child, and sets $child.
+grow() {
+    old=$(pgrep -cP "$1") || :
+    kill -USR1 "$1"
+    until [ "$(pgrep -cP "$1")" -gt "$old" ]; do sleep 0.05; done
+    # shellcheck disable=SC2034
+    child=$(pgrep -nP "$1")
+}
+
+# masks PID...: how many of their threads have each mask, as in `3x0-1 1x1`.
+masks() {
+    for each; do cat /proc/"$each"/task/*/status 2>/dev/null || :; done |
+        awk '/^Cpus_allowed_list/ { print $2 }' | LC_ALL=C sort | uniq -c | awk '{ print $1 "x" $2 }' | paste -sd' '
+}
+
+# finding CAUSE ARG...: doctor's finding with that cause, as JSON. It fails if there is none.
+finding() {
+    cause=$1
+    shift
+    tamer doctor --json "$@" | jq -ce --arg cause "$cause" 'first(.findings[] | select(.cause == $cause))'
+}
