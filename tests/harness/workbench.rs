@@ -108,7 +108,7 @@ impl Workbench {
              cc() {{ {} -std=gnu11 $FLAGS \"$@\" -ldl; }}\n{recipe}",
             self.platform.compiler
         );
-        if let Some(emulator) = self.platform.emulator {
+        if let Some(emulator) = self.platform.emulator.filter(|_| recipe.starts_with("cc ")) {
             // With this as its argv[0], a program can run itself again.
             let wrapper = format!("#!/bin/sh\\nexec {emulator} -0 \"$0\" \"$0.elf\" \"$@\"\\n");
             script += &format!(
