@@ -1,5 +1,6 @@
 //! One case. `docs/testing.md` describes the fields.
 
+use crate::needs;
 use crate::platform::Platform;
 use crate::workbench::Workbench;
 use regex::Regex;
@@ -49,7 +50,7 @@ struct Outcome {
     stderr: String,
 }
 
-fn pattern(text: &str) -> Regex {
+pub fn pattern(text: &str) -> Regex {
     Regex::new(&format!("(?m){text}")).unwrap()
 }
 
@@ -78,23 +79,8 @@ impl Case {
     pub fn prepare(&self, bench: &Workbench) -> Result<(), String> {
         let text = [&self.under, &self.command, &self.script].map(String::as_str).join("\n");
         bench.install()?;
-        if pattern(r"(^|[ (])confine ").is_match(&text) {
-            bench.install_confine()?;
-        }
-        if text.contains("widevm ") {
-            bench.install_vm()?;
-        }
-        for tool in pattern(r"\$TOOLS/[\w.-]+").find_iter(&text).map(|found| found.as_str()) {
-            bench.once(&format!("test -e {tool}"), &format!("needs {tool}, from scripts/setup/tests"))?;
-        }
-        for need in &self.needs {
-            let check = if need == "root" {
-                "test $(id -u) = 0".into()
-            } else {
-                format!("command -v {need} || ldconfig -p | grep -F {need}")
-            };
-            bench.once(&check, &format!("needs {need}"))?;
-        }
+        self.needs.iter().try_for_each(|need| needs::check_named(bench, need))?;
+        needs::check_implied(bench, &text)?;
         pattern(r"\./([\w.]+)").captures_iter(&text).try_for_each(|found| bench.build(&found[1]))
     }
 
@@ -129,6 +115,7 @@ impl Case {
         let body = if variables.starts_with("LD_PRELOAD=") { format!("{IS_LOADED}{body}") } else { body };
         let (seconds, body) = (self.seconds.unwrap_or(60), shlex::try_quote(&body).unwrap());
         let dashes = if pattern("^(confine|widevm)").is_match(under) && !under.contains(" -- ") { "--" } else { "" };
+        let under = needs::for_this_user(under);
         let output = bench.shell(&format!(
             "ulimit -c 0; exec setsid -w timeout -k 5 {seconds} {under} {dashes} env {variables} sh -c {body}"
         ));

@@ -55,16 +55,13 @@ impl Workbench {
             .unwrap()
     }
 
-    /// Runs `script` the first time. If it fails, the error is `missing`, with the first thing that the script said.
+    /// Runs `script` the first time. If it fails, the error is `missing`, and what the script said about that.
     pub fn once(&self, script: &str, missing: &str) -> Result<(), String> {
-        let run = || match self.shell(script) {
-            output if output.status.success() => Ok(()),
-            output => Err(format!(
-                "{missing} {}",
-                String::from_utf8_lossy(&output.stderr).lines().find(|line| line.contains("error")).unwrap_or("")
-            )
-            .trim()
-            .into()),
+        let run = || {
+            let output = self.shell(script);
+            let said = String::from_utf8_lossy(&output.stderr);
+            let cause = said.lines().find(|line| line.contains("error") || line.contains(": needs ")).unwrap_or("");
+            if output.status.success() { Ok(()) } else { Err(format!("{missing} {cause}").trim().into()) }
         };
         self.done.lock().unwrap().entry(script.into()).or_insert_with(run).clone()
     }
@@ -77,21 +74,6 @@ impl Workbench {
         self.once(
             &format!("mkdir bin && cp {files} bin && cp \"$SOURCE\"/tests/programs/* . && chmod -R go+rX .."),
             "needs scripts/release",
-        )
-    }
-
-    pub fn install_confine(&self) -> Result<(), String> {
-        self.once("test -w /sys/fs/cgroup/pids -a -w /sys/fs/cgroup/cpu -a $(id -u) = 0", "needs root and cgroup v1")?;
-        self.once(
-            "gcc -O2 -Wall -Wextra -Werror -o bin/confine \"$SOURCE\"/tests/rig/confine.c -lseccomp",
-            "needs libseccomp",
-        )
-    }
-
-    pub fn install_vm(&self) -> Result<(), String> {
-        self.once(
-            "command -v qemu-system-x86_64 && command -v busybox && cp \"$SOURCE\"/tests/rig/widevm bin",
-            "needs QEMU and busybox",
         )
     }
 

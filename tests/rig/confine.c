@@ -1,19 +1,23 @@
-/* Runs a command under the limits that containers and batch systems set. Needs root.
+/* Runs a command under the limits that containers and batch systems set.
+ * An ordinary user needs user namespaces and, for a cgroup's limits, a delegated one on v2.
  * Every limit is the kernel's own, except --host-cpus: that one fakes the CPU files in a
  * private mount namespace and answers the affinity system calls from a seccomp supervisor. */
 #define _GNU_SOURCE
-#include <err.h>
+#include "cgroups.h"
+#include "put.h"
 #include <errno.h>
 #include <getopt.h>
 #include <grp.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <poll.h>
 #include <sched.h>
-#include <seccomp.h>
 #include <signal.h>
-#include <stdarg.h>
+#include <stddef.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/ioctl.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -25,7 +29,6 @@
 #include <unistd.h>
 
 #define CPU_DIR "/sys/devices/system/cpu"
-#define RIG_FAILED 125
 
 /* cpu_set_t stops at 1,024 CPUs. */
 typedef struct {
@@ -39,40 +42,11 @@ static const char USAGE[] = "usage: confine [OPTION]... -- COMMAND [ARG]...\n"
                             "  --cpuset LIST   as docker --cpuset-cpus\n"
                             "  --weight N      cpu.shares, as a Kubernetes request: 1024 for each CPU\n"
                             "  --memory SIZE   as docker --memory, with no swap\n"
-                            "  --nproc N       ulimit -u, under an unused uid\n"
+                            "  --nproc N       ulimit -u, under an unused uid or in a user namespace\n"
                             "  --deny CALLS    these system calls, with commas between, get EPERM from seccomp\n"
                             "  --kill CALLS    these kill the process\n"
                             "  --host-cpus N   pretend the host has N CPUs; --cpuset then picks among those\n"
                             "  --smt N         threads to a core on that host: CPU i is on core i mod (CPUs / N)\n";
-
-static char groups[4][512];
-static int group_count;
-
-__attribute__((format(printf, 3, 4))) static void put(const char *dir, const char *name, const char *format, ...) {
-    char path[640];
-    snprintf(path, sizeof path, "%s/%s", dir, name);
-    FILE *file = fopen(path, "a");
-    if (!file) err(RIG_FAILED, "%s", path);
-    va_list args;
-    va_start(args, format);
-    vfprintf(file, format, args);
-    va_end(args);
-    if (fclose(file)) err(RIG_FAILED, "%s", path);
-}
-
-/* A child of our own cgroup, so that one confine inside another gives nested limits. */
-static const char *new_group(const char *controller) {
-    char *dir = groups[group_count++], line[512], controllers[64], own[384] = "";
-    FILE *memberships = fopen("/proc/self/cgroup", "r");
-    for (int found = 0; !found && memberships && fgets(line, sizeof line, memberships);)
-        if (sscanf(line, "%*d:%63[^:]:%383[^\n]", controllers, own) == 2)
-            for (char *name = strtok(controllers, ","); name; name = strtok(NULL, ","))
-                found |= !strcmp(name, controller);
-    if (memberships) fclose(memberships);
-    snprintf(dir, sizeof groups[0], "/sys/fs/cgroup/%s%s/confine-%d", controller, own, getpid());
-    if (mkdir(dir, 0755)) err(RIG_FAILED, "%s (cgroup v1 is needed; widevm has v2)", dir);
-    return dir;
-}
 
 static void parse_list(const char *text, mask_t *set) {
     *set = (mask_t){0};
@@ -187,45 +161,57 @@ static void supervise(pid_t child, int channel, int cpus) {
     if (read(channel, &theirs, sizeof theirs) != sizeof theirs) return;
     int calls = syscall(SYS_pidfd_getfd, pidfd, theirs, 0);
     if (calls < 0 || write(channel, "", 1) != 1) err(RIG_FAILED, "seccomp supervisor");
-    struct seccomp_notif *call;
-    struct seccomp_notif_resp *reply;
-    seccomp_notify_alloc(&call, &reply);
     for (struct pollfd fds[] = {{calls, POLLIN, 0}, {pidfd, POLLIN, 0}}; !fds[1].revents;) {
         if (poll(fds, 2, -1) <= 0 || !(fds[0].revents & POLLIN)) continue;
-        memset(call, 0, sizeof *call);
-        if (seccomp_notify_receive(calls, call)) continue;
-        long result = answer(call, cpus);
-        *reply = (struct seccomp_notif_resp){call->id, result < 0 ? 0 : result, result < 0 ? result : 0, 0};
-        seccomp_notify_respond(calls, reply);
+        struct seccomp_notif call = {0};
+        if (ioctl(calls, SECCOMP_IOCTL_NOTIF_RECV, &call)) continue;
+        long result = answer(&call, cpus);
+        struct seccomp_notif_resp reply = {call.id, result < 0 ? 0 : result, result < 0 ? result : 0, 0};
+        ioctl(calls, SECCOMP_IOCTL_NOTIF_SEND, &reply);
     }
 }
 
-static void add_rules(scmp_filter_ctx filter, const char *calls, uint32_t action) {
-    for (char *name = calls ? strtok(strdup(calls), ",") : NULL; name; name = strtok(NULL, ","))
-        if (seccomp_rule_add(filter, action, seccomp_syscall_resolve_name(name), 0))
-            errx(RIG_FAILED, "no call %s", name);
+/* From libseccomp, which nearly every host has. Its header is rarer, so the filter is built here. */
+int seccomp_syscall_resolve_name(const char *name);
+
+static void add_rules(struct sock_fprog *program, const char *calls, unsigned action) {
+    for (char *name = calls ? strtok(strdup(calls), ",") : NULL; name; name = strtok(NULL, ",")) {
+        int number = seccomp_syscall_resolve_name(name);
+        if (number == -1 || program->len + 3 > BPF_MAXINSNS) errx(RIG_FAILED, "cannot filter %s", name);
+        program->filter[program->len++] = (struct sock_filter)BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, number, 0, 1);
+        program->filter[program->len++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, action);
+    }
 }
 
 static void load_filter(int host_cpus, const char *denied, const char *fatal, int channel) {
-    scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ALLOW);
-    add_rules(filter, denied, SCMP_ACT_ERRNO(EPERM));
-    add_rules(filter, fatal, SCMP_ACT_KILL_PROCESS);
-    if (host_cpus) {
-        seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(sched_getaffinity), 0);
-        seccomp_rule_add(filter, SCMP_ACT_NOTIFY, SCMP_SYS(sched_setaffinity), 0);
-    }
-    if (seccomp_load(filter)) errx(RIG_FAILED, "cannot load the seccomp filter");
+    struct sock_filter code[BPF_MAXINSNS] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr))};
+    struct sock_fprog program = {1, code};
+    add_rules(&program, denied, SECCOMP_RET_ERRNO | EPERM);
+    add_rules(&program, fatal, SECCOMP_RET_KILL_PROCESS);
+    if (host_cpus) add_rules(&program, "sched_getaffinity,sched_setaffinity", SECCOMP_RET_USER_NOTIF);
+    code[program.len++] = (struct sock_filter)BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+    prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    int calls =
+        syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, host_cpus ? SECCOMP_FILTER_FLAG_NEW_LISTENER : 0, &program);
+    if (calls < 0) err(RIG_FAILED, "needs seccomp");
     if (!host_cpus) return;
-    int calls = seccomp_notify_fd(filter);
     char taken;
     if (write(channel, &calls, sizeof calls) < 0 || read(channel, &taken, 1) != 1) exit(RIG_FAILED);
     close(calls);
 }
 
+/* There an ordinary user may mount until exec, and has a task count of their own. */
+static void enter_user_namespace(void) {
+    unsigned uid = getuid(), gid = getgid();
+    if (unshare(CLONE_NEWUSER) || try_put("/proc/self", "setgroups", "deny")) err(RIG_FAILED, "needs user namespaces");
+    put("/proc/self", "uid_map", "%u %u 1", uid, uid);
+    put("/proc/self", "gid_map", "%u %u 1", gid, gid);
+}
+
 static void become_limited_user(rlim_t nproc) {
     uid_t uid = 1000000 + getpid();
-    if (setrlimit(RLIMIT_NPROC, &(struct rlimit){nproc, nproc}) || setgroups(0, NULL) || setgid(uid) || setuid(uid))
-        err(RIG_FAILED, "--nproc");
+    if (setrlimit(RLIMIT_NPROC, &(struct rlimit){nproc, nproc})) err(RIG_FAILED, "--nproc");
+    if (!getuid() && (setgroups(0, NULL) || setgid(uid) || setuid(uid))) err(RIG_FAILED, "--nproc");
     setenv("HOME", "/tmp", 1);
 }
 
@@ -250,30 +236,22 @@ int main(int argc, char **argv) {
     int host_cpus = value['w'] ? atoi(value['w']) : 0, smt = value['t'] ? atoi(value['t']) : 1, channel[2], status;
     if (smt < 1 || smt > 8 || host_cpus % smt) errx(RIG_FAILED, "--smt must be 1 to 8, and divide --host-cpus");
 
-    if (value['p']) put(new_group("pids"), "pids.max", "%s", value['p']);
-    if (value['q'] || value['s']) {
-        const char *dir = new_group("cpu");
-        if (value['q']) put(dir, "cpu.cfs_quota_us", "%.0f", atof(value['q']) * 100000);
-        if (value['s']) put(dir, "cpu.shares", "%s", value['s']);
-    }
-    if (value['m']) {
-        const char *dir = new_group("memory");
-        put(dir, "memory.limit_in_bytes", "%s", value['m']);
-        put(dir, "memory.swappiness", "0");
-    }
+    if (value['p']) set_limit("pids", "pids.max", value['p']);
+    if (value['q']) limit_quota(value['q']);
+    if (value['s']) limit_shares(value['s']);
+    if (value['m']) limit_memory(value['m']);
     if (host_cpus) {
         for (int cpu = 0; cpu < host_cpus; cpu++) ADD_CPU(cpu, &allowed);
         if (value['c']) parse_list(value['c'], &allowed);
     } else if (value['c']) {
-        const char *dir = new_group("cpuset");
-        put(dir, "cpuset.mems", "0");
-        put(dir, "cpuset.cpus", "%s", value['c']);
+        limit_cpuset(value['c']);
     }
 
     socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, channel);
     if ((child = fork()) < 0) err(RIG_FAILED, "fork");
     if (!child) {
-        for (int i = 0; i < group_count; i++) put(groups[i], "cgroup.procs", "0");
+        join_groups();
+        if (getuid() && (host_cpus || value['u'])) enter_user_namespace();
         if (host_cpus) fake_cpu_files(host_cpus, host_cpus / smt);
         if (host_cpus || value['d'] || value['k']) load_filter(host_cpus, value['d'], value['k'], channel[1]);
         if (value['u']) become_limited_user(atol(value['u']));
@@ -286,7 +264,6 @@ int main(int argc, char **argv) {
     signal(SIGINT, forward);
     if (host_cpus) supervise(child, channel[0], host_cpus);
     waitpid(child, &status, 0);
-    for (int i = 0; i < group_count; i++)
-        for (int tries = 0; rmdir(groups[i]) && tries < 100; tries++) usleep(20000);
+    remove_groups();
     return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
 }

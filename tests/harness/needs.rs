@@ -1,0 +1,63 @@
+//! What a case needs of this machine and this user. Each check tries the thing itself, once.
+
+use crate::case::pattern;
+use crate::workbench::Workbench;
+use std::borrow::Cow;
+
+const NEEDS_TOOLS: &str = "needs the programs that scripts/setup installs";
+const BUILD_CONFINE: &str = r#"gcc -O2 -o bin/confine "$SOURCE"/tests/rig/confine.c -l:libseccomp.so.2"#;
+const INSTALL_VM: &str = r#"command -v qemu-system-x86_64 && command -v busybox && ! ldd "$(command -v busybox)" &&
+    command -v apt-get && cp "$SOURCE"/tests/rig/widevm bin"#;
+
+/// An item of a case's `needs`.
+pub fn check_named(bench: &Workbench, need: &str) -> Result<(), String> {
+    let check = match need {
+        "root" => "test $(id -u) = 0".into(),
+        "cgroup v1" => "test -w /sys/fs/cgroup/pids/tasks".into(),
+        _ => format!("command -v {need} || ldconfig -p | grep -F {need}"),
+    };
+    bench.once(&check, &format!("needs {need}"))
+}
+
+/// The rigs, limits and tools that the case's text names.
+pub fn check_implied(bench: &Workbench, text: &str) -> Result<(), String> {
+    for tool in pattern(r"\$TOOLS/[\w.-]+").find_iter(text) {
+        bench.once(&format!("test -e {}", tool.as_str()), NEEDS_TOOLS)?;
+    }
+    if text.contains("in_slurm") {
+        check_named(bench, "root")?;
+        bench.once("test -e $TOOLS/slurm", NEEDS_TOOLS)?;
+    }
+    if text.contains("widevm ") {
+        bench.once(INSTALL_VM, "needs Debian's qemu-system-x86 and busybox-static")?;
+    } else if pattern(r"\bunshare -").is_match(text) {
+        bench.once("unshare -rm mount -t tmpfs none /tmp", "needs user namespaces")?;
+    }
+    for limits in pattern(r"(?:^|[ (])confine((?: --[\w-]+ [\w$.,{}-]+)+)").captures_iter(text) {
+        // `tamer confine` has flags of its own.
+        let Some(limits) = limits.get(1).filter(|it| !text[..it.start()].ends_with("tamer confine")) else { continue };
+        bench.once(BUILD_CONFINE, "needs libseccomp")?;
+        let is_faked = |option| option == "--smt" || option == "--cpuset" && limits.as_str().contains("--host-cpus");
+        for option in limits.as_str().split_whitespace().step_by(2).filter(|option| !is_faked(*option)) {
+            bench.once(&format!("confine {option} {} -- true", harmless_value(option)), "")?;
+        }
+    }
+    Ok(())
+}
+
+fn harmless_value(option: &str) -> &'static str {
+    match option {
+        "--cpuset" => "0",
+        "--deny" | "--kill" => "mbind",
+        "--memory" => "64M",
+        _ => "2",
+    }
+}
+
+/// An ordinary user gets a mount namespace by way of a user namespace.
+pub fn for_this_user(command: &str) -> Cow<'_, str> {
+    if rustix::process::geteuid().is_root() {
+        return command.into();
+    }
+    pattern(r"\bunshare -(C?m)\b").replace_all(command, "unshare -r$1")
+}
