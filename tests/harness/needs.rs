@@ -4,7 +4,6 @@ use crate::case::pattern;
 use crate::workbench::Workbench;
 use std::borrow::Cow;
 
-const NEEDS_TOOLS: &str = "needs the programs that scripts/setup installs";
 const BUILD_CONFINE: &str = r#"gcc -O2 -o bin/confine "$SOURCE"/tests/rig/confine.c -l:libseccomp.so.2"#;
 const INSTALL_VM: &str = r#"command -v qemu-system-x86_64 && command -v busybox && ! ldd "$(command -v busybox)" &&
     command -v apt-get && cp "$SOURCE"/tests/rig/widevm bin"#;
@@ -19,18 +18,26 @@ pub fn check_named(bench: &Workbench, need: &str) -> Result<(), String> {
     bench.once(&check, &format!("needs {need}"))
 }
 
+/// What a script takes from `$TOOLS`.
+pub fn check_tools(bench: &Workbench, script: &str) -> Result<(), String> {
+    let check = |tool: &str| bench.once(&format!("test -e {tool}"), "needs the programs that scripts/setup installs");
+    pattern(r"\$TOOLS/(\$PLATFORM|[\w.-]+)").find_iter(script).try_for_each(|tool| check(tool.as_str()))
+}
+
 /// The rigs, limits and tools that the case's text names.
 pub fn check_implied(bench: &Workbench, text: &str) -> Result<(), String> {
-    for tool in pattern(r"\$TOOLS/[\w.-]+").find_iter(text) {
-        bench.once(&format!("test -e {}", tool.as_str()), NEEDS_TOOLS)?;
-    }
+    check_tools(bench, text)?;
     if text.contains("in_slurm") {
         check_named(bench, "root")?;
-        bench.once("test -e $TOOLS/slurm", NEEDS_TOOLS)?;
+        check_tools(bench, "$TOOLS/slurm")?;
     }
     if text.contains("widevm ") {
-        bench.once(INSTALL_VM, "needs Debian's qemu-system-x86 and busybox-static")?;
-    } else if pattern(r"\bunshare -").is_match(text) {
+        return bench.once(INSTALL_VM, "needs Debian's qemu-system-x86 and busybox-static");
+    }
+    if pattern(r"/sys/fs/cgroup/(cpu|cpuset|memory|pids)\b[^.]").is_match(text) {
+        check_named(bench, "cgroup v1")?;
+    }
+    if pattern(r"\bunshare -").is_match(text) {
         bench.once("unshare -rm mount -t tmpfs none /tmp", "needs user namespaces")?;
     }
     for limits in pattern(r"(?:^|[ (])confine((?: --[\w-]+ [\w$.,{}-]+)+)").captures_iter(text) {

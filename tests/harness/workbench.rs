@@ -1,5 +1,6 @@
 //! A folder that every user can read, with the library, the command and the test programs of one platform.
 
+use crate::needs;
 use crate::platform::Platform;
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -60,7 +61,10 @@ impl Workbench {
         let run = || {
             let output = self.shell(script);
             let said = String::from_utf8_lossy(&output.stderr);
-            let cause = said.lines().find(|line| line.contains("error") || line.contains(": needs ")).unwrap_or("");
+            let cause = said
+                .lines()
+                .find(|line| ["error", ": needs ", "not found"].iter().any(|it| line.contains(it)))
+                .unwrap_or("");
             if output.status.success() { Ok(()) } else { Err(format!("{missing} {cause}").trim().into()) }
         };
         self.done.lock().unwrap().entry(script.into()).or_insert_with(run).clone()
@@ -97,6 +101,7 @@ impl Workbench {
                 " && case $OUT in *.so) ;; *) mv $OUT $OUT.elf && printf '{wrapper}' >$OUT && chmod +x $OUT;; esac"
             );
         }
+        needs::check_tools(self, &script)?;
         self.once(&script, &format!("cannot build {name}"))
     }
 }
