@@ -32,7 +32,8 @@ class Limit:
     tool: Path = rig.CONFINE
 
 
-LIMITS = (Limit("unconfined", "", None), Limit("quota", "--quota 1", 1), Limit("cpuset", "--cpuset 1", 1))
+QUOTA = Limit("quota", "--quota 1", 1)
+LIMITS = (Limit("unconfined", "", None), QUOTA, Limit("cpuset", "--cpuset 1", 1))
 WIDE = Limit("wide quota", "--host-cpus 64 --quota 4", 4)
 VM_LIMITS = tuple(replace(limit, options=f"--cpus 4 {limit.options}", tool=rig.WIDEVM) for limit in LIMITS)
 
@@ -200,6 +201,12 @@ SUITES = (
         "cpython",
         partial(cpython, ["test_threading", "test_os", "test_posix", "test_subprocess", "test_concurrent_futures"]),
         partial(cpython, ["test_os", "test_posix"]),
+        may_fail=True,
+    ),
+    Suite(
+        "multiprocessing",
+        partial(cpython, [f"test_multiprocessing_{method}" for method in ("fork", "forkserver", "spawn")]),
+        limits=[QUOTA],
         may_fail=True,
     ),
     Suite("stress-ng", partial(stress_ng, 5000), partial(stress_ng, 200)),

@@ -11,10 +11,10 @@ static inline double median(double *values, size_t count) {
     return values[count / 2];
 }
 
-/* The KiB of a line of /proc/self/smaps_rollup. */
-static inline long memory(const char *key) {
+/* The number after `key` in a file of /proc/self. It allocates nothing. */
+static inline long own_figure(const char *path, const char *key) {
     static char text[4096];
-    int file = syscall(SYS_openat, -1, "/proc/self/smaps_rollup", 0);
+    int file = syscall(SYS_openat, -1, path, 0);
     CHECK(read(file, text, sizeof text - 1) > 0 && close(file) == 0);
     return atol(strstr(text, key) + strlen(key));
 }

@@ -5,5 +5,5 @@ int main(void) {
     double began = now();
     long cpus = sysconf(_SC_NPROCESSORS_ONLN);
     double took = now() - began;
-    printf("%.9f %ld %ld\n", took, memory("Private_Dirty:"), cpus);
+    printf("%.9f %ld %ld\n", took, own_figure("/proc/self/smaps_rollup", "Private_Dirty:"), cpus);
 }
