@@ -29,7 +29,8 @@ def output(limits: str, command: list[str], folder: Path) -> str:
 
 def wake_up_delays(folder: Path, tamer: Path) -> list[tuple[float, float]]:
     """The 99th percentile in seconds, after `tamer confine` and before it, for eight busy threads under a quota of 1."""
-    rounds = map(str.split, output("--quota 1", ["./wake", str(tamer)], folder).splitlines())
+    # The weight keeps whatever else runs on the machine out of the figures.
+    rounds = map(str.split, output("--quota 1 --weight 102400", ["./wake", str(tamer)], folder).splitlines())
     return [(float(after), float(before)) for after, before in rounds]
 
 
