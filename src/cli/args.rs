@@ -38,19 +38,12 @@ pub enum Action {
   tamer run --confine -- ./static-binary")]
     Run(RunOptions),
 
-    /// Show the limits, which one binds, and what to do
+    /// Show the limits, the harm that they have done, and what to do
     #[command(after_help = "Examples:
   tamer doctor
   tamer doctor --pid 4120
   srun tamer doctor --json")]
-    Doctor {
-        /// Look at a running process, without disturbing it
-        #[arg(long, value_parser = positive(), allow_negative_numbers = true)]
-        pid: Option<u32>,
-        /// Print one JSON object
-        #[arg(long)]
-        json: bool,
-    },
+    Doctor(DoctorOptions),
 
     /// Narrow a running process to its budget, with no restart
     #[command(after_help = "Examples:
@@ -98,6 +91,19 @@ pub enum Action {
 
 fn positive() -> impl TypedValueParser<Value = u32> {
     clap::value_parser!(u32).range(1..1 << 31)
+}
+
+#[derive(Args)]
+pub struct DoctorOptions {
+    /// Look at a running process, without disturbing it
+    #[arg(long, value_parser = positive(), allow_negative_numbers = true)]
+    pub pid: Option<u32>,
+    /// Print one JSON object
+    #[arg(long)]
+    pub json: bool,
+    /// Print metrics, for node_exporter's textfile collector
+    #[arg(long, conflicts_with = "json")]
+    pub prometheus: bool,
 }
 
 #[derive(Args)]

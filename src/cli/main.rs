@@ -45,7 +45,7 @@ extern "C" fn main() -> c_int {
 fn act(action: Action) -> anyhow::Result<u8> {
     match action {
         Action::Run(options) => return run::run(&options),
-        Action::Doctor { pid, json } => return doctor::doctor(pid, json),
+        Action::Doctor(options) => return doctor::doctor(&options),
         Action::Confine(options) => confine::confine(&options)?,
         Action::Report { json, files } => report::report(&files, json)?,
         Action::Lib { copy_to } => {

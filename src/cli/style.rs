@@ -40,6 +40,10 @@ pub fn plural(count: impl Into<u64>, noun: &str) -> String {
     )
 }
 
+pub fn mebibytes(bytes: u64) -> String {
+    format!("{} MiB", bytes >> 20)
+}
+
 pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
     // serde_json leaves DEL, C1 controls and direction marks as they are, and a terminal may act on them.
     let escape = |c: char| {

@@ -41,3 +41,14 @@ finding() {
     shift
     tamer doctor --json "$@" | jq -ce --arg cause "$cause" 'first(.findings[] | select(.cause == $cause))'
 }
+
+# verdict CAUSE ARG...: whether doctor has that cause as a `problem`, as a `note` or not at all.
+verdict() { finding "$@" | jq -sr 'if . == [] then "clear" elif .[0].problem then "problem" else "note" end'; }
+
+# follow PATTERN CAUSE ARG...: pastes the finding's first command that matches, with $COMMAND and $IMAGE filled in.
+follow() {
+    pattern=$1
+    shift
+    pasted=$(finding "$@" | jq -er --arg pattern "$pattern" 'first(.commands[] | select(test($pattern)))')
+    eval "$(printf %s "$pasted" | sed -E 's/ (COMMAND|IMAGE)\b/ $\1/g')"
+}

@@ -1,60 +1,185 @@
-//! Commands to paste, for the runtime at hand.
+//! Commands to paste, for the runtime at hand. A word in capitals is the reader's to fill in, and what no command can do
+//! from here is a comment.
 
-use super::surroundings::Surroundings;
+use super::surroundings::{Surroundings, Unit};
+use crate::cgroups::Cgroup;
 use tamer_core::limits::census::Scope;
+use tamer_core::limits::process::Rlimit;
 use tamer_core::policy::runtime::Runtime;
-use tamer_core::text::{Lossy, file_name};
+
+/// A variable of tamer's, without its prefix, and a value.
+pub type Setting = (&'static str, &'static str);
+
+/// A new value for one of a cgroup's limits.
+#[derive(Clone, Copy)]
+pub enum Raise {
+    Tasks(u64),
+    Cpus(u64),
+    Mebibytes(u64),
+}
 
 fn quote(word: &str) -> String {
     shlex::try_quote(word).unwrap_or_default().into()
 }
 
-/// How to load the library.
-pub fn load(surroundings: &Surroundings) -> String {
-    match surroundings.runtime {
-        None => "tamer run -- COMMAND".into(),
-        Some(Runtime::Slurm) => "srun tamer run -- COMMAND".into(),
-        Some(runtime @ (Runtime::Podman | Runtime::Docker)) => format!(
-            r#"{} run -v "$(tamer lib)":/libtamer.so:ro -e LD_PRELOAD=/libtamer.so IMAGE"#,
-            runtime.name().to_lowercase()
-        ),
-        Some(Runtime::Apptainer) => {
-            r#"apptainer exec --bind "$(tamer lib)":/libtamer.so --env LD_PRELOAD=/libtamer.so IMAGE COMMAND"#.into()
+impl Surroundings {
+    /// The ways to start the program with the library, and with `setting`.
+    pub fn load(&self, setting: Option<Setting>) -> Vec<String> {
+        let flag = setting.map(|(name, value)| format!(" --{} {value}", name.to_lowercase())).unwrap_or_default();
+        let variable =
+            |option| setting.map(|(name, value)| format!("{option}TAMER_{name}={value}")).unwrap_or_default();
+        let run = format!("tamer run{flag} -- COMMAND");
+        let from_outside = match (self.runtime, &self.unit) {
+            (Some(Runtime::Slurm), _) => return vec![format!("srun {run}")],
+            (Some(Runtime::Systemd), Some(unit)) => self.restart_with_library(unit, &variable(" ")),
+            (None | Some(Runtime::Systemd), _) => return vec![run],
+            (Some(engine @ (Runtime::Podman | Runtime::Docker)), _) => format!(
+                r#"{} run -v "$(tamer lib)":/libtamer.so:ro -e LD_PRELOAD=/libtamer.so{} IMAGE COMMAND"#,
+                engine.name().to_lowercase(),
+                variable(" -e ")
+            ),
+            (Some(Runtime::Apptainer), _) => format!(
+                r#"apptainer exec --bind "$(tamer lib)":/libtamer.so --env LD_PRELOAD=/libtamer.so{} IMAGE COMMAND"#,
+                variable(" --env ")
+            ),
+            (Some(Runtime::Kubernetes), _) => format!(
+                "kubectl set env deployment/NAME LD_PRELOAD=/tamer/libtamer.so{}  # from an init container",
+                variable(" ")
+            ),
+        };
+        // With no --pid, the command is evidently there inside.
+        self.pid.is_none().then_some(run).into_iter().chain([from_outside]).collect()
+    }
+
+    /// The library is copied to where the service's user can read it, whatever the command's own place.
+    fn restart_with_library(&self, unit: &Unit, variable: &str) -> String {
+        let (units, libraries) = match unit.user {
+            None => ("/etc/systemd/system", "/usr/local/lib"),
+            Some(_) => ("~/.config/systemd/user", "~/.local/lib"),
+        };
+        let (name, systemctl) = (quote(&unit.name), unit.systemctl());
+        let steps = [
+            format!("mkdir -p {units}/{name}.d"),
+            format!(
+                r#"printf "[Service]\nEnvironment=LD_PRELOAD=%s{variable}\n" "$(tamer lib --copy-to {libraries})" >{units}/{name}.d/tamer.conf"#
+            ),
+            format!("{systemctl} daemon-reload && {systemctl} restart {name}"),
+        ];
+        match unit.user.unwrap_or(0) {
+            owner if owner == self.uid => steps.join(" && "),
+            owner => format!("{}  # as uid {owner}", steps.join(" && ")),
         }
-        Some(Runtime::Kubernetes) => {
-            "kubectl set env deployment/NAME LD_PRELOAD=/tamer/libtamer.so  # from an init container".into()
+    }
+
+    /// How to raise a task limit. `cgroups` are the process's own for `pids`.
+    pub fn raise_tasks(&self, scope: &Scope, tasks: u64, cgroups: &[Cgroup]) -> Option<String> {
+        Some(match scope {
+            Scope::Cgroup(group) => {
+                let name = group.to_string();
+                let cgroup = cgroups
+                    .iter()
+                    .find(|it| it.name == name || name.strip_prefix("...").is_some_and(|end| it.name.ends_with(end)))?;
+                self.raise(cgroup, Raise::Tasks(tasks))
+            }
+            Scope::User(_) => self.raise_rlimit(Rlimit::Processes, tasks),
+            Scope::ThreadsMax => self.as_root(format!("sysctl -w kernel.threads-max={tasks}")),
+            Scope::PidMax => self.as_root(format!("sysctl -w kernel.pid_max={}", tasks.min(1 << 22))),
+        })
+    }
+
+    /// For the process, or else for the shell into which it is pasted. Only root may go above the hard limit.
+    pub fn raise_rlimit(&self, which: Rlimit, value: u64) -> String {
+        let (flag, title) =
+            if matches!(which, Rlimit::Processes) { ("nproc", "Max processes") } else { ("as", "Max address space") };
+        let prlimit =
+            format!("prlimit --pid {} --{flag}={value}:", self.pid.map_or("$$".into(), |pid| pid.to_string()));
+        let hard =
+            self.rlimits.lines().find_map(|line| line.strip_prefix(title)?.split_whitespace().nth(1)?.parse().ok());
+        if hard.is_none_or(|hard: u64| value <= hard) { prlimit } else { self.as_root(format!("{prlimit}{value}")) }
+    }
+
+    /// By way of whoever set the limit, who would otherwise set it back.
+    pub fn raise(&self, cgroup: &Cgroup, to: Raise) -> String {
+        let last = cgroup.name.rsplit('/').next().unwrap_or_default();
+        let runtime = match &*cgroup.name {
+            // The top of a cgroup namespace is a container.
+            "/" => self.runtime,
+            _ if last.ends_with(".service") => Some(Runtime::Systemd),
+            name => Runtime::of_cgroup(name.as_bytes()),
+        };
+        let id = last.split(['-', '.']).find(|part| part.len() == 64).and_then(|id| id.get(..12));
+        match (runtime, to, Unit::of(&cgroup.name)) {
+            (Some(Runtime::Docker), ..) => format!("docker update {} {}", to.flags(), quote(id.unwrap_or("CONTAINER"))),
+            (Some(Runtime::Podman), ..) => format!("podman run {} IMAGE COMMAND", to.flags()),
+            (Some(Runtime::Apptainer), ..) => format!("apptainer exec {} IMAGE COMMAND", to.flags()),
+            (Some(Runtime::Slurm), Raise::Cpus(cpus), _) => format!("srun --cpus-per-task {cpus} COMMAND"),
+            (Some(Runtime::Slurm), Raise::Mebibytes(size), _) => format!("srun --mem {size}M COMMAND"),
+            (Some(Runtime::Kubernetes), ..) => in_kubernetes(last, to),
+            (_, _, Some(unit)) => {
+                let command = format!("set-property {} {}", quote(&unit.name), to.property());
+                match unit.user {
+                    Some(owner) if owner == self.uid => format!("{} {command}", unit.systemctl()),
+                    Some(owner) => self.as_root(format!("{} --machine {owner}@ {command}", unit.systemctl())),
+                    None => self.as_root(format!("{} {command}", unit.systemctl())),
+                }
+            }
+            _ => {
+                let (file, value) = to.in_file(cgroup);
+                let path = cgroup.folder.join(file);
+                let tee = format!("tee {}", quote(&path.to_string_lossy()));
+                let is_ours = std::fs::File::options().write(true).open(&path).is_ok();
+                format!("echo {value} | {}", if is_ours { tee } else { self.as_root(tee) })
+            }
         }
-        Some(Runtime::Systemd) => format!(
-            "systemctl edit {}  # add [Service] and Environment=LD_PRELOAD=/usr/lib/tamer/libtamer.so",
-            quote(surroundings.unit.as_deref().unwrap_or("UNIT"))
-        ),
+    }
+
+    fn as_root(&self, command: String) -> String {
+        if self.uid == 0 { command } else { format!("sudo {command}") }
     }
 }
 
-/// How to raise a task limit to `tasks`.
-pub fn raise(scope: &Scope, tasks: u64, surroundings: &Surroundings) -> String {
-    let group = match (scope, surroundings.pid) {
-        (Scope::Cgroup(group), _) => group,
-        (Scope::User(_), Some(pid)) => return format!("prlimit --pid {pid} --nproc={tasks}:"),
-        (Scope::User(_), None) => return format!("ulimit -u {tasks}"),
-        (Scope::ThreadsMax, _) => return format!("sysctl -w kernel.threads-max={tasks}"),
-        (Scope::PidMax, _) => return format!("sysctl -w kernel.pid_max={tasks}"),
-    };
-    match Runtime::of_cgroup(&group.name).or(surroundings.runtime) {
-        Some(Runtime::Podman) => format!("podman run --pids-limit {tasks} IMAGE"),
-        Some(Runtime::Docker) => format!("docker update --pids-limit {tasks} CONTAINER"),
-        Some(Runtime::Apptainer) => format!("apptainer exec --pids-limit {tasks} IMAGE COMMAND"),
-        Some(Runtime::Kubernetes) => format!("kubelet --pod-max-pids {tasks}  # or podPidsLimit, on the node"),
-        Some(Runtime::Systemd) => {
-            format!("systemctl set-property {} TasksMax={tasks}", quote(&Lossy(file_name(&group.name)).to_string()))
+/// The kubelet's task limit is on the pod's cgroup, which no container can see. `last` ends the cgroup's name.
+fn in_kubernetes(last: &str, to: Raise) -> String {
+    let is_pod = last.starts_with("pod") || last.contains("-pod");
+    match to {
+        Raise::Cpus(cpus) => format!("kubectl set resources deployment/NAME --limits cpu={cpus}"),
+        Raise::Mebibytes(size) => format!("kubectl set resources deployment/NAME --limits memory={size}Mi"),
+        Raise::Tasks(tasks) if is_pod => format!("# On the node, set the kubelet's podPidsLimit to {tasks}"),
+        Raise::Tasks(_) if last.starts_with("kubepods") => {
+            "# On the node, reserve fewer pids (the kubelet's systemReserved)".into()
         }
-        Some(Runtime::Slurm) | None => {
-            let top = if std::path::Path::new("/sys/fs/cgroup/pids").is_dir() {
-                "/sys/fs/cgroup/pids"
-            } else {
-                "/sys/fs/cgroup"
-            };
-            format!("echo {tasks} > {}", quote(&format!("{top}{}/pids.max", group.to_string().trim_end_matches('/'))))
+        Raise::Tasks(tasks) => {
+            format!("# On the node, set CRI-O's pids_limit, or else systemd's DefaultTasksMax, to {tasks}")
+        }
+    }
+}
+
+impl Raise {
+    /// Of Docker, podman and Apptainer. Docker refuses a memory limit above the old one for memory and swap.
+    fn flags(self) -> String {
+        match self {
+            Self::Tasks(tasks) => format!("--pids-limit {tasks}"),
+            Self::Cpus(cpus) => format!("--cpus {cpus}"),
+            Self::Mebibytes(size) => format!("--memory {size}M --memory-swap {}M", size * 2),
+        }
+    }
+
+    fn property(self) -> String {
+        match self {
+            Self::Tasks(tasks) => format!("TasksMax={tasks}"),
+            Self::Cpus(cpus) => format!("CPUQuota={cpus}00%"),
+            Self::Mebibytes(size) => format!("MemoryMax={size}M"),
+        }
+    }
+
+    fn in_file(self, cgroup: &Cgroup) -> (&'static str, String) {
+        let is_v2 = cgroup.folder.join("cgroup.controllers").exists();
+        let period = cgroup.number(&["cpu.cfs_period_us"]).unwrap_or(100_000);
+        match self {
+            Self::Tasks(tasks) => ("pids.max", tasks.to_string()),
+            Self::Cpus(cpus) if is_v2 => ("cpu.max", format!("{} {period}", cpus * period)),
+            Self::Cpus(cpus) => ("cpu.cfs_quota_us", (cpus * period).to_string()),
+            Self::Mebibytes(size) => (if is_v2 { "memory.max" } else { "memory.limit_in_bytes" }, format!("{size}M")),
         }
     }
 }
@@ -63,10 +188,59 @@ pub fn raise(scope: &Scope, tasks: u64, surroundings: &Surroundings) -> String {
 mod tests {
     use super::*;
 
+    fn under(runtime: Runtime, uid: u32) -> Surroundings {
+        Surroundings {
+            runtime: Some(runtime),
+            unit: None,
+            pid: Some(7),
+            uid,
+            rlimits: "Max processes  10  50  processes".into(),
+        }
+    }
+
     #[test]
-    fn a_units_name_stays_one_word() {
-        let service =
-            Surroundings { runtime: Some(Runtime::Systemd), unit: Some("a; reboot.service".into()), pid: None };
-        assert!(load(&service).starts_with("systemctl edit 'a; reboot.service' "));
+    fn a_limit_is_raised_by_whoever_set_it() {
+        let (pod, user) = ("/kubepods.slice/kubepods-pod7f.slice", "/user.slice/user-1000.slice/user@1000.service");
+        for (runtime, uid, name, command) in [
+            (
+                Runtime::Kubernetes,
+                0,
+                "/",
+                "# On the node, set CRI-O's pids_limit, or else systemd's DefaultTasksMax, to 9",
+            ),
+            (Runtime::Kubernetes, 0, &format!("{pod}/crio-4b.scope"), "# On the node, set CRI-O's"),
+            (Runtime::Kubernetes, 0, pod, "# On the node, set the kubelet's podPidsLimit to 9"),
+            (
+                Runtime::Docker,
+                0,
+                &format!("/system.slice/docker-{}.scope", "4b".repeat(32)),
+                "docker update --pids-limit 9 4b4b4b4b4b4b",
+            ),
+            (Runtime::Docker, 0, "/system.slice/docker.service", "systemctl set-property docker.service TasksMax=9"),
+            (Runtime::Docker, 5, "/made/by hand", "echo 9 | sudo tee '/made/by hand/pids.max'"),
+            (
+                Runtime::Systemd,
+                1000,
+                &format!("{user}/app.slice/a.service"),
+                "systemctl --user set-property a.service TasksMax=9",
+            ),
+            (
+                Runtime::Systemd,
+                0,
+                &format!("{user}/app.slice"),
+                "systemctl --user --machine 1000@ set-property app.slice",
+            ),
+            (Runtime::Systemd, 1000, user, "sudo systemctl set-property user@1000.service TasksMax=9"),
+            (Runtime::Systemd, 0, "/a; reboot.service", "systemctl set-property 'a; reboot.service' TasksMax=9"),
+        ] {
+            let given = under(runtime, uid).raise(&Cgroup { name: name.into(), folder: name.into() }, Raise::Tasks(9));
+            assert!(given.starts_with(command), "{name}: {given}");
+        }
+    }
+
+    #[test]
+    fn only_root_goes_above_the_hard_limit() {
+        let raise = |tasks| under(Runtime::Slurm, 5).raise_rlimit(Rlimit::Processes, tasks);
+        assert_eq!([50, 51].map(raise), ["prlimit --pid 7 --nproc=50:", "sudo prlimit --pid 7 --nproc=51:51"]);
     }
 }

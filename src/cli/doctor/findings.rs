@@ -1,8 +1,9 @@
-//! What is wrong, or may go wrong.
+//! What is wrong, worst first. The findings here follow from the limits; those in `recorded` from what has happened.
 
 use super::surroundings::Surroundings;
-use super::{Diagnosis, advice, told};
-use crate::style::plural;
+use super::{Diagnosis, told};
+use crate::cgroups::Cgroup;
+use crate::style::{mebibytes, plural};
 use crate::subject::Subject;
 use serde::Serialize;
 use tamer_core::limits::census::{Scope, TaskLimit};
@@ -21,14 +22,14 @@ pub struct Finding {
     /// False for a note, which leaves the exit status at 0.
     pub problem: bool,
     pub message: String,
-    /// Any one of these helps.
+    /// Any one of these helps, and the first is the one to try.
     pub commands: Vec<String>,
 }
 
-struct Examination<'a> {
-    diagnosis: &'a Diagnosis,
-    subject: &'a Subject,
-    surroundings: &'a Surroundings,
+pub struct Examination<'a> {
+    pub diagnosis: &'a Diagnosis,
+    pub subject: &'a Subject,
+    pub surroundings: &'a Surroundings,
     findings: Vec<Finding>,
 }
 
@@ -40,8 +41,13 @@ pub fn find(
     surroundings: &Surroundings,
 ) -> Vec<Finding> {
     let mut examination = Examination { diagnosis, subject, surroundings, findings: Vec::new() };
-    examination.count(budget);
+    let evidence = &diagnosis.evidence;
     tasks.iter().for_each(|limit| examination.tasks(limit, budget));
+    evidence.memory.iter().for_each(|memory| examination.oom_killed(memory));
+    evidence.refusals.iter().for_each(|refusals| examination.refused(refusals));
+    evidence.throttling.iter().for_each(|cpu| examination.throttled(cpu));
+    examination.count(budget);
+    examination.memory();
     examination.stacks();
     examination.denied_calls();
     for (name, mistake) in &subject.mistakes {
@@ -53,18 +59,33 @@ pub fn find(
 }
 
 impl Examination<'_> {
-    /// The command that loads tamer, unless it is at work already.
-    fn cure(&self) -> Option<String> {
-        (!self.diagnosis.loaded || self.subject.settings.mode != Mode::On).then(|| advice::load(self.surroundings))
+    /// The commands that load tamer, unless it is at work already.
+    pub fn cure(&self) -> Vec<String> {
+        match (self.subject.settings.mode, self.diagnosis.loaded) {
+            (Mode::On, true) => Vec::new(),
+            (mode, _) => self.surroundings.load((mode != Mode::On).then_some(("MODE", "on"))),
+        }
     }
 
-    fn add(&mut self, cause: &str, problem: bool, message: String, commands: impl IntoIterator<Item = String>) {
+    pub fn shares_cpus(&self) -> bool {
+        self.subject.variable("TAMER_SHARE").is_some()
+    }
+
+    pub fn reports_memory(&self) -> bool {
+        self.subject.variable("TAMER_MEMORY").is_some()
+    }
+
+    pub fn add(&mut self, cause: &str, problem: bool, message: String, commands: impl IntoIterator<Item = String>) {
         self.findings.push(Finding { cause: cause.into(), problem, message, commands: commands.into_iter().collect() });
     }
 
-    fn explained(&mut self, what: &str, cause: &dyn Cause, problem: bool, command: Option<String>) {
+    fn explained(&mut self, what: &str, cause: &dyn Cause, problem: bool, commands: impl IntoIterator<Item = String>) {
         let (code, why, fix) = told(cause);
-        self.add(&code, problem, format!("{what}: {why}. {fix}"), command);
+        self.add(&code, problem, format!("{what}: {why}. {fix}"), commands);
+    }
+
+    fn raise_tasks(&self, scope: &Scope, tasks: u64) -> Option<String> {
+        self.surroundings.raise_tasks(scope, tasks, &Cgroup::all_of(&self.subject.process, "pids"))
     }
 
     fn count(&mut self, budget: &Budget) {
@@ -72,26 +93,52 @@ impl Examination<'_> {
         if budget.cpus >= host || matches!(budget.bound, Bound::Setting) {
             return;
         }
-        let (cure, mut raise) = (self.cure(), None);
+        let (cure, mut raise, mask) = (self.cure(), None, self.subject.asker().mask);
         if let Bound::Tasks { limit, sharers, threads_per_cpu } = &budget.bound {
             let needed = limit.used + host as u64 * sharers * u64::from(*threads_per_cpu);
-            raise = Some(advice::raise(&limit.scope, needed.next_power_of_two(), self.surroundings));
+            raise = self.raise_tasks(&limit.scope, needed.next_power_of_two());
         }
-        let pins = if self.subject.asker().mask < host { ", and pin to CPUs that they may not use," } else { "" };
-        let message = match cure {
-            Some(_) => format!("Programs size their pools for {host} CPUs{pins} but {} fit: {why}.", budget.cpus),
-            None => format!("tamer reports {} of {host} CPUs: {why}.", budget.cpus),
+        let is_relieved = raise.is_none() && self.findings.iter().any(|it| it.cause == "throttled" && !it.problem);
+        let pins = if mask < host { ", and pin to CPUs that they may not use" } else { "" };
+        let message = match () {
+            _ if cure.is_empty() => format!("tamer reports {} of {host} CPUs: {why}.", budget.cpus),
+            _ if is_relieved => format!("Its pools are still sized for {host} CPUs: give it tamer at its next start."),
+            _ => format!(
+                "Programs size their pools for {host} CPUs{pins}, but there is room for {}: {why}.",
+                budget.cpus
+            ),
         };
-        self.add(&code, cure.is_some(), message, cure.into_iter().chain(raise));
+        self.add(&code, !cure.is_empty() && !is_relieved, message, cure.into_iter().chain(raise));
+    }
+
+    /// A limit near the host's own memory misleads no program by much.
+    fn memory(&mut self) {
+        let memory = self.diagnosis.evidence.memory.as_ref().filter(|it| it.oom_kills == 0 && !self.reports_memory());
+        let meminfo = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
+        if let Some(limit) = memory.and_then(|it| it.limit.as_ref())
+            && let Some(host) = meminfo.split_whitespace().nth(1).and_then(|kib| Some(kib.parse::<u64>().ok()? << 10))
+            && limit.bytes <= host / 2
+        {
+            let message = format!(
+                "Programs size their buffers for {} of memory, but the limit is {}. TAMER_MEMORY=limit tells them.",
+                mebibytes(host),
+                mebibytes(limit.bytes)
+            );
+            self.add("memory", false, message, self.surroundings.load(Some(("MEMORY", "limit"))));
+        }
     }
 
     fn tasks(&mut self, limit: &TaskLimit, budget: &Budget) {
-        let raise = advice::raise(&limit.scope, limit.max.saturating_mul(4), self.surroundings);
+        let raise = self.raise_tasks(&limit.scope, limit.max.max(limit.used).saturating_mul(4));
         let full_size = budget.cpus as u64 * u64::from(self.subject.settings.threads_per_cpu);
         let copies = limit.room().checked_div(full_size).unwrap_or(u64::MAX);
         if limit.room() <= limit.max / 10 {
             let refusal = Refusal::Tasks { limit: limit.clone(), zombies: limit.zombies(&self.subject.process).all };
-            self.explained("New threads and processes are about to be refused", &refusal, true, Some(raise));
+            // The library's own fix is for a program whose call has just failed.
+            let (code, why, fix) = told(&refusal);
+            let fix = if code == limit.scope.code() { "" } else { &fix };
+            let message = format!("New threads and processes are about to be refused: {why}. {fix}");
+            self.add(&code, true, message.trim_end().into(), raise);
         } else if matches!(limit.scope, Scope::Cgroup(_) | Scope::User(_))
             && !matches!(budget.bound, Bound::Tasks { .. })
             && copies < budget.cpus as u64
@@ -108,20 +155,24 @@ impl Examination<'_> {
 
     fn stacks(&mut self) {
         let (process, settings) = (&self.subject.process, &self.subject.settings);
+        let threads = self.diagnosis.budget as u64 * u64::from(settings.threads_per_cpu.max(1));
         if let (Some(space), Some(stack)) = (process.rlimit(Rlimit::AddressSpace), process.rlimit(Rlimit::Stack))
-            && let Some(stacks) = space.checked_div(stack)
-            && stacks < self.diagnosis.budget as u64 * u64::from(settings.threads_per_cpu.max(1))
+            && let Some(stacks) = space.checked_div(stack).filter(|&stacks| stacks < threads)
         {
-            let (space, stack) = (space >> 10, stack >> 10);
-            let message = format!(
-                "ulimit -v ({space} KiB) has room for only {} of {stack} KiB (ulimit -s).",
-                plural(stacks, "thread stack")
-            );
+            let (room, [space_kib, stack_kib]) = (plural(stacks, "thread stack"), [space >> 10, stack >> 10]);
+            let message =
+                format!("ulimit -v ({space_kib} KiB) has room for only {room} of {stack_kib} KiB (ulimit -s).");
+            // Half of the space is left for the rest of the program. Few programs run on less than 256 KiB of stack.
+            let smaller =
+                Some((space_kib / 2 / threads).min(8192)).filter(|&kib| kib >= 256 && self.surroundings.pid.is_none());
+            let raise = self
+                .surroundings
+                .raise_rlimit(Rlimit::AddressSpace, stack.saturating_mul(threads).saturating_add(space));
             self.add(
                 "address_space",
                 true,
                 message,
-                [format!("ulimit -s {}", (stack / 2).min(8192)), "ulimit -v unlimited".into()],
+                smaller.map(|kib| format!("ulimit -s {kib}")).into_iter().chain([raise]),
             );
         }
     }
@@ -142,7 +193,7 @@ impl Examination<'_> {
             } else {
                 "MPI ranks can't use process_vm_readv across containers"
             };
-            self.explained(what, &denial, is_certain && self.cure().is_some(), self.cure());
+            self.explained(what, &denial, is_certain && !self.cure().is_empty(), self.cure());
         }
     }
 }

@@ -1,5 +1,6 @@
 //! The table of limits.
 
+use super::recorded::Evidence;
 use crate::subject::Subject;
 use serde::Serialize;
 use tamer_core::cpus::{Cpus, List};
@@ -37,7 +38,7 @@ pub fn task_limits(subject: &Subject) -> Vec<TaskLimit> {
     limits
 }
 
-pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit]) -> Vec<Row> {
+pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit], evidence: &Evidence) -> Vec<Row> {
     let bound_by = super::told(&budget.bound).0;
     let row = |code, name, value: String, allows_cpus, set_by: &str| Row {
         code,
@@ -68,7 +69,7 @@ pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit]) -> Vec<Row>
             Some(quota) => row(
                 "quota",
                 "CPU quota",
-                format!("{quota} CPUs"),
+                format!("{quota} CPU{}", if quota.to_string() == "1" { "" } else { "s" }),
                 Some(quota.cpus()),
                 &format!("cgroup {}", quota.group),
             ),
@@ -78,6 +79,13 @@ pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit]) -> Vec<Row>
     rows.extend(subject.settings.cpus.map(|cpus| count("setting", "TAMER_CPUS", cpus)));
     rows.extend(subject.launch.slurm_cpus_per_task.map(|cpus| count("slurm", "SLURM_CPUS_PER_TASK", cpus as usize)));
     rows.extend(tasks.iter().map(|limit| task_row(subject, budget, limit)));
+    rows.push(match evidence.memory.as_ref().and_then(|memory| memory.limit.as_ref()) {
+        Some(limit) => {
+            let value = format!("{} of {} MiB", limit.used_bytes >> 20, limit.bytes >> 20);
+            row("memory", "memory", value, None, &format!("cgroup {}", limit.cgroup.name))
+        }
+        None => row("memory", "memory", "none".into(), None, ""),
+    });
     rows
 }
 

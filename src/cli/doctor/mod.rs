@@ -1,16 +1,23 @@
-//! `tamer doctor`: the limits, the one that binds, and what to do.
+//! `tamer doctor`: the limits, what the kernel has recorded under them, and what to do.
 
 mod advice;
+mod culprit;
+mod events;
 mod findings;
 mod limits;
 pub mod live;
+mod prometheus;
+mod recorded;
 mod screen;
 mod surroundings;
+mod throttling;
 
+use crate::args::DoctorOptions;
 use crate::style;
 use crate::subject::Subject;
 use anyhow::Result;
 use findings::Finding;
+use recorded::Evidence;
 use serde::Serialize;
 use surroundings::Surroundings;
 use tamer_core::cpus::{Cpus, List};
@@ -38,6 +45,8 @@ struct Diagnosis {
     /// `None` for another process, whose filter can't be tried.
     denied_calls: Option<Vec<&'static str>>,
     process: Option<live::Live>,
+    evidence: Evidence,
+    /// The verdict is the first.
     findings: Vec<Finding>,
 }
 
@@ -47,7 +56,8 @@ struct Seen {
     mask: String,
 }
 
-pub fn doctor(pid: Option<u32>, json: bool) -> Result<u8> {
+pub fn doctor(options: &DoctorOptions) -> Result<u8> {
+    let pid = options.pid;
     let environment = pid.map_or_else(|| Ok(Some(std::env::vars_os().collect())), live::environment)?;
     let is_readable = environment.is_some();
     let subject = Subject::new(pid, environment.unwrap_or_default())?;
@@ -56,6 +66,7 @@ pub fn doctor(pid: Option<u32>, json: bool) -> Result<u8> {
     let seccomp = subject.process.has_seccomp_filter();
     let is_denied = |&(call, _): &(Probed, _)| seccomp && Linux.is_filtered_in_child(call) == Some(true);
     let process = pid.map(|pid| live::Live::of(pid, &tasks, is_readable));
+    let evidence = Evidence::of(&subject, pid);
     let mut diagnosis = Diagnosis {
         version: 1,
         tamer: env!("CARGO_PKG_VERSION"),
@@ -63,7 +74,7 @@ pub fn doctor(pid: Option<u32>, json: bool) -> Result<u8> {
         runtime: surroundings.runtime.map(|runtime| runtime.name()),
         budget: budget.cpus,
         bound_by: told(&budget.bound).0,
-        limits: limits::rows(&subject, &budget, &tasks),
+        limits: limits::rows(&subject, &budget, &tasks, &evidence),
         without_tamer: Seen {
             cpus: budget.host.unwrap_or(subject.mask.count()),
             mask: List(subject.mask.cpus()).to_string(),
@@ -76,11 +87,14 @@ pub fn doctor(pid: Option<u32>, json: bool) -> Result<u8> {
         seccomp,
         denied_calls: pid.is_none().then(|| Probed::ALL.into_iter().filter(is_denied).map(|(_, name)| name).collect()),
         process,
+        evidence,
         findings: Vec::new(),
     };
     diagnosis.findings = findings::find(&diagnosis, &subject, &budget, &tasks, &surroundings);
-    if json {
+    if options.json {
         style::json(&diagnosis)?
+    } else if options.prometheus {
+        prometheus::print(&diagnosis, &mut std::io::stdout().lock())?
     } else {
         screen::print(&diagnosis, &mut anstream::stdout().lock())?
     }

@@ -1,7 +1,9 @@
-//! The diagnosis, on one screen.
+//! The diagnosis, on one screen: the verdict and the one thing to do, the facts, and then the other findings.
 
+use super::findings::Finding;
 use super::limits::Tasks;
 use super::live::{Count, Live};
+use super::recorded::Evidence;
 use super::{Diagnosis, Seen};
 use crate::style::{self, BAD, BOLD, GOOD, NOTABLE, PLAIN, line, plural};
 use std::io::{self, Write};
@@ -11,6 +13,12 @@ const NAMES_SHOWN: usize = 5;
 const WIDTH: usize = 96;
 
 pub fn print(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
+    let verdict = diagnosis.findings.first().filter(|finding| finding.problem);
+    match verdict {
+        Some(finding) => print_finding(finding, to)?,
+        None => line(to, GOOD, "No problem found.")?,
+    }
+    writeln!(to)?;
     let runtime = diagnosis.runtime.map(|name| format!(", under {name}")).unwrap_or_default();
     line(to, BOLD, format_args!("tamer {} on Linux {}{runtime}", diagnosis.tamer, diagnosis.kernel))?;
     writeln!(to)?;
@@ -29,23 +37,26 @@ pub fn print(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
         ["With tamer".into(), seen(&diagnosis.with_tamer)],
         ["Denied calls".into(), denied],
     ];
+    facts.extend(recorded(&diagnosis.evidence).map(|counts| ["Recorded".into(), counts]));
     match &diagnosis.process {
         Some(live) => facts.extend(live_facts(live)),
         None => facts.push(["LD_PRELOAD".into(), if diagnosis.loaded { "has tamer" } else { "lacks tamer" }.into()]),
     }
     style::align(&facts).iter().try_for_each(|fact| line(to, PLAIN, format_args!("  {fact}")))?;
-    writeln!(to)?;
 
-    for finding in &diagnosis.findings {
-        let (style, title) = if finding.problem { (BAD, "Problem") } else { (NOTABLE, "Note") };
-        textwrap::wrap(&format!("{title}: {}", finding.message), WIDTH)
-            .iter()
-            .try_for_each(|text| line(to, style, text))?;
-        for (index, command) in finding.commands.iter().enumerate() {
-            line(to, BOLD, format_args!("  {}  {command}", if index == 0 { "  " } else { "or" }))?;
-        }
-    }
-    if diagnosis.findings.iter().any(|finding| finding.problem) { Ok(()) } else { line(to, GOOD, "No problem found.") }
+    let mut others = diagnosis.findings.iter().skip(verdict.iter().len());
+    others.try_for_each(|finding| writeln!(to).and_then(|()| print_finding(finding, to)))
+}
+
+fn print_finding(finding: &Finding, to: &mut dyn Write) -> io::Result<()> {
+    let (style, title) = if finding.problem { (BAD, "Problem") } else { (NOTABLE, "Note") };
+    textwrap::wrap(&format!("{title}: {}", finding.message), WIDTH)
+        .iter()
+        .try_for_each(|text| line(to, style, text))?;
+    finding.commands.iter().enumerate().try_for_each(|(index, command)| match index {
+        0 => line(to, BOLD, format_args!("      {command}")),
+        _ => line(to, PLAIN, format_args!("  or  {command}")),
+    })
 }
 
 fn print_limits(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
@@ -68,6 +79,17 @@ fn print_limits(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
 fn bar(Tasks { used, max }: Tasks) -> String {
     let filled = (used.saturating_mul(BAR).saturating_add(max / 2) / max.max(1)).min(BAR);
     format!("[{}{}]", "#".repeat(filled as usize), ".".repeat((BAR - filled) as usize))
+}
+
+fn recorded(Evidence { throttling, refusals, memory }: &Evidence) -> Option<String> {
+    let counts = [
+        throttling
+            .as_ref()
+            .map(|it| format!("{} of {} throttled", it.total.throttled, plural(it.total.periods, "period"))),
+        refusals.as_ref().map(|it| format!("{} refused", plural(it.count, "task"))),
+        memory.as_ref().map(|it| plural(it.oom_kills, "OOM kill")),
+    ];
+    counts.into_iter().flatten().reduce(|all, next| format!("{all}, {next}"))
 }
 
 fn live_facts(live: &Live) -> Vec<[String; 2]> {

@@ -21,8 +21,33 @@ const SIGNS: [(&str, Runtime); 8] = [
 pub struct Surroundings {
     pub runtime: Option<Runtime>,
     /// The systemd service.
-    pub unit: Option<String>,
+    pub unit: Option<Unit>,
     pub pid: Option<u32>,
+    /// Of whoever will paste the commands.
+    pub uid: u32,
+    /// The text of `/proc/PID/limits`.
+    pub rlimits: String,
+}
+
+pub struct Unit {
+    pub name: String,
+    /// The user whose own service manager has it.
+    pub user: Option<u32>,
+}
+
+impl Unit {
+    pub fn of(cgroup: &str) -> Option<Self> {
+        let (above, name) = cgroup.rsplit_once('/')?;
+        let user = above.split('/').find_map(|part| part.strip_prefix("user@")?.strip_suffix(".service")?.parse().ok());
+        [".service", ".scope", ".slice"]
+            .iter()
+            .any(|kind| name.ends_with(kind))
+            .then(|| Self { name: name.into(), user })
+    }
+
+    pub fn systemctl(&self) -> &'static str {
+        if self.user.is_some() { "systemctl --user" } else { "systemctl" }
+    }
 }
 
 impl Surroundings {
@@ -37,11 +62,12 @@ impl Surroundings {
         };
         let group = cgroup::with_group(&subject.process, "pids", <[u8]>::to_vec).unwrap_or_default();
         // A login shell is under systemd too, but not in a service of its own.
-        let unit = group.rsplit(|&byte| byte == b'/').next().filter(|last| last.ends_with(b".service"));
+        let unit = Unit::of(&Lossy(&group).to_string()).filter(|unit| unit.name.ends_with(".service"));
         let by_cgroup = Runtime::of_cgroup(&group).filter(|&runtime| runtime != Runtime::Systemd || unit.is_some());
         let by_sign = SIGNS.iter().find(|(sign, _)| is_there(sign)).map(|&(_, runtime)| runtime);
         // Docker's file is in many images that something else runs.
         let runtime = if by_sign == Some(Runtime::Docker) { by_cgroup.or(by_sign) } else { by_sign.or(by_cgroup) };
-        Self { runtime, unit: unit.map(|unit| Lossy(unit).to_string()), pid }
+        let rlimits = std::fs::read_to_string(subject.process.path("limits").to_string()).unwrap_or_default();
+        Self { runtime, unit, pid, uid: rustix::process::geteuid().as_raw(), rlimits }
     }
 }

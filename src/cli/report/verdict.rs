@@ -6,7 +6,7 @@ use serde::Serialize;
 use tamer_core::log::Level;
 
 /// The events in which tamer put something right.
-const CURES: [&str; 4] = ["waited", "moved", "cut", "switched"];
+const CURES: [&str; 5] = ["waited", "moved", "cut", "switched", "fitted"];
 /// The causes whose messages have `USED of MAX`, and the name of that limit.
 const LIMITS: [(&str, &str); 5] = [
     ("pids_max", "pids.max"),
