@@ -79,6 +79,10 @@ impl Scanner {
     /// Takes the object that `text` starts with, if it is one, and gives the length to move on by.
     fn object(&mut self, text: &[u8], sums: &mut Sums) -> usize {
         let window = &text[..text.len().min(LONGEST_RECORD)];
+        if !window[1..].trim_ascii_start().starts_with(b"\"") {
+            self.line.pass_over(Some(Skip::Other));
+            return 1;
+        }
         let mut values = serde_json::Deserializer::from_slice(window).into_iter();
         match values.next() {
             Some(Ok(value)) => {

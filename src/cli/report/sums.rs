@@ -78,14 +78,14 @@ pub enum Skip {
 impl Skip {
     /// `None` for a blank, and for what stands between the records of an array or a sequence.
     pub fn of_text(text: &str) -> Option<Self> {
+        let visible = text.trim_matches(|c| c <= ' ' || c == '\u{feff}');
+        let is_punctuation = visible.len() <= 4 && visible.chars().all(|c| "[], ".contains(c));
         Some(match text.contains("tamer") {
             true if text.contains("tamer[") => Self::Text,
             true if text.contains("cannot be preloaded") => Self::NotLoaded,
             _ if text.contains("\"time_ms") => Self::Broken,
             true => Self::Mention,
-            false if text.trim_start_matches(|c: char| c <= ' ' || "[],\u{feff}".contains(c)).is_empty() => {
-                return None;
-            }
+            false if is_punctuation => return None,
             false => Self::Other,
         })
     }
