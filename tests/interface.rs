@@ -10,7 +10,9 @@ const HOOKS: &str = "sysconf get_nprocs \
     sched_getaffinity pthread_getaffinity_np sched_setaffinity pthread_setaffinity_np \
     sched_getcpu getcpu syscall open open64 __open_2 __open64_2 openat openat64 __openat_2 __openat64_2 fopen fopen64 \
     pthread_create thrd_create fork posix_spawn posix_spawnp process_vm_readv process_vm_writev mbind set_mempolicy \
-    mlock mlockall sched_setscheduler pthread_setschedparam";
+    mlock mlockall sched_setscheduler pthread_setschedparam vfork forkpty daemon system popen \
+    execve execv execvp execvpe execl execlp execle fexecve execveat \
+    readdir readdir64 get_phys_pages get_avphys_pages sysinfo mallopt prctl";
 
 /// The dynamic symbols that the file defines, and those that it imports.
 fn symbols(path: &str) -> (BTreeSet<String>, BTreeSet<String>) {

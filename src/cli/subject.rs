@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use tamer_core::cpus::Cpus;
 use tamer_core::limits::Process;
 use tamer_core::limits::launcher::Launch;
@@ -34,19 +35,14 @@ impl Subject {
             .iter()
             .filter_map(|(name, value)| Some((name.clone(), settings.apply(name.as_bytes(), value.as_bytes()).err()?)))
             .collect();
-        let launch = Launch::read(&|visit| environment.iter().for_each(|(name, value)| visit(&entry(name, value))));
+        let mut launch = Launch::NONE;
+        launch.read(&&entries(&environment)[..], &Linux);
         let threads = process.status_number("Threads").unwrap_or(1).saturating_sub(1);
         Ok(Self { process, environment, mask, settings, mistakes, launch, threads })
     }
 
     pub fn asker(&self) -> Asker<'_> {
-        Asker {
-            mask: self.mask.count(),
-            settings: &self.settings,
-            launch: &self.launch,
-            parent: None,
-            freed_tasks: self.threads,
-        }
+        Asker { freed_tasks: self.threads, ..Asker::new(self.mask.count(), &self.settings, &self.launch) }
     }
 
     pub fn budget(&self) -> Budget {
@@ -58,15 +54,22 @@ impl Subject {
         self.environment.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
     }
 
+    pub fn preloads(&self) -> impl Iterator<Item = &Path> {
+        let entries = self.variable("LD_PRELOAD").unwrap_or_default().as_bytes().split(|byte| b" :".contains(byte));
+        entries.filter(|entry| !entry.is_empty()).map(|entry| Path::new(OsStr::from_bytes(entry)))
+    }
+
     /// Whether `LD_PRELOAD` names a copy of the library that the loader may find.
     pub fn preloads_tamer(&self) -> bool {
-        let entries = self.variable("LD_PRELOAD").unwrap_or_default().as_bytes().split(|byte| b" :".contains(byte));
-        entries
-            .map(|entry| std::path::Path::new(OsStr::from_bytes(entry)))
-            .any(|path| path.ends_with(crate::library::NAME) && path.exists())
+        self.preloads().any(is_tamer)
     }
 }
 
-pub fn entry(name: &OsStr, value: &OsStr) -> Vec<u8> {
-    [name.as_bytes(), b"=", value.as_bytes()].concat()
+pub fn is_tamer(preload: &Path) -> bool {
+    preload.ends_with(crate::library::NAME) && preload.exists()
+}
+
+/// Each as `NAME=VALUE`.
+pub fn entries(environment: &Environment) -> Vec<Vec<u8>> {
+    environment.iter().map(|(name, value)| [name.as_bytes(), b"=", value.as_bytes()].concat()).collect()
 }

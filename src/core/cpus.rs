@@ -104,6 +104,20 @@ pub fn keep_first(mask: &mut [u8], count: usize) {
     }
 }
 
+/// Clears all but `count` CPUs, from `first` on and round again. The lowest few would be every job's choice.
+pub fn keep_from(mask: &mut [u8], count: usize, first: usize) {
+    let (all, before) = (mask.count(), mask.count_below(first));
+    let mut place = all - before;
+    for byte in mask {
+        for bit in (0..8).map(|bit| 1 << bit) {
+            if *byte & bit != 0 {
+                *byte &= if place % all.max(1) < count { 0xff } else { !bit };
+                place += 1;
+            }
+        }
+    }
+}
+
 /// A set that threads share without a lock.
 ///
 /// A reader that races with `store` sees a mix of two sets that were both true lately. Nothing relies on more: the
@@ -124,6 +138,13 @@ impl SharedCpus {
             word.store(mask.word(index), Relaxed);
         }
         self.len.store(mask.words(), Relaxed);
+    }
+
+    pub fn add(&self, mask: &[u8]) {
+        for (index, word) in self.words.iter().enumerate().take(mask.words()) {
+            word.fetch_or(mask.word(index), Relaxed);
+        }
+        self.len.fetch_max(mask.words(), Relaxed);
     }
 
     /// A quick `is_same`, which may say no to an equal set whose mask has another length.
@@ -199,6 +220,15 @@ mod tests {
     #[test]
     fn a_mask_may_end_inside_a_word() {
         assert_eq!([0x01, 0x00, 0x80][..].cpus().collect::<Vec<_>>(), [0, 23]);
+    }
+
+    #[test]
+    fn a_narrowed_mask_starts_at_a_cpu_and_wraps() {
+        for (count, first, expected) in [(2, 3, 0b0010_1000), (3, 6, 0b0100_1100), (1, 7, 0b0000_0100)] {
+            let mut mask = [0b0110_1100];
+            keep_from(&mut mask, count, first);
+            assert_eq!(mask, [expected]);
+        }
     }
 
     proptest! {

@@ -1,11 +1,15 @@
-//! A file system and a kernel for tests.
+//! A file system for tests, and what else they share.
 
 use crate::cpus::insert;
 use crate::errno::Errno;
-use crate::limits::lines::Source;
+use crate::kernel::{Code, Gil, Probed, Probes, Trial};
+use crate::limits::launcher::Launch;
+use crate::limits::lines::{ReadAt, Source};
 use crate::limits::{Files, Stat};
 use crate::log::Cause;
-use crate::policy::{Probed, Probes};
+use crate::policy::cpu_files::Output;
+use crate::settings::Settings;
+use crate::text::Text;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use std::cell::Cell;
@@ -35,9 +39,29 @@ pub fn code(cause: &dyn Cause) -> &'static str {
     found.leak()
 }
 
+/// From `NAME=VALUE;NAME=VALUE`, as is the next.
+pub fn settings(variables: &str) -> Settings {
+    let mut settings = Settings::DEFAULT;
+    for (name, value) in variables.split(';').filter_map(|entry| entry.split_once('=')) {
+        assert!(settings.apply(name.as_bytes(), value.as_bytes()).is_ok());
+    }
+    settings
+}
+
+pub fn launch(variables: &str, files: &Tree) -> Launch {
+    let mut launch = Launch::NONE;
+    launch.read(&&variables.split(';').collect::<Vec<_>>()[..], files);
+    launch
+}
+
+pub fn written(write: impl FnOnce(&mut Output) -> Option<()>) -> Option<String> {
+    let mut output = Output { buffer: &mut vec![0; 1 << 16], len: 0 };
+    write(&mut output).map(|()| String::from_utf8(output.written().to_vec()).unwrap())
+}
+
 #[derive(Clone, Default)]
 pub struct Tree {
-    files: BTreeMap<String, String>,
+    files: BTreeMap<String, Result<Vec<u8>, Errno>>,
     stats: BTreeMap<String, Stat>,
     pids: Vec<u32>,
     pub scans: Cell<usize>,
@@ -67,7 +91,19 @@ impl Tree {
     }
 
     pub fn with(mut self, path: &str, content: &str) -> Self {
-        self.files.insert(path.into(), content.into());
+        self.files.insert(path.into(), Ok(content.into()));
+        self
+    }
+
+    pub fn failing(mut self, path: &str, error: Errno) -> Self {
+        self.files.insert(path.into(), Err(error));
+        self
+    }
+
+    pub fn with_program(mut self, path: &str, content: Vec<u8>) -> Self {
+        self.stats
+            .insert(path.into(), Stat { mode: libc::S_IFREG | 0o755, size: content.len() as u64, ..Stat::default() });
+        self.files.insert(path.into(), Ok(content));
         self
     }
 
@@ -83,8 +119,10 @@ impl Tree {
     fn with_folder(mut self, folder: &str, task: Task) -> Self {
         let Task { pid, parent, name, started, .. } = task;
         for (file, id) in [("exe", task.exe), ("ns/user", task.namespace), ("task", 0)] {
-            self.stats
-                .insert(format!("{folder}/{file}"), Stat { id: (0, id), owner: task.uid, links: task.threads + 2 });
+            self.stats.insert(
+                format!("{folder}/{file}"),
+                Stat { id: (0, id), owner: task.uid, links: task.threads + 2, ..Stat::default() },
+            );
         }
         let state = if task.zombie { 'Z' } else { 'S' };
         self.with(
@@ -95,21 +133,28 @@ impl Tree {
     }
 }
 
-impl Source for Cursor<String> {
+impl ReadAt for Cursor<Vec<u8>> {
+    fn read_at<'a>(&self, offset: u64, buffer: &'a mut [u8]) -> &'a [u8] {
+        self.get_ref().as_slice().read_at(offset, buffer)
+    }
+}
+
+impl Source for Cursor<Vec<u8>> {
     fn read(&mut self, buffer: &mut [u8]) -> usize {
         Read::read(self, buffer).unwrap()
     }
 }
 
 impl Files for Tree {
-    type File = Cursor<String>;
+    type File = Cursor<Vec<u8>>;
 
-    fn open(&self, path: &CStr) -> Option<Self::File> {
-        self.files.get(path.to_str().ok()?).cloned().map(Cursor::new)
+    fn open(&self, path: &CStr) -> Result<Self::File, Errno> {
+        self.files.get(&*path.to_string_lossy()).cloned().unwrap_or(Err(Errno::ENOENT)).map(Cursor::new)
     }
 
+    /// Any folder is a cgroup.
     fn stat(&self, path: &CStr) -> Option<Stat> {
-        let path = path.to_str().ok()?;
+        let path = path.to_str().ok()?.trim_end_matches("/cgroup.procs");
         let is_folder = || self.files.keys().any(|file| file.starts_with(&format!("{path}/")));
         self.stats.get(path).copied().or_else(|| is_folder().then(Stat::default))
     }
@@ -120,15 +165,16 @@ impl Files for Tree {
     }
 }
 
+/// What probes find.
 #[derive(Clone, Copy, Default)]
-pub struct Kernel {
+pub struct Answers {
     pub map: Option<Errno>,
     pub deadline: bool,
     pub zombie: bool,
     pub filtered: bool,
 }
 
-impl Probes for Kernel {
+impl Probes for Answers {
     fn try_map(&self, _: usize) -> Result<(), Errno> {
         self.map.map_or(Ok(()), Err)
     }
@@ -145,7 +191,52 @@ impl Probes for Kernel {
         self.filtered
     }
 
-    fn is_filtered_in_child(&self, _: Probed) -> Option<bool> {
-        Some(self.filtered)
+    fn libc_uses_clone3(&self) -> bool {
+        true
+    }
+
+    fn has_file_capabilities(&self, _: &CStr) -> bool {
+        false
+    }
+
+    fn try_in_child(&self, _: Probed) -> Option<Trial> {
+        Some(if self.filtered { Trial::Refused } else { Trial::Allowed })
+    }
+}
+
+/// A caller that exports nothing.
+pub struct Library {
+    pub name: Text<64>,
+    pub gil: Option<HeldGil>,
+}
+
+#[derive(Clone, Copy)]
+pub struct HeldGil {
+    pub is_prepared_to_fork: Option<bool>,
+}
+
+impl Code for Library {
+    type Gil = HeldGil;
+
+    fn name(&self) -> &Text<64> {
+        &self.name
+    }
+
+    fn defines(&self, _: &str) -> bool {
+        false
+    }
+
+    fn held_gil(&self, _: bool) -> Option<HeldGil> {
+        self.gil
+    }
+}
+
+impl Gil for HeldGil {
+    fn is_prepared_to_fork(self) -> Option<bool> {
+        self.is_prepared_to_fork
+    }
+
+    fn released<T>(self, work: impl FnOnce() -> T) -> T {
+        work()
     }
 }

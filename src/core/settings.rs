@@ -1,10 +1,9 @@
 //! The `TAMER_` variables. The library, the command's flags and the manual's test all read the one table here.
 
-use crate::log::Level;
-use crate::text::{Text, number};
+use crate::text::{Text, commas, file_name, number};
 use core::time::Duration;
 
-pub const PREFIX: &[u8] = b"TAMER_";
+pub const PREFIX: &str = "TAMER_";
 
 /// A list of names, or a path.
 pub type LongValue = Text<512>;
@@ -16,11 +15,45 @@ pub enum Mode {
     Off,
 }
 
+/// What to do about a program that no preload reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum OutOfReach {
+    Warn,
+    Confine,
+    Off,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Level {
+    Error,
+    Warn,
+    Info,
+    Debug,
+}
+
+impl Level {
+    pub const ALL: [Self; 4] = [Self::Error, Self::Warn, Self::Info, Self::Debug];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Error => "error",
+            Self::Warn => "warn",
+            Self::Info => "info",
+            Self::Debug => "debug",
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 #[repr(C)] // What every hook reads comes first, in one cache line.
 pub struct Settings {
     pub mode: Mode,
     pub move_pins: bool,
+    pub share_cpus: bool,
+    pub out_of_reach: OutOfReach,
+    pub follow: bool,
+    pub report_memory_limit: bool,
+    pub take_request: bool,
     pub json: bool,
     /// `None` is `off`.
     pub log: Option<Level>,
@@ -43,18 +76,16 @@ pub struct Variable {
     apply: fn(&mut Settings, &[u8]) -> Option<()>,
 }
 
-const NAMES: &str = "a comma-separated list of names, with *, in up to 511 bytes";
+const NAMES: &str = "a list of names, with *, in up to 511 bytes";
 const COUNT: &str = "a whole number from 0";
 
-pub static VARIABLES: [Variable; 12] = [
+pub static VARIABLES: [Variable; 17] = [
     Variable {
         name: "TAMER_MODE",
         meaning: "Whether to act, only to log what would be done, or to do nothing",
         valid: "on, observe or off",
         default: "on",
-        apply: |s, value| {
-            one_of(value, &[("on", Mode::On), ("observe", Mode::Observe), ("off", Mode::Off)]).map(|it| s.mode = it)
-        },
+        apply: |s, value| choice(value, Mode::Off, Mode::On, &[("observe", Mode::Observe)]).map(|it| s.mode = it),
     },
     Variable {
         name: "TAMER_CPUS",
@@ -68,14 +99,54 @@ pub static VARIABLES: [Variable; 12] = [
         meaning: "Threads to allow for each CPU under a task limit; 0 leaves task limits out",
         valid: COUNT,
         default: "8",
-        apply: |s, value| number(value).map(|it| s.threads_per_cpu = it),
+        apply: |s, value| count(value).map(|it| s.threads_per_cpu = it),
+    },
+    Variable {
+        name: "TAMER_SHARE",
+        meaning: "What ranks and workers that run side by side divide: the task limit, or the CPUs too",
+        valid: "tasks or cpus",
+        default: "tasks",
+        apply: |s, value| choice(value, false, true, &[("tasks", false), ("cpus", true)]).map(|it| s.share_cpus = it),
+    },
+    Variable {
+        name: "TAMER_STATIC",
+        meaning: "What a program gets that no preload reaches: a line, a narrower mask, or nothing",
+        valid: "warn, confine or off",
+        default: "warn",
+        apply: |s, value| {
+            let words = [("warn", OutOfReach::Warn), ("confine", OutOfReach::Confine)];
+            choice(value, OutOfReach::Off, OutOfReach::Warn, &words).map(|it| s.out_of_reach = it)
+        },
+    },
+    Variable {
+        name: "TAMER_FOLLOW",
+        meaning: "Whether the library and its settings go back into an environment that was cleared",
+        valid: "on or off",
+        default: "off",
+        apply: |s, value| choice(value, false, true, &[]).map(|it| s.follow = it),
+    },
+    Variable {
+        name: "TAMER_MEMORY",
+        meaning: "What is reported as the machine's memory",
+        valid: "host or limit",
+        default: "host",
+        apply: |s, value| {
+            choice(value, false, true, &[("host", false), ("limit", true)]).map(|it| s.report_memory_limit = it)
+        },
+    },
+    Variable {
+        name: "TAMER_REQUEST",
+        meaning: "Whether a Kubernetes CPU request stands for a quota, where there is none",
+        valid: "on or off",
+        default: "off",
+        apply: |s, value| choice(value, false, true, &[]).map(|it| s.take_request = it),
     },
     Variable {
         name: "TAMER_PINS",
         meaning: "Whether a pin to a CPU that is not allowed is moved",
         valid: "move or off",
         default: "move",
-        apply: |s, value| one_of(value, &[("move", true), ("off", false)]).map(|it| s.move_pins = it),
+        apply: |s, value| choice(value, false, true, &[("move", true)]).map(|it| s.move_pins = it),
     },
     Variable {
         name: "TAMER_WAIT",
@@ -89,7 +160,7 @@ pub static VARIABLES: [Variable; 12] = [
         meaning: "Tasks to keep free under pids.max",
         valid: COUNT,
         default: "0",
-        apply: |s, value| number(value).map(|it| s.reserve = it),
+        apply: |s, value| count(value).map(|it| s.reserve = it),
     },
     Variable {
         name: "TAMER_ONLY",
@@ -118,16 +189,18 @@ pub static VARIABLES: [Variable; 12] = [
         valid: "off, error, warn, info or debug",
         default: "warn",
         apply: |s, value| {
-            let level = Level::ALL.into_iter().find(|level| is(value, level.name()));
-            (level.is_some() || is(value, "off")).then(|| s.log = level)
+            let levels = Level::ALL.map(|level| (level.name(), Some(level)));
+            choice(value, None, Some(Level::Warn), &levels).map(|it| s.log = it)
         },
     },
     Variable {
         name: "TAMER_LOG_FILE",
         meaning: "A file to append the log to; %p is the pid",
-        valid: "a path of up to 511 bytes",
+        valid: "stderr, or a path of up to 511 bytes",
         default: "stderr",
-        apply: |s, value| s.log_file.set(value),
+        apply: |s, value| {
+            s.log_file.set(if is(value, "stderr") || value == b"-" || is_off(value) { b"" } else { value })
+        },
     },
     Variable {
         name: "TAMER_LOG_FORMAT",
@@ -149,6 +222,11 @@ impl Settings {
     pub const DEFAULT: Self = Self {
         mode: Mode::On,
         move_pins: true,
+        share_cpus: false,
+        out_of_reach: OutOfReach::Warn,
+        follow: false,
+        report_memory_limit: false,
+        take_request: false,
         json: false,
         log: Some(Level::Warn),
         threads_per_cpu: 8,
@@ -169,13 +247,42 @@ impl Settings {
 
     /// Takes one environment variable. Those of other programs, and empty ones, change nothing.
     pub fn apply(&mut self, name: &[u8], value: &[u8]) -> Result<(), Mistake> {
-        let value = value.trim_ascii();
-        if !name.starts_with(PREFIX) || value.is_empty() {
+        let value = unquoted(value);
+        if !name.starts_with(PREFIX.as_bytes()) || value.is_empty() {
             return Ok(());
         }
         let variable = VARIABLES.iter().find(|known| known.name.as_bytes() == name).ok_or(Mistake::UnknownName)?;
         (variable.apply)(self, value).ok_or(Mistake::BadValue(variable))
     }
+}
+
+/// The names in a list, however it is split. A path stands for its last part.
+pub fn names(list: &[u8]) -> impl Iterator<Item = &[u8]> {
+    let split_anyhow = list.split(|byte| b",:;".contains(byte) || byte.is_ascii_whitespace());
+    // Between commas, a name may itself hold a space.
+    commas(list).chain(split_anyhow).map(|item| file_name(unquoted(item))).filter(|name| !name.is_empty())
+}
+
+/// An env file or a manifest passes quotes on as they were typed.
+fn unquoted(value: &[u8]) -> &[u8] {
+    match value.trim_ascii() {
+        [quote @ (b'"' | b'\''), inner @ .., last] if quote == last && !inner.contains(quote) => inner.trim_ascii(),
+        value => value,
+    }
+}
+
+fn is_off(value: &[u8]) -> bool {
+    ["off", "0", "false", "no", "none"].iter().any(|word| is(value, word))
+}
+
+/// One of `words`, or any way to say off or on.
+fn choice<T: Copy>(value: &[u8], off: T, on: T, words: &[(&str, T)]) -> Option<T> {
+    let is_on = ["on", "1", "true", "yes"].iter().any(|word| is(value, word));
+    one_of(value, words).or(is_off(value).then_some(off)).or(is_on.then_some(on))
+}
+
+fn count(value: &[u8]) -> Option<u32> {
+    number(value).or(is_off(value).then_some(0))
 }
 
 fn is(value: &[u8], word: &str) -> bool {
@@ -190,6 +297,8 @@ fn one_of<T: Copy>(value: &[u8], choices: &[(&str, T)]) -> Option<T> {
 fn duration(value: &[u8]) -> Option<Duration> {
     if is(value, "forever") {
         return Some(Duration::MAX);
+    } else if is_off(value) {
+        return Some(Duration::ZERO);
     }
     let (amount, unit) =
         value.split_at_checked(value.iter().take_while(|b| b.is_ascii_digit() || **b == b'.').count())?;
@@ -224,6 +333,29 @@ mod tests {
     }
 
     #[test]
+    fn off_and_on_are_taken_in_every_spelling() {
+        for off in ["0", "false", "No", "none", "'off'", "\" 0 \""] {
+            assert_eq!(with("TAMER_MODE", off).unwrap().mode, Mode::Off, "{off}");
+            assert_eq!(with("TAMER_LOG", off).unwrap().log, None);
+            assert_eq!(with("TAMER_WAIT", off).unwrap().wait, Duration::ZERO);
+            assert_eq!(with("TAMER_THREADS_PER_CPU", off).unwrap().threads_per_cpu, 0);
+            assert!(!with("TAMER_PINS", off).unwrap().move_pins);
+        }
+        assert!(["1", "TRUE", "yes"].iter().all(|on| with("TAMER_FOLLOW", on).unwrap().follow));
+        assert_eq!(with("TAMER_WAIT", "1").unwrap().wait, Duration::from_secs(1));
+        assert!(with("TAMER_LOG_FILE", "STDERR").unwrap().log_file.is_empty());
+    }
+
+    #[test]
+    fn a_list_is_split_however_it_was_typed() {
+        let has = |list: &str, name: &str| names(list.as_bytes()).any(|item| item == name.as_bytes());
+        for list in ["xz,nproc", "xz nproc", "xz:/usr/bin/nproc", "'xz'; \"nproc\""] {
+            assert!(has(list, "xz") && has(list, "nproc") && !has(list, "bin"), "{list}");
+        }
+        assert!(has("my tool,xz", "my tool"));
+    }
+
+    #[test]
     fn an_empty_value_is_unset() {
         assert_eq!(with("TAMER_CPUS", "  ").unwrap().cpus, None);
         assert!(with("TAMER_NO_SUCH", "").is_some());
@@ -250,7 +382,7 @@ mod tests {
 
     #[test]
     fn the_stated_defaults_are_the_real_ones() {
-        let plain = VARIABLES.iter().filter(|variable| variable.valid != NAMES && !variable.valid.contains("path"));
+        let plain = VARIABLES.iter().filter(|variable| variable.valid != NAMES);
         for variable in plain.filter(|variable| variable.name != "TAMER_CPUS") {
             let settings = with(variable.name, variable.default).unwrap();
             assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT), "{}", variable.name);

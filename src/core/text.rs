@@ -1,20 +1,18 @@
 //! Byte strings without a heap.
 
+use arrayvec::ArrayVec;
 use core::ffi::CStr;
 use core::fmt::{self, Write};
 use core::str::FromStr;
 
-/// A byte string of fewer than `N` bytes, always followed by a NUL.
-#[derive(Clone)]
-#[repr(C)] // The length comes first, so that an empty static touches no further page.
-pub struct Text<const N: usize> {
-    len: usize,
-    bytes: [u8; N],
-}
+/// A byte string of fewer than `N` bytes: an `ArrayVec` that keeps a NUL after its end, for the kernel.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Text<const N: usize>(ArrayVec<u8, N>);
 
 impl<const N: usize> Text<N> {
+    #[inline(always)]
     pub const fn new() -> Self {
-        Self { len: 0, bytes: [0; N] }
+        Self(ArrayVec::new_const())
     }
 
     /// The end of `bytes`, after "..." where the whole does not fit.
@@ -39,11 +37,16 @@ impl<const N: usize> Text<N> {
 
     /// Appends all of `bytes`, or nothing.
     pub fn push(&mut self, bytes: &[u8]) -> Option<()> {
-        let (end, middle) = self.bytes.get_mut(self.len..=self.len + bytes.len())?.split_last_mut()?;
-        middle.copy_from_slice(bytes);
-        *end = 0;
-        self.len += bytes.len();
-        Some(())
+        (bytes.len() <= self.room()).then_some(())?;
+        self.0.pop();
+        self.0.try_extend_from_slice(bytes).ok()?;
+        self.0.try_push(0).ok()
+    }
+
+    /// Appends all of `parts`, or nothing.
+    pub fn push_all(&mut self, parts: &[&[u8]]) -> Option<()> {
+        (parts.iter().map(|part| part.len()).sum::<usize>() <= self.room()).then_some(())?;
+        parts.iter().try_for_each(|part| self.push(part))
     }
 
     pub fn set(&mut self, bytes: &[u8]) -> Option<()> {
@@ -52,23 +55,23 @@ impl<const N: usize> Text<N> {
     }
 
     pub fn truncate(&mut self, len: usize) {
-        self.len = self.len.min(len);
+        self.0.truncate(len.saturating_add(1));
         self.push(b"");
     }
 
     pub fn remove_first(&mut self, count: usize) {
-        if let Some(bytes) = self.bytes.get_mut(..self.len).filter(|bytes| count <= bytes.len()) {
-            bytes.copy_within(count.., 0);
-            self.truncate(self.len - count);
+        if let Some(left) = self.len().checked_sub(count) {
+            self.0.copy_within(count.., 0);
+            self.truncate(left);
         }
     }
 
     pub fn room(&self) -> usize {
-        N.saturating_sub(self.len + 1)
+        N.saturating_sub(self.len() + 1)
     }
 
     pub fn as_c_str(&self) -> &CStr {
-        CStr::from_bytes_until_nul(&self.bytes).unwrap_or_default()
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
     }
 }
 
@@ -82,7 +85,7 @@ impl<const N: usize> core::ops::Deref for Text<N> {
     type Target = [u8];
 
     fn deref(&self) -> &[u8] {
-        self.bytes.get(..self.len).unwrap_or_default()
+        self.0.split_last().map_or(&[], |(_, text)| text)
     }
 }
 
@@ -103,6 +106,9 @@ impl<const N: usize> fmt::Debug for Text<N> {
         fmt::Display::fmt(&Lossy(self), f)
     }
 }
+
+/// Says whether any string of some list meets a test.
+pub type Any<'a> = &'a dyn Fn(&dyn Fn(&[u8]) -> bool) -> bool;
 
 /// Displays bytes as `String::from_utf8_lossy` would.
 pub struct Lossy<'a>(pub &'a [u8]);
@@ -150,6 +156,35 @@ pub fn file_name(path: &[u8]) -> &[u8] {
     path.rsplit(|&byte| byte == b'/').next().unwrap_or(path)
 }
 
+/// Whether `name` matches one of the patterns, which have spaces between them.
+pub fn is_among(patterns: &str, name: &[u8]) -> bool {
+    matches_any(words(patterns.as_bytes()), name)
+}
+
+pub fn matches_any<'a>(mut patterns: impl Iterator<Item = &'a [u8]>, name: &[u8]) -> bool {
+    !name.is_empty() && patterns.any(|pattern| matches(pattern, name))
+}
+
+/// `*` is any run of bytes. Letter case does not matter.
+fn matches(pattern: &[u8], name: &[u8]) -> bool {
+    let (mut at, mut star) = ((0, 0), None);
+    loop {
+        match (pattern.get(at.0), name.get(at.1), star) {
+            (None, None, _) => return true,
+            (Some(b'*'), _, _) => {
+                at.0 += 1;
+                star = Some(at);
+            }
+            (Some(wanted), Some(byte), _) if wanted.eq_ignore_ascii_case(byte) => at = (at.0 + 1, at.1 + 1),
+            (_, _, Some((after_star, taken))) if taken < name.len() => {
+                at = (after_star, taken + 1);
+                star = Some(at);
+            }
+            _ => return false,
+        }
+    }
+}
+
 /// FNV-1a: it tells names apart, and is no defence against a chosen collision.
 pub fn hash(bytes: &[u8]) -> u64 {
     bytes.iter().fold(0xcbf2_9ce4_8422_2325, |hash, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3))
@@ -179,8 +214,22 @@ mod tests {
         assert_eq!(&*Text::<8>::of(format_args!("{}{}", 123456, u64::MAX.count_ones())), b"1234...");
     }
 
+    fn by_definition(pattern: &[u8], name: &[u8]) -> bool {
+        match pattern.split_first() {
+            None => name.is_empty(),
+            Some((b'*', rest)) => (0..=name.len()).any(|skip| by_definition(rest, &name[skip..])),
+            Some((byte, rest)) => name.first() == Some(byte) && by_definition(rest, &name[1..]),
+        }
+    }
+
     proptest! {
         #![proptest_config(crate::fixture::seeded())]
+
+        #[test]
+        fn patterns_match_as_defined(pattern in "[ab*]{0,6}", name in "[ab]{0,8}") {
+            let (pattern, name) = (pattern.as_bytes(), name.as_bytes());
+            prop_assert_eq!(matches(pattern, name), by_definition(pattern, name));
+        }
 
         #[test]
         fn lossy_agrees_with_std(bytes: Vec<u8>) {

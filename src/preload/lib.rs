@@ -1,4 +1,4 @@
-//! `libtamer.so`. A call goes one way: hook, limits, policy, the real function, log.
+//! `libtamer.so`. It turns C's arguments into types, holds the one state, and leaves every decision to `tamer_core`.
 //!
 //! # Rules for hook code
 //!
@@ -8,25 +8,20 @@
 //! - No heap, no lock, no panic, and under 4 KiB of stack. A function with a large buffer is `#[inline(never)]`, so
 //!   that two such buffers do not share a frame.
 //! - Keep `errno`, keep no descriptor, and add no cancellation point: make system calls through `tamer_sys`.
-//! - Hold nothing with a destructor across a real function. Cancellation unwinds through `open` and `fopen`.
+//! - Hold nothing with a destructor across a real function. Cancellation unwinds through `open`, `fopen` and
+//!   `system`.
 //! - Read a pointer from the program only after the kernel has accepted it.
+//! - Once the program has put in a seccomp filter, make no system call that it did not make itself.
 //! - When in doubt, forward the call unchanged.
+//!
+//! `docs/architecture.md` says what checks each.
 #![no_std]
-#![deny(unsafe_code)]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-mod affinity;
-mod budget;
-mod call;
-mod cpu_files;
-mod current_cpu;
-#[allow(unsafe_code)]
+#[macro_use]
+mod entry;
+
 mod hooks;
-mod log;
-mod mpi;
-mod pins;
-mod queue;
-#[allow(unsafe_code)]
+mod process;
+mod results;
 mod runtime;
-mod startup;
-mod watch;

@@ -5,7 +5,7 @@ use core::ffi::{c_int, c_void};
 use core::mem::{MaybeUninit, zeroed};
 use libc::{pthread_attr_t, sched_param, sigset_t};
 use tamer_core::cpus::MaskBuffer;
-use tamer_core::policy::refusal::Demands;
+use tamer_core::kernel::Demands;
 
 /// Declares functions that take an attribute first, and give `ENOSYS` where libc lacks them. They are looked up when
 /// first used: as imports they would cost every process 20 symbol look-ups at its start.
@@ -55,12 +55,12 @@ impl Attr {
         Self(attr)
     }
 
-    /// `None` where it sets no mask, as on musl, which has no such attribute.
-    pub fn mask(self, buffer: &mut MaskBuffer) -> Option<&[u8]> {
+    /// False where it sets no mask, as on musl, which has no such attribute.
+    pub fn read_mask(self, buffer: &mut MaskBuffer) -> bool {
         // SAFETY: the attribute is initialised, and libc writes the length given.
         let is_read =
             !self.0.is_null() && unsafe { pthread_attr_getaffinity_np(self.0, buffer.len(), buffer.as_mut_ptr()) } == 0;
-        (is_read && *buffer != [0xff; _]).then_some(buffer)
+        is_read && buffer.iter().any(|&byte| byte != 0xff)
     }
 
     /// The program's own stack, as its lowest address and its size.

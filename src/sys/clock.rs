@@ -1,7 +1,10 @@
 //! Time, for the slow paths.
 
 use crate::raw::{address, syscall};
+use crate::sched;
 use core::time::Duration;
+use tamer_core::errno::Errno;
+use tamer_core::kernel::Woken;
 
 pub fn monotonic() -> Duration {
     read(libc::CLOCK_MONOTONIC)
@@ -18,10 +21,35 @@ fn read(clock: libc::clockid_t) -> Duration {
     Duration::from_secs(time.tv_sec as u64).saturating_add(Duration::from_nanos(time.tv_nsec as u64))
 }
 
-/// A signal ends it early. It is no cancellation point.
-pub fn sleep(duration: Duration) {
+/// Any signal ends it early. It is no cancellation point.
+///
+/// A plain sleep can't tell which signal came. So this waits for those that stop a program, and sends one that it has
+/// taken back to the thread, as it was. One that the thread blocks is left pending.
+pub fn sleep(duration: Duration) -> Woken {
+    const STOP: u64 =
+        1 << (libc::SIGHUP - 1) | 1 << (libc::SIGINT - 1) | 1 << (libc::SIGQUIT - 1) | 1 << (libc::SIGTERM - 1);
     let time = libc::timespec { tv_sec: duration.as_secs() as _, tv_nsec: duration.subsec_nanos().into() };
-    // SAFETY: the kernel reads one timespec.
-    let _ =
-        unsafe { syscall(libc::SYS_clock_nanosleep, [libc::CLOCK_MONOTONIC as usize, 0, address(&raw const time)]) };
+    let (mut blocked, mut pending, mut info) = (0u64, 0u64, [0u64; 16]);
+    let (time, info) = (address(&raw const time), address(&raw mut info));
+    // SAFETY: the pointers are to kernel signal sets, one timespec, and the 128 bytes of one siginfo.
+    unsafe {
+        let _ = syscall(libc::SYS_rt_sigprocmask, [libc::SIG_BLOCK as usize, 0, address(&raw mut blocked), 8]);
+        if blocked & STOP != 0
+            && syscall(libc::SYS_rt_sigpending, [address(&raw mut pending), 8]).is_ok()
+            && pending & STOP != 0
+        {
+            return Woken::ToStop;
+        }
+        let awaited = STOP & !blocked;
+        match syscall(libc::SYS_rt_sigtimedwait, [address(&raw const awaited), info, time, 8]) {
+            Ok(signal) => {
+                let again = [sched::pid() as usize, sched::tid() as usize, signal, info];
+                let _ = syscall(libc::SYS_rt_tgsigqueueinfo, again).or_else(|_| syscall(libc::SYS_tgkill, again));
+                return Woken::ToStop;
+            }
+            Err(Errno::EAGAIN | Errno::EINTR) => {}
+            Err(_) => _ = syscall(libc::SYS_clock_nanosleep, [libc::CLOCK_MONOTONIC as usize, 0, time]),
+        }
+    }
+    Woken::InTime
 }

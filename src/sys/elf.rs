@@ -95,7 +95,7 @@ impl Symbols {
         unsafe { core::slice::from_raw_parts(with_exposed_provenance(self.strings), self.strings_len) }
     }
 
-    pub fn function(&self, name: &str, version: Version) -> Option<NonZeroUsize> {
+    pub fn find(&self, name: &str, version: Version) -> Option<NonZeroUsize> {
         let check = |index| self.definition(index, name, version);
         if self.gnu_hash != 0 {
             self.gnu_chain(name).find_map(check)

@@ -1,7 +1,7 @@
 //! A thin, safe layer over the kernel, libc and the dynamic loader.
 //!
 //! System calls are made directly. libc's wrappers would change `errno`, add cancellation points, and be open to other
-//! preloads, tamer's own hooks among them.
+//! preloads, tamer's own hooks among them. Nothing here knows of policy or the log.
 #![no_std]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -9,28 +9,23 @@
 compile_error!("tamer supports Linux on x86-64 and little-endian AArch64");
 
 pub mod attr;
-pub mod clock;
+mod clock;
 pub mod elf;
+pub mod environment;
 mod files;
+mod kernel;
+pub mod lists;
 pub mod loader;
 pub mod memory;
 pub mod once;
-pub mod output;
+mod output;
 mod probes;
 pub mod process;
-pub mod python;
+mod python;
 mod raw;
 pub mod replacement;
 pub mod sched;
+pub mod site;
 pub mod thread_local;
 
-pub use files::File;
-
-use tamer_core::limits::Process;
-
-/// The running kernel, as the source of files and probes.
-pub struct Linux;
-
-pub fn this_process() -> Process<'static, Linux> {
-    Process::this(&Linux)
-}
+pub use files::{File, Linux, this_process};

@@ -1,7 +1,7 @@
 //! The dynamic loader's list of objects, read without its lock.
 
 use crate::elf::{Symbols, Version};
-use crate::this_process;
+use crate::files::this_process;
 use core::ffi::{CStr, c_char, c_int};
 use core::num::NonZeroUsize;
 use once_cell::race::OnceNonZeroUsize;
@@ -61,9 +61,13 @@ fn objects() -> impl Iterator<Item = &'static LinkMap> {
 }
 
 impl LinkMap {
-    fn file_name(&self) -> &[u8] {
+    fn path(&self) -> &[u8] {
         // SAFETY: the loader keeps the name as long as the object.
-        if self.name.is_null() { b"" } else { file_name(unsafe { CStr::from_ptr(self.name) }.to_bytes()) }
+        if self.name.is_null() { b"" } else { unsafe { CStr::from_ptr(self.name) }.to_bytes() }
+    }
+
+    fn file_name(&self) -> &[u8] {
+        file_name(self.path())
     }
 
     fn symbols(&self) -> Option<Symbols> {
@@ -72,19 +76,47 @@ impl LinkMap {
     }
 }
 
-/// For start-up only.
-pub fn is_loaded(wanted: impl Fn(&[u8]) -> bool) -> bool {
+/// # Safety
+/// It walks the whole list, so no other thread may be in `dlclose`.
+pub unsafe fn is_loaded(wanted: &dyn Fn(&[u8]) -> bool) -> bool {
     objects().any(|object| wanted(object.file_name()))
 }
 
-/// As `dlsym(RTLD_NEXT, name)`.
+fn from_ours() -> impl Iterator<Item = &'static LinkMap> {
+    objects().skip_while(|object| object.dynamic != tamer_anchors.own_dynamic)
+}
+
+/// The path that this library was loaded by.
+pub fn own_path() -> &'static [u8] {
+    from_ours().next().map_or(b"", LinkMap::path)
+}
+
+/// As `dlsym(RTLD_NEXT, name)`. Where this library is not in the loader's list, as after `dlmopen`, it is libc's.
 pub fn next_function(name: &str, version: Version) -> Option<NonZeroUsize> {
-    let after_ours = objects().skip_while(|object| object.dynamic != tamer_anchors.own_dynamic).skip(1);
-    after_ours.filter_map(LinkMap::symbols).find_map(|symbols| symbols.function(name, version))
+    let mut objects = from_ours();
+    match objects.next() {
+        Some(_) => objects.filter_map(LinkMap::symbols).find_map(|symbols| symbols.find(name, version)),
+        None => libc_function(name).filter(|_| version == Version::Default),
+    }
+}
+
+/// From the libc that this library is bound to. Before glibc 2.34, that is two files.
+#[inline(never)]
+pub(crate) fn libc_function(name: &str) -> Option<NonZeroUsize> {
+    [libc::getauxval as *const (), libc::pthread_self as *const ()].into_iter().find_map(|function| {
+        // SAFETY: this library needs that code, so it stays loaded.
+        unsafe { Object::running_at(function.addr(), true) }?.function(name)
+    })
+}
+
+/// As `dlsym(RTLD_DEFAULT, name)`, for a symbol that the caller's own code refers to.
+pub(crate) fn global_symbol(name: &str) -> Option<NonZeroUsize> {
+    objects().filter_map(LinkMap::symbols).find_map(|symbols| symbols.find(name, Version::Default))
 }
 
 /// The address of the function that would be called if tamer were not loaded, found at its first use.
 #[derive(Default)]
+#[repr(transparent)]
 pub struct Next(OnceNonZeroUsize);
 
 impl Next {
@@ -136,11 +168,11 @@ pub struct Object {
 
 impl Object {
     /// # Safety
-    /// `address` must be a return address on this thread's stack, so that its object stays loaded.
+    /// `address` must be in code that stays loaded while the result is used.
     #[inline(never)]
-    pub unsafe fn running_at(address: usize) -> Option<Self> {
+    pub(crate) unsafe fn running_at(address: usize, may_open_files: bool) -> Option<Self> {
         let Some(find) = tamer_anchors.find_object else {
-            let file = this_process().file_mapped_at(address)?;
+            let file = may_open_files.then(|| this_process().file_mapped_at(address))??;
             // SAFETY: code from that file is running.
             let symbols = file.start.and_then(|start| unsafe { Symbols::from_first_page(start) });
             return Some(Self { name: file.name, symbols });
@@ -152,6 +184,6 @@ impl Object {
     }
 
     pub fn function(&self, name: &str) -> Option<NonZeroUsize> {
-        self.symbols?.function(name, Version::Default)
+        self.symbols?.find(name, Version::Default)
     }
 }

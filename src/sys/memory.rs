@@ -1,13 +1,11 @@
 //! Memory without the heap, and the program's pointers without a crash.
 
 use crate::raw::{address, errno_of, syscall};
+use bytemuck::Zeroable;
 use core::ffi::c_void;
 use core::ptr::null_mut;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use tamer_core::errno::Errno;
-use tamer_core::log::Line;
-use tamer_core::log::repeats::Repeats;
-use tamer_core::policy::cpu_files::Position;
 
 /// The smallest page size.
 const PAGE: usize = 4096;
@@ -29,9 +27,11 @@ fn can_read(page: usize) -> bool {
     page != 0 && unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, page * PAGE, 0, 8]) } == Err(Errno::EINVAL)
 }
 
-pub struct Mapping {
-    start: *mut c_void,
-    len: usize,
+pub(crate) const WRITABLE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);
+
+pub(crate) struct Mapping {
+    pub start: *mut c_void,
+    pub len: usize,
 }
 
 impl Mapping {
@@ -49,31 +49,32 @@ impl Drop for Mapping {
     }
 }
 
-/// An empty table that forked children share. It is never unmapped.
-pub fn shared_repeats() -> Option<&'static Repeats> {
-    let protection = ProtFlags::READ | ProtFlags::WRITE;
-    // SAFETY: a new mapping replaces nothing and is zeroed, and the table is all atomics, for which zeros are valid.
-    unsafe {
-        mmap_anonymous(null_mut(), size_of::<Repeats>(), protection, MapFlags::SHARED).ok()?.cast::<Repeats>().as_ref()
-    }
+/// A value that forked children share. It is never unmapped.
+pub(crate) fn shared<T: Zeroable + Sync>() -> Option<&'static T> {
+    const { assert!(align_of::<T>() <= PAGE) };
+    // SAFETY: a new mapping replaces nothing, and is aligned and zeroed.
+    unsafe { mmap_anonymous(null_mut(), size_of::<T>(), WRITABLE, MapFlags::SHARED).ok()?.cast::<T>().as_ref() }
 }
 
 /// Lends `work` an array that is too large for the stack.
-///
-/// # Safety
-/// All zeros must be a valid `V`.
-pub(crate) unsafe fn with_zeroed<V, T>(count: usize, work: impl FnOnce(&mut [V]) -> Option<T>) -> Option<T> {
-    let mapping = Mapping::new(count.checked_mul(size_of::<V>())?, ProtFlags::READ | ProtFlags::WRITE).ok()?;
+pub(crate) fn with_zeroed<V: Zeroable, T>(count: usize, work: impl FnOnce(&mut [V]) -> T) -> Option<T> {
+    const { assert!(align_of::<V>() <= PAGE) };
+    let mapping = Mapping::new(count.checked_mul(size_of::<V>())?, WRITABLE).ok()?;
     // SAFETY: the mapping is aligned, zeroed, long enough and ours alone, and it outlives the call.
-    work(unsafe { core::slice::from_raw_parts_mut(mapping.start.cast(), count) })
+    Some(work(unsafe { core::slice::from_raw_parts_mut(mapping.start.cast(), count) }))
 }
 
-pub fn with_positions<T>(count: usize, work: impl FnOnce(&mut [Position]) -> Option<T>) -> Option<T> {
-    // SAFETY: a position is two integers.
-    unsafe { with_zeroed(count, work) }
+/// As `Box::into_raw(Box::new(value))`, in a mapping.
+pub fn put_aside<T>(value: T) -> Option<*mut T> {
+    const { assert!(align_of::<T>() <= PAGE) };
+    let place = core::mem::ManuallyDrop::new(Mapping::new(size_of::<T>(), WRITABLE).ok()?).start.cast::<T>();
+    // SAFETY: the mapping is aligned, long enough and ours alone.
+    unsafe { place.write(value) };
+    Some(place)
 }
 
-pub fn with_line<T>(work: impl FnOnce(&mut Line) -> T) -> Option<T> {
-    // SAFETY: a line is bytes, a length and a flag, and zeros make it empty.
-    unsafe { with_zeroed(1, |lines| lines.first_mut().map(work)) }
+/// # Safety
+/// `place` must be from `put_aside`, and not be used again.
+pub unsafe fn discard<T>(place: *mut T) {
+    drop(Mapping { start: place.cast(), len: size_of::<T>() });
 }

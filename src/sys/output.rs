@@ -7,53 +7,43 @@ use rustix::fd::{AsFd, BorrowedFd};
 use rustix::fs::{CWD, FileType, Mode, OFlags, fstat, openat};
 use rustix::net::{SendFlags, send};
 use tamer_core::errno::Errno;
+use tamer_core::limits::FileId;
 
 const WRITE: OFlags = OFlags::WRONLY.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC).union(OFlags::NOCTTY);
-
-/// The file that descriptor 2 was at some moment.
-#[derive(Clone, Copy, PartialEq)]
-pub struct Stderr {
-    id: (u64, u64),
-    kind: FileType,
-}
 
 fn descriptor(number: i32) -> BorrowedFd<'static> {
     // SAFETY: it is only handed to the kernel, which answers EBADF if it is closed.
     unsafe { BorrowedFd::borrow_raw(number) }
 }
 
-pub fn stdin_is_terminal() -> bool {
+pub fn is_terminal(descriptor: i32) -> bool {
     let mut settings = [0u8; 64];
     // SAFETY: the kernel's `struct termios` is smaller than the buffer.
-    unsafe { syscall(libc::SYS_ioctl, [0, libc::TCGETS as usize, address(settings.as_mut_ptr())]) }.is_ok()
+    unsafe { syscall(libc::SYS_ioctl, [descriptor as usize, libc::TCGETS as usize, address(settings.as_mut_ptr())]) }
+        .is_ok()
 }
 
-impl Stderr {
-    pub fn now() -> Option<Self> {
-        let stat = fstat(descriptor(2)).ok()?;
-        Some(Self { id: (stat.st_dev, stat.st_ino), kind: FileType::from_raw_mode(stat.st_mode) })
-    }
+/// The file that descriptor 2 is now.
+pub fn stderr() -> Option<(FileId, FileType)> {
+    let stat = fstat(descriptor(2)).ok()?;
+    Some(((stat.st_dev, stat.st_ino), FileType::from_raw_mode(stat.st_mode)))
+}
 
-    /// Drops the line if descriptor 2 has since been closed or reused, or is broken or full.
-    pub fn write(self, line: &[u8]) {
-        if Self::now() != Some(self) {
-            return;
-        }
-        let stderr = descriptor(2);
-        if self.kind == FileType::Socket {
-            let _ = send(stderr, line, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
-            return;
-        }
-        // O_NONBLOCK on descriptor 2 would be shared with the program, but a pipe can be opened afresh. Otherwise
-        // another writer could fill it between the poll and the write.
-        let own =
-            (self.kind == FileType::Fifo).then(|| openat(CWD, c"/proc/self/fd/2", WRITE, Mode::empty()).ok()).flatten();
-        let target = own.as_ref().map_or(stderr, AsFd::as_fd);
-        let mut state = [PollFd::new(&target, PollFlags::OUT)];
-        if poll(&mut state, Some(&Timespec::default())).is_ok() && state.iter().all(|it| it.revents() == PollFlags::OUT)
-        {
-            let _ = write_quietly(target, line);
-        }
+/// Drops the line if descriptor 2 is no longer `file`, or is broken or full.
+pub fn write_stderr(file: FileId, line: &[u8]) {
+    let Some((_, kind)) = stderr().filter(|&(now, _)| now == file) else { return };
+    let stderr = descriptor(2);
+    if kind == FileType::Socket {
+        let _ = send(stderr, line, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
+        return;
+    }
+    // O_NONBLOCK on descriptor 2 would be shared with the program, but a pipe can be opened afresh. Otherwise
+    // another writer could fill it between the poll and the write.
+    let own = (kind == FileType::Fifo).then(|| openat(CWD, c"/proc/self/fd/2", WRITE, Mode::empty()).ok()).flatten();
+    let target = own.as_ref().map_or(stderr, AsFd::as_fd);
+    let mut state = [PollFd::new(&target, PollFlags::OUT)];
+    if poll(&mut state, Some(&Timespec::default())).is_ok() && state.iter().all(|it| it.revents() == PollFlags::OUT) {
+        let _ = write_quietly(target, line);
     }
 }
 

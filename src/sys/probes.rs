@@ -1,12 +1,14 @@
 //! Harmless trials of system calls.
 
-use crate::Linux;
+use crate::files::Linux;
+use crate::loader;
 use crate::memory::Mapping;
 use crate::raw::{address, syscall};
+use core::ffi::CStr;
 use rustix::mm::ProtFlags;
 use rustix::process::{WaitId, WaitIdOptions, waitid};
 use tamer_core::errno::Errno;
-use tamer_core::policy::{Probed, Probes};
+use tamer_core::kernel::{Probed, Probes, Trial};
 
 const SCHED_DEADLINE: usize = 6;
 
@@ -25,6 +27,15 @@ impl Probes for Linux {
             waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT),
             Ok(Some(_))
         )
+    }
+
+    fn libc_uses_clone3(&self) -> bool {
+        // Both came in the same release.
+        loader::libc_function("close_range").is_some()
+    }
+
+    fn has_file_capabilities(&self, path: &CStr) -> bool {
+        rustix::fs::getxattr(path, c"security.capability", &mut [0u8; 32][..]).is_ok()
     }
 
     /// Each call gets an argument that the kernel rejects with `EINVAL` or `EFAULT` before it checks any permission.
@@ -48,7 +59,7 @@ impl Probes for Linux {
         }
     }
 
-    fn is_filtered_in_child(&self, call: Probed) -> Option<bool> {
+    fn try_in_child(&self, call: Probed) -> Option<Trial> {
         // SAFETY: with no flags this is a fork that sends no SIGCHLD and that the program's own `wait` does not see.
         // The child makes only raw system calls, and never returns.
         let child = unsafe { syscall(libc::SYS_clone, []) }.ok()?;
@@ -67,7 +78,9 @@ impl Probes for Linux {
             // SAFETY: the kernel writes one `int`.
             match unsafe { syscall(libc::SYS_wait4, [child, address(&raw mut status), libc::__WALL as usize]) } {
                 Err(Errno::EINTR) => {}
-                result => return result.ok().map(|_| status != 0),
+                Err(_) => return None,
+                Ok(_) if libc::WIFSIGNALED(status) => return Some(Trial::Killed),
+                Ok(_) => return Some(if status == 0 { Trial::Allowed } else { Trial::Refused }),
             }
         }
     }

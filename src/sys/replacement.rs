@@ -1,78 +1,99 @@
 //! Puts a file made in memory in the place of one that the program has just opened.
 
 use crate::output::write_quietly;
-use crate::raw::syscall;
-use core::fmt;
-use rustix::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
-use rustix::fs::{CWD, MemfdFlags, Mode, OFlags, SealFlags, SeekFrom};
+use crate::raw::{address, errno_of, syscall};
+use core::ffi::CStr;
+use rustix::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
+use rustix::fs::{CWD, MemfdFlags, Mode, OFlags, SealFlags, SeekFrom, openat};
 use rustix::io::FdFlags;
-use tamer_core::policy::cpu_files::Output;
+use tamer_core::errno::Errno;
+use tamer_core::limits::FileId;
 use tamer_core::text::Text;
 
-/// A descriptor that a hook is about to return.
-#[derive(Clone, Copy)]
-pub struct Opened<'a>(BorrowedFd<'a>);
+pub struct Opened {
+    number: i32,
+    /// What it had before it was vacated.
+    flags: Option<(OFlags, FdFlags)>,
+}
 
-impl Opened<'_> {
+impl Opened {
     /// # Safety
-    /// `descriptor` must be open, and not yet known to the program.
-    pub unsafe fn new(descriptor: i32) -> Self {
-        // SAFETY: the caller says that it is open.
-        Self(unsafe { BorrowedFd::borrow_raw(descriptor) })
+    /// `number` must be an open descriptor that the program does not know of yet.
+    pub unsafe fn new(number: i32) -> Self {
+        Self { number, flags: None }
     }
 
-    /// Device and inode, if it is open just for reading.
-    pub fn id_if_read_only(self) -> Option<(u64, u64)> {
-        let (flags, stat) = (rustix::fs::fcntl_getfl(self.0).ok()?, rustix::fs::fstat(self.0).ok()?);
-        (!flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::PATH)).then_some((stat.st_dev, stat.st_ino))
-    }
-}
-
-pub struct Replacement {
-    file: OwnedFd,
-    unwritten: Text<512>,
-}
-
-impl Replacement {
-    pub fn new() -> Option<Self> {
-        let file = rustix::fs::memfd_create(c"tamer", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING).ok()?;
-        Some(Self { file, unwritten: Text::new() })
+    fn descriptor(&self) -> BorrowedFd<'_> {
+        // SAFETY: it is only handed to the kernel, which answers EBADF while it is vacated.
+        unsafe { BorrowedFd::borrow_raw(self.number) }
     }
 
-    fn flush(&mut self) -> Option<()> {
-        write_quietly(self.file.as_fd(), &self.unwritten).ok()?;
-        self.unwritten.set(b"")
+    fn flags(&self) -> Result<(OFlags, FdFlags), Errno> {
+        let ask = || Ok((rustix::fs::fcntl_getfl(self.descriptor())?, rustix::io::fcntl_getfd(self.descriptor())?));
+        self.flags.map_or_else(ask, Ok).map_err(errno_of)
     }
 
-    /// The descriptor keeps its number and its flags.
-    pub fn take_the_place_of(&mut self, Opened(target): Opened) -> Option<()> {
-        self.flush()?;
-        rustix::fs::fcntl_add_seals(&self.file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK).ok()?;
-        rustix::fs::seek(&self.file, SeekFrom::Start(0)).ok()?;
-        let path = Text::<32>::of(format_args!("/proc/self/fd/{}", self.file.as_raw_fd()));
-        let flags = rustix::fs::fcntl_getfl(target).ok()?.difference(OFlags::NOFOLLOW) | OFlags::CLOEXEC;
-        let read_only = rustix::fs::openat(CWD, path.as_c_str(), flags, Mode::empty());
-        let source = read_only.as_ref().unwrap_or(&self.file).as_raw_fd();
-        let close_on_exec =
-            if rustix::io::fcntl_getfd(target).ok()?.contains(FdFlags::CLOEXEC) { libc::O_CLOEXEC } else { 0 };
-        // SAFETY: nobody else knows the target yet, so nobody is using the file that this closes.
-        unsafe { syscall(libc::SYS_dup3, [source, target.as_raw_fd(), close_on_exec].map(|it| it as usize)) }
-            .ok()
+    fn take_over(&self, source: OwnedFd) -> Result<(), Errno> {
+        let (_, flags) = self.flags()?;
+        if source.as_raw_fd() == self.number {
+            let _ = source.into_raw_fd();
+            return rustix::io::fcntl_setfd(self.descriptor(), flags).map_err(errno_of);
+        }
+        let close_on_exec = if flags.contains(FdFlags::CLOEXEC) { libc::O_CLOEXEC } else { 0 };
+        // SAFETY: nobody else knows the number yet, so nobody is using the file that this closes.
+        unsafe { syscall(libc::SYS_dup3, [source.as_raw_fd(), self.number, close_on_exec].map(|it| it as usize)) }
             .map(drop)
     }
-}
 
-impl Output for Replacement {
-    fn put(&mut self, bytes: &[u8]) -> Option<()> {
-        self.unwritten.push(bytes).or_else(|| {
-            self.flush()?;
-            self.unwritten.push(bytes).or_else(|| write_quietly(self.file.as_fd(), bytes).ok())
-        })
+    fn open_alike(&self, path: &CStr) -> Result<OwnedFd, Errno> {
+        openat(CWD, path, self.flags()?.0.difference(OFlags::NOFOLLOW) | OFlags::CLOEXEC, Mode::empty())
+            .map_err(errno_of)
+    }
+
+    fn in_memory(&self, content: &[u8]) -> Result<OwnedFd, Errno> {
+        let file =
+            rustix::fs::memfd_create(c"tamer", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING).map_err(errno_of)?;
+        write_quietly(file.as_fd(), content)?;
+        rustix::fs::fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK).map_err(errno_of)?;
+        rustix::fs::seek(&file, SeekFrom::Start(0)).map_err(errno_of)?;
+        Ok(self
+            .open_alike(Text::<32>::of(format_args!("/proc/self/fd/{}", file.as_raw_fd())).as_c_str())
+            .unwrap_or(file))
     }
 }
 
-impl fmt::Write for Replacement {
-    fn write_str(&mut self, text: &str) -> fmt::Result {
-        self.put(text.as_bytes()).ok_or(fmt::Error)
+/// `ulimit -f` binds a file in memory too, but not a pipe. That can't be rewound, so it comes second.
+fn in_pipe(content: &[u8]) -> Result<OwnedFd, Errno> {
+    let mut ends = [0i32; 2];
+    // SAFETY: the kernel writes two new descriptors, which are then ours.
+    let [reader, writer] = unsafe {
+        syscall(libc::SYS_pipe2, [address(&raw mut ends), libc::O_CLOEXEC as usize])?;
+        ends.map(|end| OwnedFd::from_raw_fd(end))
+    };
+    // SAFETY: it takes no pointer.
+    unsafe { syscall(libc::SYS_fcntl, [writer.as_raw_fd() as usize, libc::F_SETPIPE_SZ as usize, content.len()]) }?;
+    rustix::fs::fcntl_setfl(&writer, OFlags::NONBLOCK).map_err(errno_of)?;
+    write_quietly(writer.as_fd(), content).map(|()| reader)
+}
+
+impl tamer_core::kernel::Opened for Opened {
+    fn id_if_read_only(&self) -> Option<FileId> {
+        let (flags, stat) = (self.flags().ok()?.0, rustix::fs::fstat(self.descriptor()).ok()?);
+        (!flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::PATH)).then_some((stat.st_dev, stat.st_ino))
+    }
+
+    #[inline(never)]
+    fn replace(&mut self, content: &[u8]) -> Result<(), Errno> {
+        self.take_over(self.in_memory(content).or_else(|_| in_pipe(content))?)
+    }
+
+    fn vacate(&mut self) {
+        self.flags = self.flags().ok();
+        // SAFETY: nobody else knows the number yet.
+        drop(unsafe { OwnedFd::from_raw_fd(self.number) });
+    }
+
+    fn reopen(&mut self, path: &CStr) {
+        let _ = self.open_alike(path).and_then(|file| self.take_over(file));
     }
 }

@@ -12,10 +12,6 @@ pub fn affinity(tid: u32, buffer: &mut MaskBuffer) -> Option<&mut [u8]> {
     buffer.get_mut(..len.ok()?)
 }
 
-pub fn set_own_affinity(mask: &[u8]) -> Result<(), Errno> {
-    set_affinity(0, mask)
-}
-
 pub fn set_affinity(tid: u32, mask: &[u8]) -> Result<(), Errno> {
     // SAFETY: the kernel reads at most the length given.
     unsafe { syscall(libc::SYS_sched_setaffinity, [tid as usize, mask.len(), address(mask)]) }.map(drop)

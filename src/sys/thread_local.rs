@@ -1,10 +1,24 @@
-//! Two words for each thread.
+//! A few words for each thread.
 //!
 //! `thread_local!` in a shared library goes through `__tls_get_addr`, which may call `malloc` after a `dlopen`, and
 //! allocators call `sched_getcpu`. These words are at a fixed offset from the thread pointer (the initial-exec model).
 
 use core::arch::{asm, global_asm};
-use core::sync::atomic::AtomicU64;
+use core::ffi::c_void;
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
+use tamer_core::kernel::PerThread;
+
+/// They are atomic for the sake of signal handlers.
+#[derive(bytemuck::Zeroable)]
+pub struct Words {
+    pub per_thread: PerThread,
+    /// Where `vfork` returns to, and its place in the queue. The child overwrites what is on the stack.
+    pub vfork_caller: AtomicUsize,
+    pub vfork_wait: AtomicPtr<c_void>,
+    /// A mapping that the child has made.
+    pub(crate) left_behind: AtomicPtr<c_void>,
+    pub(crate) left_behind_len: AtomicUsize,
+}
 
 global_asm!(
     ".hidden tamer_thread_words",
@@ -12,14 +26,15 @@ global_asm!(
     ".type tamer_thread_words, %object",
     ".pushsection .tbss.tamer_thread_words, \"awT\", %nobits",
     ".balign 8",
-    "tamer_thread_words: .zero 16",
+    "tamer_thread_words: .zero {size}",
     ".popsection",
+    size = const size_of::<Words>(),
 );
 
-/// They start as 0. They are atomic for the sake of signal handlers.
+/// They start as 0.
 #[inline]
-pub fn with_words<T>(work: impl FnOnce(&[AtomicU64; 2]) -> T) -> T {
-    let words: *const [AtomicU64; 2];
+pub fn with_words<T>(work: impl FnOnce(&Words) -> T) -> T {
+    let words: *const Words;
     // SAFETY: this is the ABI's sequence for the address of an initial-exec variable, which lives as long as the
     // thread, and so longer than the call.
     work(unsafe {

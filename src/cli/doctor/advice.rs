@@ -5,7 +5,8 @@ use super::surroundings::{Surroundings, Unit};
 use crate::cgroups::Cgroup;
 use tamer_core::limits::census::Scope;
 use tamer_core::limits::process::Rlimit;
-use tamer_core::policy::runtime::Runtime;
+use tamer_core::limits::schedulers::Scheduler;
+use tamer_core::policy::container::Runtime;
 
 /// A variable of tamer's, without its prefix, and a value.
 pub type Setting = (&'static str, &'static str);
@@ -30,7 +31,7 @@ impl Surroundings {
             |option| setting.map(|(name, value)| format!("{option}TAMER_{name}={value}")).unwrap_or_default();
         let run = format!("tamer run{flag} -- COMMAND");
         let from_outside = match (self.runtime, &self.unit) {
-            (Some(Runtime::Slurm), _) => return vec![format!("srun {run}")],
+            (Some(Runtime::Batch(scheduler)), _) => return vec![format!("{}{run}", scheduler.run_with)],
             (Some(Runtime::Systemd), Some(unit)) => self.restart_with_library(unit, &variable(" ")),
             (None | Some(Runtime::Systemd), _) => return vec![run],
             (Some(engine @ (Runtime::Podman | Runtime::Docker)), _) => format!(
@@ -112,8 +113,12 @@ impl Surroundings {
             (Some(Runtime::Docker), ..) => format!("docker update {} {}", to.flags(), quote(id.unwrap_or("CONTAINER"))),
             (Some(Runtime::Podman), ..) => format!("podman run {} IMAGE COMMAND", to.flags()),
             (Some(Runtime::Apptainer), ..) => format!("apptainer exec {} IMAGE COMMAND", to.flags()),
-            (Some(Runtime::Slurm), Raise::Cpus(cpus), _) => format!("srun --cpus-per-task {cpus} COMMAND"),
-            (Some(Runtime::Slurm), Raise::Mebibytes(size), _) => format!("srun --mem {size}M COMMAND"),
+            (Some(Runtime::Batch(it)), Raise::Cpus(cpus), _) => {
+                format!("{} COMMAND", it.more_cpus.replace('N', &cpus.to_string()))
+            }
+            (Some(Runtime::Batch(Scheduler { more_memory: Some(how), .. })), Raise::Mebibytes(size), _) => {
+                format!("{} COMMAND", how.replace('N', &size.to_string()))
+            }
             (Some(Runtime::Kubernetes), ..) => in_kubernetes(last, to),
             (_, _, Some(unit)) => {
                 let command = format!("set-property {} {}", quote(&unit.name), to.property());
@@ -240,7 +245,7 @@ mod tests {
 
     #[test]
     fn only_root_goes_above_the_hard_limit() {
-        let raise = |tasks| under(Runtime::Slurm, 5).raise_rlimit(Rlimit::Processes, tasks);
+        let raise = |tasks| under(Runtime::Systemd, 5).raise_rlimit(Rlimit::Processes, tasks);
         assert_eq!([50, 51].map(raise), ["prlimit --pid 7 --nproc=50:", "sudo prlimit --pid 7 --nproc=51:51"]);
     }
 }

@@ -133,7 +133,7 @@ impl Examination<'_> {
         let full_size = budget.cpus as u64 * u64::from(self.subject.settings.threads_per_cpu);
         let copies = limit.room().checked_div(full_size).unwrap_or(u64::MAX);
         if limit.room() <= limit.max / 10 {
-            let refusal = Refusal::Tasks { limit: limit.clone(), zombies: limit.zombies(&self.subject.process).all };
+            let refusal = Refusal::Tasks { limit: limit.clone(), zombies: limit.zombies(&self.subject.process) };
             // The library's own fix is for a program whose call has just failed.
             let (code, why, fix) = told(&refusal);
             let fix = if code == limit.scope.code() { "" } else { &fix };

@@ -65,7 +65,7 @@ pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit], evidence: &
             Some(subject.mask.count()),
             "cpuset or taskset",
         ),
-        match cgroup::quota(&subject.process) {
+        match cgroup::quota(&subject.process).limit {
             Some(quota) => row(
                 "quota",
                 "CPU quota",
@@ -77,7 +77,8 @@ pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit], evidence: &
         },
     ];
     rows.extend(subject.settings.cpus.map(|cpus| count("setting", "TAMER_CPUS", cpus)));
-    rows.extend(subject.launch.slurm_cpus_per_task.map(|cpus| count("slurm", "SLURM_CPUS_PER_TASK", cpus as usize)));
+    let grant = subject.launch.job.as_ref().and_then(|job| job.cpus(&Linux).limit);
+    rows.extend(grant.map(|grant| count(grant.scheduler.code, grant.source, grant.cpus)));
     rows.extend(tasks.iter().map(|limit| task_row(subject, budget, limit)));
     rows.push(match evidence.memory.as_ref().and_then(|memory| memory.limit.as_ref()) {
         Some(limit) => {

@@ -21,9 +21,9 @@ use recorded::Evidence;
 use serde::Serialize;
 use surroundings::Surroundings;
 use tamer_core::cpus::{Cpus, List};
+use tamer_core::kernel::{Probed, Probes};
 use tamer_core::log::Cause;
 use tamer_core::policy::view::View;
-use tamer_core::policy::{Probed, Probes};
 use tamer_sys::Linux;
 
 /// The fields of `--json`.

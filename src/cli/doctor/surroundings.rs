@@ -3,18 +3,16 @@
 use crate::subject::Subject;
 use std::path::Path;
 use tamer_core::limits::cgroup;
-use tamer_core::policy::runtime::Runtime;
+use tamer_core::policy::container::Runtime;
 use tamer_core::text::Lossy;
 
-/// Variables, and files from the process's root. The innermost runtime comes first: Apptainer runs inside Slurm.
-const SIGNS: [(&str, Runtime); 8] = [
+/// Variables, and files from the process's root.
+const SIGNS: [(&str, Runtime); 6] = [
     ("APPTAINER_CONTAINER", Runtime::Apptainer),
     ("SINGULARITY_CONTAINER", Runtime::Apptainer),
     ("/.singularity.d", Runtime::Apptainer),
     ("KUBERNETES_SERVICE_HOST", Runtime::Kubernetes),
     ("/run/.containerenv", Runtime::Podman),
-    ("SLURM_JOB_ID", Runtime::Slurm),
-    ("SLURM_JOBID", Runtime::Slurm),
     ("/.dockerenv", Runtime::Docker),
 ];
 
@@ -65,6 +63,9 @@ impl Surroundings {
         let unit = Unit::of(&Lossy(&group).to_string()).filter(|unit| unit.name.ends_with(".service"));
         let by_cgroup = Runtime::of_cgroup(&group).filter(|&runtime| runtime != Runtime::Systemd || unit.is_some());
         let by_sign = SIGNS.iter().find(|(sign, _)| is_there(sign)).map(|&(_, runtime)| runtime);
+        // A container runs inside a job.
+        let job = subject.launch.job.as_ref().map(|job| Runtime::Batch(job.scheduler));
+        let by_sign = by_sign.filter(|&runtime| runtime != Runtime::Docker).or(job).or(by_sign);
         // Docker's file is in many images that something else runs.
         let runtime = if by_sign == Some(Runtime::Docker) { by_cgroup.or(by_sign) } else { by_sign.or(by_cgroup) };
         let rlimits = std::fs::read_to_string(subject.process.path("limits").to_string()).unwrap_or_default();

@@ -1,8 +1,8 @@
 //! The limits on tasks, and who uses them up.
 
 use super::cgroup::{self, Group};
-use super::process::Rlimit;
-use super::{Files, Process, host};
+use super::process::{Life, Rlimit};
+use super::{FileId, Files, Found, Process, host};
 use core::fmt;
 
 /// Copies that start further apart than this are not one launch: the older one's threads are in the count already.
@@ -27,24 +27,17 @@ pub struct TaskLimit {
     pub scope: Scope,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Zombies {
-    pub all: u64,
-    /// Children of the process that asks.
-    pub own: u64,
-}
-
 impl TaskLimit {
     /// The `pids.max` with the least room.
     #[inline(never)]
-    pub fn of_cgroup(process: &Process<impl Files>) -> Option<Self> {
+    pub fn of_cgroup(process: &Process<impl Files>) -> Found<Self> {
         let mut fullest: Option<Self> = None;
-        cgroup::for_each_pids_limit(process, &mut |max, used, group| {
+        let fault = cgroup::for_each_pids_limit(process, &mut |max, used, group| {
             if fullest.as_ref().is_none_or(|old| max.saturating_sub(used) < old.room()) {
                 fullest = Some(Self { max, used, scope: Scope::Cgroup(group) });
             }
         });
-        fullest
+        Found { limit: fullest, fault }
     }
 
     /// `ulimit -u`. Counting a user's tasks takes a scan of `/proc`, so this is `None` where the limit would be
@@ -94,45 +87,72 @@ impl TaskLimit {
 
     pub fn applies_to(&self, process: &Process<impl Files>) -> bool {
         match &self.scope {
-            Scope::Cgroup(group) => group.holds(process),
+            Scope::Cgroup(group) => group.holds(process, "pids"),
             Scope::User(uid) => process.owner_and_threads().is_some_and(|(owner, _)| owner == *uid),
             Scope::ThreadsMax | Scope::PidMax => true,
         }
     }
 
-    /// The processes under this limit that run the same executable and started with `process`, itself included.
-    #[inline(never)]
-    pub fn copies_of(&self, process: &Process<impl Files>) -> u64 {
-        let (Some(executable), Some(life)) = (process.executable(), process.life()) else { return 1 };
-        let busy = host::tasks(process.files).is_some_and(|tasks| tasks > NEARBY_PIDS.into());
-        let mut copies = 1;
-        process.files.for_each_pid(&mut |pid| {
-            let other = Process::with_pid(process.files, pid);
-            copies += u64::from(
-                pid != life.pid
-                    && (!busy || pid.abs_diff(life.pid) <= NEARBY_PIDS)
-                    && other.executable() == Some(executable)
-                    && other.life().is_some_and(|theirs| theirs.started.abs_diff(life.started) <= SAME_LAUNCH_TICKS)
-                    && self.applies_to(&other),
-            );
-        });
-        copies
+    /// The processes under this limit that run `executable` and started with `process`, itself included.
+    pub fn copies_of(&self, process: &Process<impl Files>, executable: Option<FileId>) -> u64 {
+        count_copies(process, executable, &|copy| copy.is_of_same_launch && self.applies_to(&copy.process))
     }
 
     #[inline(never)]
-    pub fn zombies(&self, process: &Process<impl Files>) -> Zombies {
-        let (own_pid, mut zombies) = (process.life().map(|life| life.pid), Zombies::default());
+    pub fn zombies(&self, process: &Process<impl Files>) -> u64 {
+        let mut zombies = 0;
         process.files.for_each_pid(&mut |pid| {
             // Version 1 lists every zombie in the top cgroup, so go by its parent.
             if let Some(parent) =
                 Process::with_pid(process.files, pid).life().filter(|it| it.is_zombie).map(|it| it.parent)
                 && self.applies_to(&Process::with_pid(process.files, parent))
             {
-                zombies.all += 1;
-                zombies.own += u64::from(Some(parent) == own_pid);
+                zombies += 1;
             }
         });
         zombies
+    }
+}
+
+/// Another process that runs the same executable.
+pub struct Twin<'a, F> {
+    pub process: Process<'a, F>,
+    pub life: Life,
+    pub is_of_same_launch: bool,
+}
+
+/// `process`, and the others that run `executable` and that `counts` picks.
+#[inline(never)]
+pub fn count_copies<F: Files>(
+    process: &Process<F>,
+    executable: Option<FileId>,
+    counts: &dyn Fn(&Twin<F>) -> bool,
+) -> u64 {
+    let (Some(_), Some(Life { pid: own, started, .. })) = (executable, process.life()) else { return 1 };
+    let busy = host::tasks(process.files).is_some_and(|tasks| tasks > NEARBY_PIDS.into());
+    let mut copies = 1;
+    process.files.for_each_pid(&mut |pid| {
+        let other = Process::with_pid(process.files, pid);
+        if pid != own
+            && (!busy || pid.abs_diff(own) <= NEARBY_PIDS)
+            && other.executable() == executable
+            && let Some(life) = other.life()
+        {
+            let is_of_same_launch = life.started.abs_diff(started) <= SAME_LAUNCH_TICKS;
+            copies += u64::from(counts(&Twin { process: other, life, is_of_same_launch }));
+        }
+    });
+    copies
+}
+
+impl Scope {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Cgroup(_) => "pids_max",
+            Self::User(_) => "ulimit_u",
+            Self::ThreadsMax => "threads_max",
+            Self::PidMax => "pid_max",
+        }
     }
 }
 

@@ -1,28 +1,36 @@
-//! The CPU quota and the task limit, over a process's cgroup and every visible ancestor.
+//! The CPU and task limits, over a process's cgroup and every visible ancestor.
 
 use super::lines::Lines;
 use super::mounts::{Mount, Version, parse_membership};
-use super::{Files, Process};
+use super::{Fault, Files, Found, Limit, Process};
+use crate::errno::Errno;
 use crate::text::{Text, hash, number, words};
+use bytemuck::Zeroable;
 use core::ffi::CStr;
 use core::fmt;
+use core::mem::MaybeUninit;
 
 const PATH_MAX: usize = 4096;
+const MOUNTS: &CStr = c"/proc/self/mountinfo";
+/// What to name where no mount shows the group.
+const USUAL_MOUNT: &[u8] = b"/sys/fs/cgroup";
+/// Every cgroup has this file, and a folder that covers one does not.
+const MEMBERS: &[u8] = b"/cgroup.procs";
 
 pub type Path = Text<PATH_MAX>;
 
-/// What a walk needs, which is too much for a hook's stack. All zeros is a valid one.
-#[repr(C)]
-pub struct Buffers {
+/// What a walk needs, which is too much for a hook's stack.
+#[derive(Zeroable)]
+struct Scratch {
     line: [u8; PATH_MAX],
-    group: Path,
-    folder: Path,
+    group: MaybeUninit<Path>,
+    folder: MaybeUninit<Path>,
 }
 
-impl Default for Buffers {
-    fn default() -> Self {
-        Self { line: [0; _], group: Text::new(), folder: Text::new() }
-    }
+struct Buffers<'a> {
+    line: &'a mut [u8],
+    group: &'a mut Path,
+    folder: &'a mut Path,
 }
 
 /// A cgroup, by the path that `/proc/PID/cgroup` gives.
@@ -35,14 +43,14 @@ pub struct Group {
 }
 
 impl Group {
-    fn new(path: &[u8]) -> Self {
+    pub(crate) fn new(path: &[u8]) -> Self {
         Self { name: Text::tail_of(if path.is_empty() { b"/" } else { path }), len: path.len(), hash: hash(path) }
     }
 
-    /// Whether the tasks of `process` count against this group's `pids.max`.
-    pub fn holds(&self, process: &Process<impl Files>) -> bool {
+    /// Whether `process` counts against this group's limit for `controller`.
+    pub fn holds(&self, process: &Process<impl Files>, controller: &str) -> bool {
         let is_inside = |(head, rest): (&[u8], &[u8])| hash(head) == self.hash && matches!(rest, [] | [b'/', ..]);
-        with_group(process, "pids", |path| path.split_at_checked(self.len).is_some_and(is_inside)).unwrap_or(false)
+        with_group(process, controller, |path| path.split_at_checked(self.len).is_some_and(is_inside)).unwrap_or(false)
     }
 }
 
@@ -64,6 +72,8 @@ pub struct Quota {
     micros: u64,
     period: u64,
     pub group: Group,
+    /// Whether that is the process's own cgroup, and not an ancestor.
+    pub is_own: bool,
 }
 
 impl Quota {
@@ -87,37 +97,60 @@ impl fmt::Display for Quota {
     }
 }
 
-/// The tightest quota. Version 2 has `cpu.max`, which holds `QUOTA PERIOD` or `max PERIOD`; version 1 has a file for
-/// each, and -1 for no quota.
+/// A figure that version 2 writes as `max`, and version 1 as `max` or -1, where there is no limit.
+pub(super) fn number_or_max(text: &[u8]) -> Limit<u64> {
+    if matches!(text, b"max" | b"-1") { Limit::Absent } else { number(text).into() }
+}
+
+/// The tightest quota. Version 2 has `cpu.max`, which holds `QUOTA PERIOD`; version 1 has a file for each.
 #[inline(never)]
-pub fn quota(process: &Process<impl Files>) -> Option<Quota> {
-    let mut tightest: Option<Quota> = None;
-    for_each_level(process, "cpu", &mut |level| {
+pub fn quota(process: &Process<impl Files>) -> Found<Quota> {
+    let (mut tightest, mut is_own) = (None::<Quota>, true);
+    let positive = |text: Option<&[u8]>| text.and_then(number).filter(|&figure: &u64| figure > 0);
+    let fault = for_each_level(process, "cpu", &mut |level| {
         let figures = match level.version {
-            Version::V2 => {
-                level.read("cpu.max", |line| Some((number(words(line).next()?)?, number(words(line).nth(1)?)?)))
-            }
+            Version::V2 => level.limit("cpu.max", |line| match words(line).next() {
+                Some(b"max") => Limit::Absent,
+                micros => positive(micros).zip(positive(words(line).nth(1))).into(),
+            }),
             Version::V1 => level
-                .read("cpu.cfs_quota_us", number)
-                .and_then(|micros| Some((micros, level.read("cpu.cfs_period_us", number)?))),
+                .limit(
+                    "cpu.cfs_quota_us",
+                    |line| if line == b"-1" { Limit::Absent } else { positive(Some(line)).into() },
+                )
+                .and_then(|micros| {
+                    Some((micros, level.limit("cpu.cfs_period_us", |line| positive(Some(line)).into())?))
+                }),
         };
-        if let Some((micros @ 1.., period @ 1..)) = figures {
-            let found = Quota { micros, period, group: Group::new(level.group) };
+        if let Some((micros, period)) = figures {
+            let found = Quota { micros, period, group: level.name(), is_own };
             if tightest.as_ref().is_none_or(|old| found.hundredths() < old.hundredths()) {
                 tightest = Some(found);
             }
         }
+        is_own = false;
     });
-    tightest
+    Found { limit: tightest, fault }
+}
+
+/// The `cpu.shares` or `cpu.weight` of the innermost group that has one.
+#[inline(never)]
+pub fn weight(process: &Process<impl Files>) -> Option<(Version, u32)> {
+    let mut own = None;
+    for_each_level(process, "cpu", &mut |level| {
+        let file = if level.version == Version::V1 { "cpu.shares" } else { "cpu.weight" };
+        own = own.or_else(|| Some((level.version, level.read(file, number)?)));
+    });
+    own
 }
 
 /// Visits each `pids.max` that is set, innermost first, with its `pids.current`.
-pub fn for_each_pids_limit(process: &Process<impl Files>, visit: &mut dyn FnMut(u64, u64, Group)) {
+pub fn for_each_pids_limit(process: &Process<impl Files>, visit: &mut dyn FnMut(u64, u64, Group)) -> Option<Fault> {
     for_each_level(process, "pids", &mut |level| {
-        if let Some(max) = level.read("pids.max", number) {
-            visit(max, level.read("pids.current", number).unwrap_or(0), Group::new(level.group));
+        if let Some(max) = level.limit("pids.max", number_or_max) {
+            visit(max, level.limit("pids.current", number_or_max).unwrap_or(0), level.name());
         }
-    });
+    })
 }
 
 /// Whether `group` has ever reached its `pids.max`. Linux tells from 6.1.
@@ -140,48 +173,96 @@ pub fn lacks_realtime_share(process: &Process<impl Files>) -> bool {
 
 /// Lends `look` the path of the process's group for `controller`.
 pub fn with_group<T>(process: &Process<impl Files>, controller: &str, look: impl FnOnce(&[u8]) -> T) -> Option<T> {
-    process.files.with_buffers(|buffers| buffers.read_group(process, controller).map(|_| look(&buffers.group)))
+    with_buffers(process.files, |buffers| {
+        buffers.read_group(process, controller).or_note(b"", &mut None).map(|_| look(buffers.group))
+    })?
 }
 
+/// One cgroup of a walk.
 pub struct Level<'a, F> {
     files: &'a F,
     pub version: Version,
     pub folder: &'a mut Path,
     pub group: &'a [u8],
+    fault: &'a mut Option<Fault>,
 }
 
 impl<F: Files> Level<'_, F> {
-    fn read<T>(&mut self, name: &str, parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
+    pub fn name(&self) -> Group {
+        Group::new(self.group)
+    }
+
+    /// The first answer that `parse` gives for a line of one of its files.
+    pub fn read<T>(&mut self, name: &str, parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
+        self.with_path(name, |files, path, _| files.find::<48, T>(path.as_c_str(), parse))
+    }
+
+    /// A limit in a file of one line. The file is missing where its controller is not on for this group.
+    pub fn limit<T>(&mut self, name: &str, parse: impl Fn(&[u8]) -> Limit<T>) -> Option<T> {
+        self.with_path(name, |files, path, fault| {
+            let limit = match files.open(path.as_c_str()) {
+                Ok(mut file) => {
+                    Lines::new(&mut file, &mut [0; 48]).find(|line| Some(parse(line))).unwrap_or(Limit::Malformed)
+                }
+                Err(Errno::ENOENT) => Limit::Absent,
+                Err(error) => Limit::Unreadable(error),
+            };
+            limit.or_note(path, fault)
+        })
+    }
+
+    fn with_path<T>(&mut self, name: &str, work: impl FnOnce(&F, &Path, &mut Option<Fault>) -> Option<T>) -> Option<T> {
         let len = self.folder.len();
-        let path = self.folder.push(b"/").and_then(|()| self.folder.push(name.as_bytes()));
-        let value = path.and_then(|()| self.files.find::<48, T>(self.folder.as_c_str(), parse));
+        self.folder.push_all(&[b"/", name.as_bytes()])?;
+        let value = work(self.files, self.folder, self.fault);
         self.folder.truncate(len);
         value
     }
 }
 
-pub fn for_each_level<F: Files>(process: &Process<F>, controller: &str, visit: &mut dyn FnMut(&mut Level<F>)) {
-    process.files.with_buffers::<()>(|buffers| {
-        let version = buffers.read_group(process, controller)?;
-        let mut below = buffers.locate(process.files, version, controller)?;
-        let (mut group, folder) = (&*buffers.group, &mut buffers.folder);
+/// Visits the process's group for `controller`, then each visible ancestor. Gives the first fault that was met.
+pub fn for_each_level<F: Files>(
+    process: &Process<F>,
+    controller: &str,
+    visit: &mut dyn FnMut(&mut Level<F>),
+) -> Option<Fault> {
+    let (mut fault, list) = (None, process.path("cgroup"));
+    let walked = with_buffers(process.files, |buffers| -> Option<()> {
+        let version = buffers.read_group(process, controller).or_note(&list, &mut fault)?;
+        let found = buffers.locate(process.files, version, controller);
+        let mut below =
+            found.or_note(if buffers.folder.is_empty() { USUAL_MOUNT } else { buffers.folder }, &mut fault)?;
+        let (mut group, folder) = (&**buffers.group, &mut *buffers.folder);
         loop {
-            visit(&mut Level { files: process.files, version, folder, group });
+            visit(&mut Level { files: process.files, version, folder, group, fault: &mut fault });
             let last = group.iter().rev().position(|&byte| byte == b'/')? + 1;
             below = below.checked_sub(last)?;
             group = group.get(..group.len() - last)?;
             folder.truncate(folder.len() - last);
         }
     });
+    if walked.is_none() {
+        Limit::<()>::Unreadable(Errno::ENOMEM).or_note(&list, &mut fault);
+    }
+    fault
 }
 
-impl Buffers {
+fn with_buffers<T>(files: &impl Files, work: impl FnOnce(&mut Buffers) -> T) -> Option<T> {
+    files.with_scratch(|Scratch { line, group, folder }| {
+        work(&mut Buffers { line, group: group.write(Text::new()), folder: folder.write(Text::new()) })
+    })
+}
+
+impl Buffers<'_> {
     /// Sets `group`. Version 1 wins on a hybrid host, as it does in the kernel.
-    fn read_group(&mut self, process: &Process<impl Files>, controller: &str) -> Option<Version> {
-        let (mut file, mut found) = (process.files.open(process.path("cgroup").as_c_str())?, None);
-        Lines::new(&mut file, &mut self.line).find(|line| {
+    fn read_group(&mut self, process: &Process<impl Files>, controller: &str) -> Limit<Version> {
+        let (mut file, mut found) = match process.files.open(process.path("cgroup").as_c_str()) {
+            Ok(file) => (file, Limit::Absent),
+            Err(error) => return Limit::Unreadable(error),
+        };
+        Lines::new(&mut file, self.line).find(|line| {
             let (version, group) = parse_membership(line, controller)?;
-            found = self.group.set(group).map(|()| version);
+            found = self.group.set(group).map(|()| version).into();
             (version == Version::V1).then_some(())
         });
         found
@@ -189,19 +270,26 @@ impl Buffers {
 
     /// Sets `folder` to where `group` is in the mount that shows most of its ancestors, and gives how many bytes of
     /// that lie below the mount point. The mounts are the reader's own, even where the group is another process's.
-    fn locate(&mut self, files: &impl Files, version: Version, controller: &str) -> Option<usize> {
-        let (mut mounts, mut best) = (files.open(c"/proc/self/mountinfo")?, None);
-        Lines::new(&mut mounts, &mut self.line).find(|line| {
+    fn locate(&mut self, files: &impl Files, version: Version, controller: &str) -> Limit<usize> {
+        let (mut mounts, mut best) = match files.open(MOUNTS) {
+            Ok(file) => (file, None),
+            Err(error) => {
+                self.folder.set(MOUNTS.to_bytes());
+                return Limit::Unreadable(error);
+            }
+        };
+        Lines::new(&mut mounts, self.line).find(|line| {
             let mount = Mount::parse(line, version, controller)?;
-            let below = mount.below(&self.group).filter(|below| Some(below.len()) > best)?;
+            let below = mount.below(self.group).filter(|below| Some(below.len()) > best)?;
             // The candidate goes after the best so far, and is kept only if no later mount covers it.
             let start = self.folder.len();
             let is_there =
-                mount.push_point(&mut self.folder).and_then(|()| self.folder.push(below)).is_some()
+                mount.push_point(self.folder).and_then(|()| self.folder.push_all(&[below, MEMBERS])).is_some()
                     && self.folder.as_c_str().to_bytes_with_nul().get(start..).is_some_and(|path| {
                         CStr::from_bytes_with_nul(path).is_ok_and(|path| files.stat(path).is_some())
                     });
             if is_there {
+                self.folder.truncate(self.folder.len() - MEMBERS.len());
                 self.folder.remove_first(start);
                 best = Some(below.len());
             } else {
@@ -210,7 +298,7 @@ impl Buffers {
             // The usual mount shows every ancestor, and ends the scan early.
             best.filter(|&len| len == self.group.len())
         });
-        best
+        best.map_or(Limit::Unreadable(Errno::ENOENT), Limit::Set)
     }
 }
 
@@ -223,7 +311,7 @@ mod tests {
     fn read(tree: &Tree) -> (Option<String>, Vec<String>) {
         let (process, mut pids) = (Process::this(tree), Vec::new());
         for_each_pids_limit(&process, &mut |max, used, group| pids.push(format!("{used}/{max} {group}")));
-        (quota(&process).map(|quota| format!("{quota} {}", quota.group)), pids)
+        (quota(&process).limit.map(|quota| format!("{quota} {}", quota.group)), pids)
     }
 
     #[test]
@@ -246,20 +334,35 @@ mod tests {
         }
     }
 
+    fn fault(tree: &Tree) -> Option<String> {
+        let found = quota(&Process::this(tree));
+        assert!(found.limit.is_none());
+        found.fault.map(|fault| fault.to_string())
+    }
+
     #[test]
-    fn malformed_figures_are_no_limit() {
-        for text in ["", "max 100000", "0 100000", "100000 0", "-5 100000", "100000", "1e5 1e5", "\u{0}"] {
-            assert_eq!(read(&Tree::layout("docker-v2").with("/sys/fs/cgroup/cpu.max", text)).0, None, "{text:?}");
+    fn absent_unreadable_and_malformed_limits_are_told_apart() {
+        let (docker, file) = (|| Tree::layout("docker-v2"), "/sys/fs/cgroup/cpu.max");
+        assert_eq!(fault(&docker().with(file, "max 100000")), None);
+        assert_eq!(fault(&docker().failing(file, Errno::ENOENT)), None);
+        for text in ["", "0 100000", "100000 0", "-5 100000", "100000", "1e5 1e5", "\u{0}"] {
+            assert_eq!(fault(&docker().with(file, text)).unwrap(), format!("{file} makes no sense"), "{text:?}");
         }
-        assert_eq!(read(&Tree::default()), (None, vec![]));
+        for (tree, expected) in [
+            (docker().failing(file, Errno::EACCES), "/sys/fs/cgroup/cpu.max could not be read (EACCES)"),
+            (docker().with("/proc/self/mountinfo", ""), "/sys/fs/cgroup could not be read (ENOENT)"),
+            (Tree::default(), "/proc/self/cgroup could not be read (ENOENT)"),
+        ] {
+            assert_eq!(fault(&tree).unwrap(), expected);
+        }
     }
 
     #[test]
     fn a_group_holds_its_descendants_and_not_its_namesakes() {
         let tree = Tree::default().with("/proc/1/cgroup", "0::/job/step").with("/proc/2/cgroup", "0::/job2");
-        assert!(Group::new(b"/job").holds(&Process::with_pid(&tree, 1)));
-        assert!(!Group::new(b"/job").holds(&Process::with_pid(&tree, 2)));
-        assert!(Group::new(b"").holds(&Process::with_pid(&tree, 2)));
+        assert!(Group::new(b"/job").holds(&Process::with_pid(&tree, 1), "pids"));
+        assert!(!Group::new(b"/job").holds(&Process::with_pid(&tree, 2), "pids"));
+        assert!(Group::new(b"").holds(&Process::with_pid(&tree, 2), "pids"));
     }
 
     proptest! {
@@ -275,7 +378,7 @@ mod tests {
             }
             let tree = tree.with("/proc/self/cgroup", &format!("0::{path}"));
             let expected = quotas.iter().flatten().min().map(|micros| micros.div_ceil(100_000) as usize);
-            prop_assert_eq!(quota(&Process::this(&tree)).map(|quota| quota.cpus()), expected);
+            prop_assert_eq!(quota(&Process::this(&tree)).limit.map(|quota| quota.cpus()), expected);
         }
     }
 }

@@ -15,6 +15,18 @@ impl Source for &[u8] {
     }
 }
 
+pub trait ReadAt {
+    /// As much of `buffer` as the file fills from `offset` on.
+    fn read_at<'a>(&self, offset: u64, buffer: &'a mut [u8]) -> &'a [u8];
+}
+
+impl ReadAt for &[u8] {
+    fn read_at<'a>(&self, offset: u64, buffer: &'a mut [u8]) -> &'a [u8] {
+        let len = self.get(offset as usize..).unwrap_or_default().read(buffer);
+        buffer.get(..len).unwrap_or_default()
+    }
+}
+
 /// A line without its terminator, or a part of one that is longer than the buffer.
 pub struct Piece<'a> {
     pub bytes: &'a [u8],

@@ -1,8 +1,17 @@
 //! One process's files in `/proc`.
 
+use super::environment::Environment;
 use super::lines::Lines;
-use super::{Files, Process};
-use crate::text::{Text, file_name, hex, number, split_once, words};
+use super::{FileId, Files, Stat};
+use crate::text::{Text, file_name, hash, hex, number, split_once, words};
+use core::fmt::Write;
+
+/// A process, as `/proc` shows it.
+pub struct Process<'a, F> {
+    pub files: &'a F,
+    /// `None` is the calling process, whose number in `/proc` may differ from its `getpid()`.
+    pid: Option<u32>,
+}
 
 /// A row of `/proc/PID/limits`.
 #[derive(Clone, Copy)]
@@ -31,6 +40,7 @@ pub struct Life {
     pub pid: u32,
     pub name: Text<20>,
     pub is_zombie: bool,
+    pub is_running: bool,
     pub parent: u32,
     /// In hundredths of a second since boot.
     pub started: u64,
@@ -43,7 +53,46 @@ pub struct MappedFile {
     pub name: Text<64>,
 }
 
-impl<F: Files> Process<'_, F> {
+impl<'a, F: Files> Process<'a, F> {
+    pub fn this(files: &'a F) -> Self {
+        Self { files, pid: None }
+    }
+
+    pub fn with_pid(files: &'a F, pid: u32) -> Self {
+        Self { files, pid: Some(pid) }
+    }
+
+    pub fn path(&self, name: &str) -> Text<40> {
+        let mut path = Text::new();
+        let _ = match self.pid {
+            Some(pid) => write!(path, "/proc/{pid}/{name}"),
+            None => write!(path, "/proc/self/{name}"),
+        };
+        path
+    }
+
+    fn open(&self, name: &str) -> Option<F::File> {
+        self.files.open(self.path(name).as_c_str()).ok()
+    }
+
+    fn find<const N: usize, T>(&self, name: &str, parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
+        self.files.find::<N, T>(self.path(name).as_c_str(), parse)
+    }
+
+    fn stat(&self, name: &str) -> Option<Stat> {
+        self.files.stat(self.path(name).as_c_str())
+    }
+
+    /// Its parent, then that one's, and so on.
+    pub fn ancestors(&self) -> impl Iterator<Item = (Self, Life)> + use<'a, F> {
+        let files = self.files;
+        let parent_of = move |child: &Life| {
+            let parent = Self::with_pid(files, child.parent);
+            parent.life().map(|life| (parent, life))
+        };
+        core::iter::successors(self.life().and_then(|life| parent_of(&life)), move |(_, life)| parent_of(life))
+    }
+
     /// The soft limit, or `None` for unlimited.
     pub fn rlimit(&self, which: Rlimit) -> Option<u64> {
         let title: &[u8] = match which {
@@ -81,11 +130,11 @@ impl<F: Files> Process<'_, F> {
     pub fn in_user_namespace(&self) -> bool {
         let maps_all = |line: &[u8]| words(line).nth(2).and_then(number).filter(|&len: &u32| len == u32::MAX);
         // A new namespace's file is empty until someone writes it.
-        let file = self.files.open(self.path("uid_map").as_c_str());
+        let file = self.open("uid_map");
         file.is_some_and(|mut file| Lines::new(&mut file, &mut [0; 64]).find(maps_all).is_none())
     }
 
-    pub fn user_namespace(&self) -> Option<(u64, u64)> {
+    pub fn user_namespace(&self) -> Option<FileId> {
         Some(self.stat("ns/user")?.id)
     }
 
@@ -108,15 +157,17 @@ impl<F: Files> Process<'_, F> {
     #[inline(never)]
     pub fn life(&self) -> Option<Life> {
         // Read as one record, since a name may hold a newline. The fields that matter are in the first piece.
-        let (mut file, mut buffer) = (self.files.open(self.path("stat").as_c_str())?, [0; 384]);
+        let (mut file, mut buffer) = (self.open("stat")?, [0; 384]);
         let mut record = Lines::new(&mut file, &mut buffer).ended_by(0);
         let (pid, rest) = split_once(record.next_piece()?.bytes, b'(')?;
         let mut halves = rest.rsplitn(2, |&byte| byte == b')');
         let (mut fields, name) = (words(halves.next()?), halves.next()?);
+        let state = fields.next()?;
         Some(Life {
             pid: number(pid)?,
             name: Text::tail_of(name),
-            is_zombie: fields.next()? == b"Z",
+            is_zombie: state == b"Z",
+            is_running: state == b"R",
             parent: number(fields.next()?)?,
             started: number(fields.nth(17)?)?,
         })
@@ -127,26 +178,42 @@ impl<F: Files> Process<'_, F> {
         self.stat("task").map(|stat| (stat.owner, stat.links.saturating_sub(2).max(1)))
     }
 
-    pub fn executable(&self) -> Option<(u64, u64)> {
+    pub fn has_one_thread(&self) -> bool {
+        self.owner_and_threads().is_some_and(|(_, threads)| threads == 1)
+    }
+
+    pub fn executable(&self) -> Option<FileId> {
         Some(self.stat("exe")?.id)
     }
 
-    /// Visits each `NAME=VALUE` that the process started with. Of an overlong one it gives the start.
+    /// How many CPUs the first thread's mask has, and a hash of them. `Cpus_allowed` is in hexadecimal, with commas.
+    pub fn mask(&self) -> Option<(u32, u64)> {
+        let count =
+            |mask: &[u8]| mask.iter().filter_map(|&digit| char::from(digit).to_digit(16)).map(u32::count_ones).sum();
+        self.status("Cpus_allowed", |mask| Some((count(mask), hash(mask))))
+    }
+
+    /// The first answer that `parse` gives for an argument, the program's name among them.
+    pub fn find_argument<T>(&self, mut parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
+        self.find_string::<160, T>("cmdline", &mut parse)
+    }
+
+    /// In a file of NUL-ended strings. Of an overlong one, `parse` gets the start.
     #[inline(never)]
-    pub fn for_each_variable(&self, visit: &mut dyn FnMut(&[u8])) -> Option<()> {
-        let (mut file, mut buffer) = (self.files.open(self.path("environ").as_c_str())?, [0; 640]);
-        let mut entries = Lines::new(&mut file, &mut buffer).ended_by(0);
-        while let Some(piece) = entries.next_piece() {
-            if piece.starts_line {
-                visit(piece.bytes);
+    fn find_string<const N: usize, T>(&self, name: &str, parse: &mut dyn FnMut(&[u8]) -> Option<T>) -> Option<T> {
+        let (mut file, mut buffer) = (self.open(name)?, [0; N]);
+        let mut strings = Lines::new(&mut file, &mut buffer).ended_by(0);
+        loop {
+            let piece = strings.next_piece()?;
+            if let Some(found) = piece.starts_line.then(|| parse(piece.bytes)).flatten() {
+                return Some(found);
             }
         }
-        Some(())
     }
 
     #[inline(never)]
     pub fn count_mappings(&self) -> Option<u64> {
-        let (mut file, mut buffer) = (self.files.open(self.path("maps").as_c_str())?, [0; 1024]);
+        let (mut file, mut buffer) = (self.open("maps")?, [0; 1024]);
         let mut lines = Lines::new(&mut file, &mut buffer);
         Some(core::iter::from_fn(|| lines.next_piece().map(|piece| u64::from(piece.starts_line))).sum())
     }
@@ -167,6 +234,16 @@ impl<F: Files> Process<'_, F> {
             let first_page = first_page.filter(|&(file, _)| file == inode).map(|(_, start)| start);
             (start..end).contains(&address).then(|| MappedFile { start: first_page, name: Text::tail_of(name) })
         })
+    }
+}
+
+/// The variables that the process started with.
+impl<F: Files> Environment for Process<'_, F> {
+    fn for_each(&self, prefix: &str, visit: &mut dyn FnMut(&[u8])) {
+        self.find_string::<640, ()>("environ", &mut |entry| {
+            entry.starts_with(prefix.as_bytes()).then(|| visit(entry));
+            None
+        });
     }
 }
 

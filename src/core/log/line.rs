@@ -8,7 +8,6 @@ const CAPACITY: usize = 1024;
 /// Kept free for the keys, quotes and newline that must follow a value that is cut.
 const CLOSING: usize = 96;
 
-/// All zeros is an empty one.
 #[derive(Default)]
 pub struct Line {
     text: Text<CAPACITY>,

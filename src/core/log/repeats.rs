@@ -1,25 +1,29 @@
 //! Counts the events that are not printed again.
 
-use super::{Event, Kind, Tell};
+use super::event::{Event, Kind, Tell};
 use crate::errno::Errno;
+use crate::settings::Level;
 use crate::tell;
+use bytemuck::Zeroable;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
 
-const TALLIES: usize = 64;
+const TALLIES: usize = 48;
 /// A process that never exits still reports its counts, this often.
 const REPORT_SECONDS: u64 = 60;
 const LABEL: usize = 128;
 
-/// All zeros is an empty table. A process shares one with those that it forks, so that a hundred workers which meet the
-/// same failure print it once.
-#[repr(C)]
+/// A process shares one with those that it forks, so that a hundred workers which meet the same failure print it once.
+#[derive(Zeroable)]
 pub struct Repeats {
     /// The pid that reports the counts when it exits; 0 for whoever exits next.
     reporter: AtomicU32,
-    tallies: [Tally; TALLIES],
+    errors: [Tally; TALLIES],
+    /// These have rows of their own, so that they never crowd an error out.
+    notices: [Tally; TALLIES],
 }
 
+#[derive(Zeroable)]
 pub struct Tally {
     key: AtomicU64,
     held: AtomicU64,
@@ -37,30 +41,14 @@ pub enum Sighting<'a> {
 }
 
 impl Repeats {
-    pub const fn new() -> Self {
-        const fn zero() -> AtomicU64 {
-            AtomicU64::new(0)
-        }
-        let tallies = [const {
-            Tally {
-                key: zero(),
-                held: zero(),
-                reported_at: zero(),
-                head: zero(),
-                label: [const { AtomicU8::new(0) }; LABEL],
-            }
-        }; TALLIES];
-        Self { reporter: AtomicU32::new(0), tallies }
-    }
-
     pub fn volunteer(&self, pid: u32) {
         let _ = self.reporter.compare_exchange(0, pid, Relaxed, Relaxed);
     }
 
     /// Once the table is full, its last row counts all that is new.
-    pub fn sight(&self, key: u64) -> Sighting<'_> {
-        let [.., last] = &self.tallies;
-        let mut tallies = self.tallies.iter();
+    pub fn sight(&self, kind: Kind, key: u64) -> Sighting<'_> {
+        let table @ [.., last] = if kind.level() == Level::Error { &self.errors } else { &self.notices };
+        let mut tallies = table.iter();
         let tally = loop {
             let Some(tally) = tallies.next() else { break last };
             match tally.key.compare_exchange(0, key | 1, Relaxed, Relaxed) {
@@ -73,16 +61,15 @@ impl Repeats {
         Sighting::Repeat(tally)
     }
 
-    /// The tallies for `pid` to report as it exits.
-    pub fn hand_in(&self, pid: u32) -> impl Iterator<Item = &Tally> {
-        let is_reporter = matches!(self.reporter.compare_exchange(pid, 0, Relaxed, Relaxed), Ok(_) | Err(0));
-        self.tallies.iter().take_while(move |tally| is_reporter && tally.key.load(Relaxed) != 0)
-    }
-}
-
-impl Default for Repeats {
-    fn default() -> Self {
-        Self::new()
+    /// The tallies for `pid` to report as it exits. A daemon stands in for the parent that has left without a word.
+    pub fn hand_in(&self, pid: u32, is_alive: impl FnOnce(u32) -> bool) -> impl Iterator<Item = &Tally> {
+        let tallies = [&self.errors, &self.notices].into_iter();
+        let used = tallies.flat_map(|table| table.iter().take_while(|tally| tally.key.load(Relaxed) != 0));
+        let is_reporter = match self.reporter.compare_exchange(pid, 0, Relaxed, Relaxed) {
+            Ok(_) | Err(0) => true,
+            Err(other) => used.clone().any(|tally| tally.held.load(Relaxed) > 0) && !is_alive(other),
+        };
+        used.filter(move |_| is_reporter)
     }
 }
 
@@ -136,7 +123,7 @@ mod tests {
 
     /// Whether the event would be printed.
     fn see(repeats: &Repeats, key: u64) -> bool {
-        let Sighting::First(tally) = repeats.sight(key) else { return false };
+        let Sighting::First(tally) = repeats.sight(Kind::Failed, key) else { return false };
         let cause = |to: Tell| tell!(to, "seccomp", ("why"), ("fix"));
         let error = Some(Errno::EPERM);
         tally.describe(
@@ -158,13 +145,13 @@ mod tests {
         let lines = RefCell::new(Vec::new());
         let write =
             |event: &Event| lines.borrow_mut().push(format!("{} {}: {}", event.call, event.error.unwrap(), event.what));
-        repeats.hand_in(pid).for_each(|tally| tally.report(&write));
+        repeats.hand_in(pid, |other| other == 1).for_each(|tally| tally.report(&write));
         lines.take()
     }
 
     #[test]
     fn repeats_are_counted_and_reported_once() {
-        let repeats = Repeats::new();
+        let repeats = Repeats::zeroed();
         assert_eq!([2, 2, 4, 2].map(|key| see(&repeats, key)), [true, false, true, false]);
         assert_eq!(reports(&repeats, 1), ["mbind EPERM: repeated 2 more times (failed, seccomp)"]);
         assert!(reports(&repeats, 1).is_empty());
@@ -172,7 +159,7 @@ mod tests {
 
     #[test]
     fn workers_leave_the_report_to_the_process_that_forked_them() {
-        let repeats = Repeats::new();
+        let repeats = Repeats::zeroed();
         repeats.volunteer(1);
         assert!(see(&repeats, 2) && !see(&repeats, 2));
         assert_eq!([9, 1].map(|pid| reports(&repeats, pid).len()), [0, 1]);
@@ -181,16 +168,33 @@ mod tests {
     }
 
     #[test]
+    fn a_daemon_reports_for_a_parent_that_is_gone() {
+        let repeats = Repeats::zeroed();
+        repeats.volunteer(2);
+        assert!(see(&repeats, 2) && !see(&repeats, 2));
+        assert_eq!(reports(&repeats, 9).len(), 1);
+    }
+
+    #[test]
+    fn notices_leave_room_for_errors() {
+        let repeats = Repeats::zeroed();
+        for key in 0..1000 {
+            repeats.sight(Kind::Moved, key * 2);
+        }
+        assert!(see(&repeats, 2));
+    }
+
+    #[test]
     fn a_report_falls_due_once_a_minute() {
-        let repeats = Repeats::new();
+        let repeats = Repeats::zeroed();
         see(&repeats, 2);
-        let tally = repeats.hand_in(1).next().unwrap();
+        let tally = repeats.hand_in(1, |_| true).next().unwrap();
         assert_eq!([159, 160, 161, 220].map(|seconds| tally.is_due(seconds)), [false, true, false, true]);
     }
 
     #[test]
     fn a_full_table_ends_the_flood() {
-        let repeats = Repeats::new();
+        let repeats = Repeats::zeroed();
         assert_eq!((0..1000).filter(|key| see(&repeats, key * 2)).count(), TALLIES);
     }
 }

@@ -1,10 +1,12 @@
 //! The CPU budget: the one number that every route reports.
 
-use super::runtime::RaiseIt;
+use super::container::RaiseIt;
+use super::{request, sharing};
 use crate::limits::census::TaskLimit;
 use crate::limits::cgroup::{self, Quota};
 use crate::limits::launcher::Launch;
-use crate::limits::{Files, Process, host};
+use crate::limits::schedulers::Grant;
+use crate::limits::{Fault, FileId, Files, Found, Process, host};
 use crate::log::{Cause, Tell};
 use crate::settings::Settings;
 use crate::tell;
@@ -12,6 +14,7 @@ use crate::tell;
 /// To decide that a limit is too high to scan `/proc` for, assume as many sharers as CPUs, and at least this many.
 const ASSUMED_SHARERS: u64 = 64;
 
+#[derive(Clone, Copy)]
 pub struct Asker<'a> {
     /// The CPUs in the start mask.
     pub mask: usize,
@@ -21,6 +24,8 @@ pub struct Asker<'a> {
     pub parent: Option<usize>,
     /// Tasks to leave out of the count: a running process's threads, to learn what it would get on a restart.
     pub freed_tasks: u64,
+    /// The program that the process is about to become.
+    pub executable: Option<FileId>,
 }
 
 #[derive(Clone, Debug)]
@@ -29,6 +34,10 @@ pub struct Budget {
     /// The online CPUs, which is libc's answer.
     pub host: Option<usize>,
     pub bound: Bound,
+    /// The first limit that could not be read, or made no sense.
+    pub fault: Option<Fault>,
+    /// What all the sharers have together.
+    pool: usize,
 }
 
 /// What holds the budget down.
@@ -38,33 +47,44 @@ pub enum Bound {
     Mask,
     Setting,
     Quota(Quota),
-    Slurm,
+    Request { millicpus: u32 },
+    Scheduler(Grant),
+    Shared { pool: usize, sharers: u64 },
     Parent,
     Tasks { limit: TaskLimit, sharers: u64, threads_per_cpu: u32 },
 }
 
 impl Budget {
+    #[inline(never)]
     pub fn work_out(process: &Process<impl Files>, asker: &Asker) -> Self {
+        let mut budget = Self::of_cpus(process, asker);
+        if budget.cpus > 1 && asker.settings.cpus.is_none() && asker.settings.threads_per_cpu > 0 {
+            budget.fit_cgroup(process, asker);
+            budget.fit_user(process, asker);
+        }
+        budget
+    }
+
+    /// With the task limits left out.
+    #[inline(always)]
+    pub fn of_cpus(process: &Process<impl Files>, asker: &Asker) -> Self {
         let host = host::online_cpus(process.files);
-        let mut budget = Self { cpus: host.unwrap_or(usize::MAX), host, bound: Bound::Host };
+        let all = host.unwrap_or(usize::MAX);
+        let mut budget = Self { cpus: all, host, bound: Bound::Host, fault: None, pool: all };
         budget.lower(asker.mask, || Bound::Mask);
         if let Some(cpus) = asker.settings.cpus {
             budget.lower(cpus, || Bound::Setting);
             return budget;
         }
-        // Where Slurm has set a mask, that is the allocation: it may be for several tasks, or count SMT threads.
-        if let Some(cpus) = asker.launch.slurm_cpus_per_task.filter(|_| !matches!(budget.bound, Bound::Mask)) {
-            budget.lower(cpus as usize, || Bound::Slurm);
-        }
+        budget.fit_job(process, asker);
         if let Some(cpus) = asker.parent {
             budget.lower(cpus, || Bound::Parent);
         }
         if budget.cpus > 1 {
-            budget.fit_quota(process);
+            budget.fit_quota(process, asker);
         }
-        if budget.cpus > 1 && asker.settings.threads_per_cpu > 0 {
-            budget.fit_cgroup(process, asker);
-            budget.fit_user(process, asker);
+        if budget.cpus > 1 && asker.settings.share_cpus {
+            budget.share(process, asker);
         }
         budget
     }
@@ -81,19 +101,58 @@ impl Budget {
         }
     }
 
-    // These three stay apart so that their results never share a stack frame.
+    fn take<T>(&mut self, Found { limit, fault }: Found<T>) -> Option<T> {
+        if self.fault.is_none() {
+            self.fault = fault;
+        }
+        limit
+    }
+
+    // These stay apart so that their results never share a stack frame.
     #[inline(never)]
-    fn fit_quota(&mut self, process: &Process<impl Files>) {
-        if let Some(quota) = cgroup::quota(process) {
-            self.lower(quota.cpus(), || Bound::Quota(quota));
+    fn fit_job(&mut self, process: &Process<impl Files>, asker: &Asker) {
+        let Some(job) = &asker.launch.job else { return };
+        let Some(grant) = self.take(job.cpus(process.files)) else { return };
+        // Where the scheduler has set a mask, that is the allocation: it may be for several tasks, or count SMT threads.
+        if !matches!(self.bound, Bound::Mask) {
+            let tasks = if job.is_per_task { asker.launch.local_ranks.unwrap_or(1) } else { 1 };
+            self.pool = self.pool.min(grant.cpus.saturating_mul(tasks as usize));
+            self.lower(grant.cpus, || Bound::Scheduler(grant));
         }
     }
 
     #[inline(never)]
+    fn fit_quota(&mut self, process: &Process<impl Files>, asker: &Asker) {
+        if let Some(quota) = self.take(cgroup::quota(process)) {
+            self.pool = self.pool.min(quota.cpus());
+            self.lower(quota.cpus(), || Bound::Quota(quota));
+        } else if asker.settings.take_request
+            && let Some((version, weight)) = cgroup::weight(process)
+            && let Some(millicpus) = request::millicpus(version, weight, asker.launch.in_kubernetes)
+        {
+            let cpus = millicpus.div_ceil(1000) as usize;
+            self.pool = self.pool.min(cpus);
+            self.lower(cpus, || Bound::Request { millicpus });
+        }
+    }
+
+    #[inline(never)]
+    fn share(&mut self, process: &Process<impl Files>, asker: &Asker) {
+        let (ranks, bindings) = asker.launch.local_ranks.map_or((1, 1), |it| (it.into(), sharing::bindings(process)));
+        let pool = self.pool.min(asker.mask.saturating_mul(bindings as usize));
+        let group = if let Bound::Quota(quota) = &self.bound { Some(&quota.group) } else { None };
+        let workers = sharing::workers(process, asker.executable(process), group).saturating_mul(bindings);
+        let sharers = workers.max(sharing::declared_jobs(process).unwrap_or(1).saturating_mul(ranks));
+        self.lower(pool / sharers.max(1) as usize, || Bound::Shared { pool, sharers });
+    }
+
+    #[inline(never)]
     fn fit_cgroup(&mut self, process: &Process<impl Files>, asker: &Asker) {
-        if let Some(limit) = &TaskLimit::of_cgroup(process) {
+        let found = TaskLimit::of_cgroup(process);
+        if let Some(limit) = &found.limit {
             self.fit_tasks(process, asker, limit);
         }
+        self.take(found);
     }
 
     #[inline(never)]
@@ -123,19 +182,35 @@ impl Budget {
     }
 }
 
-impl Asker<'_> {
+impl<'a> Asker<'a> {
+    /// A process as it starts.
+    pub fn new(mask: usize, settings: &'a Settings, launch: &'a Launch) -> Self {
+        Self { mask, settings, launch, parent: None, freed_tasks: 0, executable: None }
+    }
+
+    fn executable(&self, process: &Process<impl Files>) -> Option<FileId> {
+        self.executable.or_else(|| process.executable())
+    }
+
     /// The processes that will size their pools for the same room.
     pub fn sharers(&self, process: &Process<impl Files>, limit: &TaskLimit) -> u64 {
         match self.launch.local_ranks.map(u64::from) {
             Some(ranks) if self.parent.is_none() => ranks,
             // A rank's forked workers inherit its variables, and outnumber the ranks.
-            ranks => limit.copies_of(process).max(ranks.unwrap_or(1)),
+            ranks => limit.copies_of(process, self.executable(process)).max(ranks.unwrap_or(1)),
         }
     }
 
     pub fn cpus_that_fit(&self, limit: &TaskLimit, sharers: u64) -> usize {
         let room = limit.room().saturating_add(self.freed_tasks);
         (room / sharers.saturating_mul(self.settings.threads_per_cpu.into()).max(1)).max(1) as usize
+    }
+}
+
+impl Cause for Budget {
+    fn tell(&self, to: Tell) {
+        let Some(fault) = &self.fault else { return self.bound.tell(to) };
+        self.bound.tell(&mut |code, why, fix| to(code, format_args!("{why}, but {fault}, and binds nothing"), fix));
     }
 }
 
@@ -146,7 +221,18 @@ impl Cause for Bound {
             Self::Mask => tell!(to, "mask", ("the affinity mask or cpuset allows no more"), ("")),
             Self::Setting => tell!(to, "setting", ("TAMER_CPUS says so"), ("")),
             Self::Quota(quota) => tell!(to, "quota", ("the CPU quota is {quota} (cgroup {})", quota.group), ("")),
-            Self::Slurm => tell!(to, "slurm", ("SLURM_CPUS_PER_TASK says so"), ("")),
+            Self::Request { millicpus } => {
+                tell!(to, "request", ("the Kubernetes CPU request is {millicpus}m, by the cgroup's weight"), (""))
+            }
+            Self::Scheduler(Grant { scheduler, cpus, source }) => tell!(
+                to,
+                scheduler.code,
+                ("{} gave {cpus} on this host ({source})", scheduler.name),
+                ("Ask for more with {}.", scheduler.more_cpus)
+            ),
+            Self::Shared { pool, sharers } => {
+                tell!(to, "shared", ("{sharers} processes share {pool} CPUs (TAMER_SHARE=cpus)"), (""))
+            }
             Self::Parent => tell!(to, "parent", ("the process that forked this one had no more"), ("")),
             Self::Tasks { limit, sharers, threads_per_cpu } => tell!(
                 to,
@@ -164,7 +250,7 @@ impl Cause for Bound {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::{Task, Tree, code, seeded};
+    use crate::fixture::{Task, Tree, code, launch, seeded, settings};
     use proptest::prelude::*;
 
     const SCOPE: &str = "/sys/fs/cgroup/machine.slice/libpod-1f.scope";
@@ -177,15 +263,8 @@ mod tests {
     }
 
     fn budget(tree: &Tree, mask: usize, variables: &str) -> (usize, &'static str) {
-        let mut settings = Settings::DEFAULT;
-        for (name, value) in variables.split(' ').filter_map(|entry| entry.split_once('=')) {
-            assert!(settings.apply(name.as_bytes(), value.as_bytes()).is_ok());
-        }
-        let launch = Launch::read(&|visit| variables.split(' ').for_each(|entry| visit(entry.as_bytes())));
-        let budget = Budget::work_out(
-            &Process::this(tree),
-            &Asker { mask, settings: &settings, launch: &launch, parent: None, freed_tasks: 0 },
-        );
+        let (settings, launch) = (settings(variables), launch(variables, tree));
+        let budget = Budget::work_out(&Process::this(tree), &Asker::new(mask, &settings, &launch));
         (budget.cpus, code(&budget.bound))
     }
 
@@ -212,6 +291,35 @@ mod tests {
     fn slurms_count_binds_only_a_task_that_it_did_not_confine() {
         assert_eq!(budget(&podman(100_000, 1), 64, "SLURM_CPUS_PER_TASK=4"), (4, "slurm"));
         assert_eq!(budget(&podman(100_000, 1), 8, "SLURM_CPUS_PER_TASK=4"), (8, "mask"));
+    }
+
+    #[test]
+    fn sharers_divide_the_cpus_only_when_asked_to() {
+        let quota = podman(100_000, 1).with(&format!("{SCOPE}/cpu.max"), "800000 100000");
+        assert_eq!(budget(&quota, 64, "LOCAL_WORLD_SIZE=4"), (8, "quota"));
+        assert_eq!(budget(&quota, 64, "LOCAL_WORLD_SIZE=4;TAMER_SHARE=cpus"), (2, "shared"));
+        assert_eq!(budget(&quota, 64, "TAMER_SHARE=cpus"), (8, "quota"));
+        let step = "TAMER_SHARE=cpus;SLURM_STEP_TASKS_PER_NODE=4;SLURM_CPUS_PER_TASK=3";
+        assert_eq!(budget(&podman(100_000, 1), 64, step), (3, "slurm"));
+    }
+
+    #[test]
+    fn bound_ranks_divide_their_launchers_cpus() {
+        let tree = podman(100_000, 1)
+            .with_self(Task { pid: 9, parent: 8, exe: 1, ..Task::default() })
+            .with_task(Task { pid: 8, name: "mpirun", ..Task::default() })
+            .with("/proc/8/status", "Cpus_allowed:\tffffffff,ffffffff")
+            .with("/proc/self/status", "Cpus_allowed:\t00000000,ffffffff");
+        assert_eq!(budget(&tree, 32, "TAMER_SHARE=cpus;OMPI_COMM_WORLD_LOCAL_SIZE=2"), (32, "mask"));
+        assert_eq!(budget(&tree, 32, "TAMER_SHARE=cpus;OMPI_COMM_WORLD_LOCAL_SIZE=8"), (8, "shared"));
+    }
+
+    #[test]
+    fn a_request_counts_only_when_asked_for_and_with_no_quota() {
+        let tree = podman(100_000, 1).with(&format!("{SCOPE}/cpu.weight"), "79");
+        assert_eq!(budget(&tree, 64, ""), (64, "host"));
+        assert_eq!(budget(&tree, 64, "TAMER_REQUEST=on"), (2, "request"));
+        assert_eq!(budget(&tree.with(&format!("{SCOPE}/cpu.max"), "800000 100000"), 64, "TAMER_REQUEST=on").0, 8);
     }
 
     #[test]

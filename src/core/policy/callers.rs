@@ -1,10 +1,13 @@
 //! Which programs and libraries tamer treats apart.
 
-use crate::settings::Settings;
-use crate::text::{commas, words};
+use crate::kernel::Code;
+use crate::limits::launcher::{MPI_LAUNCHERS, starts_ranks};
+use crate::limits::{Files, Process};
+use crate::settings::{Settings, names};
+use crate::text::{commas, is_among, matches_any};
 
-/// These get the real machine, with no pin moved and no failure logged.
-pub const SEE_HOST_PROGRAMS: [&str; 11] = [
+/// These get the real machine, with no pin moved and no failure logged. So do each scheduler's own programs.
+pub const SEE_HOST_PROGRAMS: [&str; 10] = [
     // They show or set real CPU numbers.
     "taskset numactl numastat chrt chcpu cset cpupower tuna irqbalance numad turbostat likwid-*",
     // They describe the hardware.
@@ -18,9 +21,7 @@ pub const SEE_HOST_PROGRAMS: [&str; 11] = [
     // They check that a file is still the one they looked at, and a copy should be a true one.
     "cp install tar rsync",
     // They share the machine out among ranks.
-    "mpirun* mpiexec* orterun orted prterun prted prte hydra_* oshrun",
-    // They share it out among jobs.
-    "srun salloc sbatch slurmd slurmstepd pbs_mom sge_execd condor_startd",
+    MPI_LAUNCHERS,
     // They set up containers and services, which must not inherit a view as their cpuset.
     "runc crun conmon podman docker dockerd containerd* crio kubelet apptainer singularity starter starter-suid \
      lxc-* lxcfs systemd systemd-* libvirtd",
@@ -30,116 +31,134 @@ pub const SEE_HOST_PROGRAMS: [&str; 11] = [
     "tamer",
 ];
 
-/// Calls made by these get the real machine. They map the topology (hwloc by pinning to every CPU in turn), and they
-/// look up what `sched_getcpu` says, so that stays real once one is loaded.
-const TOPOLOGY_LIBRARIES: &str = "libhwloc* libnuma.* libnuma-*";
+pub const SHELLS: &str = "sh bash dash ash zsh ksh ksh93 mksh fish";
 
-/// Calls made by these get the real machine too: they may have hwloc built in.
-const MPI_RUNTIME_LIBRARIES: &str = "libopen-pal* libpmix* libprrte*";
+/// Something that a caller does, for which it needs answers of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Habit {
+    /// It pins to every CPU in turn, and looks up what `sched_getcpu` says, which stays real once it is loaded.
+    MapsTopology,
+    /// It may have hwloc built in.
+    RunsMpi,
+    /// It drops each CPU that the user has named and that is not in its mask.
+    PlacesThreads,
+    /// With `percpu_arena` it compares the count with `_SC_NPROCESSORS_CONF`.
+    IsJemalloc,
+    /// It counts the lines of `/proc/stat`, and opens that anew each time.
+    CountsInStat,
+    /// It can't read its CPU's number from rseq, so a shorter list of `cpuN` folders can't overrun an array.
+    RunsScripts,
+    /// It takes its share of the cgroup's memory only if that is below the host's.
+    ReadsMemoryLimit,
+}
 
-const SHELLS: &str = "sh bash dash ash zsh ksh fish";
+/// A caller is known by its file's name, or by a function that it exports where it is built into another.
+const RUNTIMES: [(Habit, &str, &str); 8] = [
+    (Habit::MapsTopology, TOPOLOGY_LIBRARIES, ""),
+    (Habit::RunsMpi, "libopen-pal* libpmix* libprrte*", ""),
+    (Habit::PlacesThreads, "libgomp* libomp* libiomp*", "GOMP_parallel"),
+    (Habit::IsJemalloc, "libjemalloc*", "mallctl je_mallctl _rjem_mallctl"),
+    (Habit::CountsInStat, "deno", "uv_cpu_info"),
+    (Habit::RunsScripts, "python* libpython* perl* libperl* Glob.so ruby* libruby* libR.so php* ls find", ""),
+    (Habit::RunsScripts, SHELLS, ""),
+    (Habit::ReadsMemoryLimit, "libjvm* libj9prt* libcoreclr* libclrgc*", ""),
+];
+
+pub const TOPOLOGY_LIBRARIES: &str = "libhwloc* libnuma.* libnuma-*";
+
+#[derive(Clone, Copy, Default)]
+pub struct Habits(pub u8);
+
+impl Habits {
+    pub fn of(name: &[u8], code: Option<&impl Code>) -> Self {
+        let exports =
+            |functions: &str| functions.split_ascii_whitespace().any(|it| code.is_some_and(|code| code.defines(it)));
+        let matching = RUNTIMES.iter().filter(|(_, files, functions)| is_among(files, name) || exports(functions));
+        Self(matching.fold(0, |habits, &(habit, ..)| habits | 1 << habit as u8))
+    }
+
+    pub fn has(self, habit: Habit) -> bool {
+        self.0 >> habit as u8 & 1 == 1
+    }
+}
 
 /// A program goes by the file that was run and by its `argv[0]`. For a script those are it and its interpreter.
 pub type Names<'a> = [&'a [u8]; 2];
 
 /// `TAMER_ONLY` and `TAMER_SKIP`.
 pub fn is_selected(settings: &Settings, program: Names) -> bool {
-    let listed = |list| program.iter().any(|name| matches_any(commas(list), name));
-    (commas(&settings.only).next().is_none() || listed(&settings.only)) && !listed(&settings.skip)
+    let listed = |list| program.iter().any(|name| matches_any(names(list), name));
+    (names(&settings.only).next().is_none() || listed(&settings.only)) && !listed(&settings.skip)
 }
 
 pub fn program_sees_host(settings: &Settings, program: Names) -> bool {
-    let built_in = || SEE_HOST_PROGRAMS.iter().flat_map(|row| words(row.as_bytes()));
-    program.iter().any(|name| matches_any(built_in().chain(commas(&settings.see_host)), name))
+    let is_built_in = |name| SEE_HOST_PROGRAMS.iter().any(|row| is_among(row, name)) || starts_ranks(name);
+    program.iter().any(|name| is_built_in(name) || matches_any(names(&settings.see_host), name))
 }
 
-pub fn library_sees_host(settings: &Settings, library: &[u8]) -> bool {
+/// `lscpu --parse=core` lists cores without their CPUs, which is no use but to count them.
+#[inline(never)]
+pub fn is_run_to_count(settings: &Settings, program: Names, process: &Process<impl Files>) -> bool {
+    let only_counts = |argument: &[u8]| {
+        let columns = ["--parse=", "-p=", "-p"].iter().find_map(|flag| argument.strip_prefix(flag.as_bytes()))?;
+        Some(!columns.is_empty() && commas(columns).all(|column| is_among("core socket", column)))
+    };
+    program.contains(&&b"lscpu"[..])
+        && !matches_any(names(&settings.see_host), b"lscpu")
+        && process.find_argument(only_counts) == Some(true)
+}
+
+pub fn library_sees_host(settings: &Settings, library: &[u8], habits: Habits) -> bool {
     // `libfoo` and `libfoo.so` both name `libfoo.so.1`.
     let mut stems = (0..=library.len()).filter_map(|len| match library.split_at_checked(len)? {
         (stem, [] | [b'.', ..]) => Some(stem),
         _ => None,
     });
-    maps_topology(library)
-        || matches_any(words(MPI_RUNTIME_LIBRARIES.as_bytes()), library)
-        || stems.any(|stem| matches_any(commas(&settings.see_host), stem))
+    habits.has(Habit::MapsTopology)
+        || habits.has(Habit::RunsMpi)
+        || stems.any(|stem| matches_any(names(&settings.see_host), stem))
 }
 
-pub fn maps_topology(library: &[u8]) -> bool {
-    matches_any(words(TOPOLOGY_LIBRARIES.as_bytes()), library)
-}
-
-pub fn is_shell(program: &[u8]) -> bool {
-    matches_any(words(SHELLS.as_bytes()), program)
-}
-
-pub fn matches_any<'a>(mut patterns: impl Iterator<Item = &'a [u8]>, name: &[u8]) -> bool {
-    !name.is_empty() && patterns.any(|pattern| matches(pattern, name))
-}
-
-/// `*` is any run of bytes. Letter case does not matter.
-fn matches(pattern: &[u8], name: &[u8]) -> bool {
-    let (mut at, mut star) = ((0, 0), None);
-    loop {
-        match (pattern.get(at.0), name.get(at.1), star) {
-            (None, None, _) => return true,
-            (Some(b'*'), _, _) => {
-                at.0 += 1;
-                star = Some(at);
-            }
-            (Some(wanted), Some(byte), _) if wanted.eq_ignore_ascii_case(byte) => at = (at.0 + 1, at.1 + 1),
-            (_, _, Some((after_star, taken))) if taken < name.len() => {
-                at = (after_star, taken + 1);
-                star = Some(at);
-            }
-            _ => return false,
-        }
-    }
+/// Whether jemalloc's options, `KEY:VALUE,...`, turn per-CPU arenas on.
+pub fn wants_arena_per_cpu(options: &[u8]) -> bool {
+    commas(options).filter_map(|option| option.strip_prefix(b"percpu_arena:")).any(|value| value != b"disabled")
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use proptest::prelude::*;
-
-    fn with(name: &str, value: &str) -> Settings {
-        let mut settings = Settings::DEFAULT;
-        assert!(settings.apply(name.as_bytes(), value.as_bytes()).is_ok());
-        settings
-    }
+    use crate::fixture::{Library, Tree, settings};
 
     #[test]
     fn only_and_skip_go_by_either_name() {
         let program: Names = [b"train.py", b"python3"];
         assert!(is_selected(&Settings::DEFAULT, program));
-        assert!(is_selected(&with("TAMER_ONLY", "java, Python*"), program));
-        assert!(!is_selected(&with("TAMER_ONLY", "python"), program));
-        assert!(!is_selected(&with("TAMER_SKIP", "*.py"), program));
+        assert!(is_selected(&settings("TAMER_ONLY=java /usr/bin/Python*"), program));
+        assert!(!is_selected(&settings("TAMER_ONLY=python"), program));
+        assert!(!is_selected(&settings("TAMER_SKIP=*.py"), program));
     }
 
     #[test]
     fn the_users_list_adds_to_the_built_in_one() {
-        let settings = with("TAMER_SEE_HOST", "agent,libtopo");
-        assert!(program_sees_host(&settings, [b"agent", b""]) && program_sees_host(&settings, [b"", b"hwloc-bind"]));
+        let settings = settings("TAMER_SEE_HOST=agent,libtopo");
+        let sees = |library: &[u8]| library_sees_host(&settings, library, Habits::of(library, None::<&Library>));
+        assert!([&b"agent"[..], b"hwloc-bind", b"srun"].iter().all(|name| program_sees_host(&settings, [name, b""])));
         assert!(!program_sees_host(&settings, [b"nproc", b""]));
-        assert!(library_sees_host(&settings, b"libtopo.so.2") && library_sees_host(&settings, b"libnuma.so.1"));
-        assert!(!library_sees_host(&settings, b"libtopology.so") && !library_sees_host(&settings, b"libnumactl.so"));
+        assert!(sees(b"libtopo.so.2") && sees(b"libnuma.so.1"));
+        assert!(!sees(b"libtopology.so") && !sees(b"libnumactl.so"));
     }
 
-    fn by_definition(pattern: &[u8], name: &[u8]) -> bool {
-        match pattern.split_first() {
-            None => name.is_empty(),
-            Some((b'*', rest)) => (0..=name.len()).any(|skip| by_definition(rest, &name[skip..])),
-            Some((byte, rest)) => name.first() == Some(byte) && by_definition(rest, &name[1..]),
-        }
-    }
-
-    proptest! {
-        #![proptest_config(crate::fixture::seeded())]
-
-        #[test]
-        fn patterns_match_as_defined(pattern in "[ab*]{0,6}", name in "[ab]{0,8}") {
-            let (pattern, name) = (pattern.as_bytes(), name.as_bytes());
-            prop_assert_eq!(matches(pattern, name), by_definition(pattern, name));
+    #[test]
+    fn lscpu_counts_only_where_it_lists_no_cpus() {
+        for (arguments, counts) in
+            [("--parse=core", true), ("-b -p=Core,Socket", true), ("", false), ("-p", false), ("-p=cpu,core", false)]
+        {
+            let tree = Tree::default().with("/proc/self/cmdline", &format!("lscpu {arguments}").replace(' ', "\0"));
+            assert_eq!(
+                is_run_to_count(&Settings::DEFAULT, [b"lscpu"; 2], &Process::this(&tree)),
+                counts,
+                "{arguments}"
+            );
         }
     }
 }

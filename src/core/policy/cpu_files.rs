@@ -1,64 +1,72 @@
 //! The files that list CPUs, cut down to the view. Each function gives `None` where the real file should stand.
 
 use super::view::View;
-use crate::cpus::{Cpus, List};
-use crate::limits::host::ONLINE;
+use crate::cpus::{Cpus, List, parse_list};
 use crate::limits::lines::{Lines, Piece, Source};
-use crate::text::{number, split_once};
-use core::ffi::CStr;
-use core::fmt::Write;
+use crate::text::{hex, number, split_once};
+use core::fmt::{self, Write};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum CpuFile {
-    Online,
-    Present,
-    Cpuinfo,
-    /// For libuv alone: monitors keep one descriptor and read it again, so they need the live file.
-    Stat,
+/// A file's new content.
+pub struct Output<'a> {
+    pub buffer: &'a mut [u8],
+    pub len: usize,
 }
 
-impl CpuFile {
-    /// The file that `path` may be, by its last part.
-    #[inline]
-    pub fn suggested_by(path: &[u8]) -> Option<Self> {
-        let (file, folder) = match path {
-            [folder @ .., b'o', b'n', b'l', b'i', b'n', b'e'] => (Self::Online, folder),
-            [folder @ .., b'p', b'r', b'e', b's', b'e', b'n', b't'] => (Self::Present, folder),
-            [folder @ .., b'c', b'p', b'u', b'i', b'n', b'f', b'o'] => (Self::Cpuinfo, folder),
-            b"/proc/stat" => return Some(Self::Stat),
-            _ => return None,
-        };
-        matches!(folder, [] | [.., b'/']).then_some(file)
+impl Output<'_> {
+    fn put(&mut self, bytes: &[u8]) -> Option<()> {
+        self.buffer.get_mut(self.len..)?.get_mut(..bytes.len())?.copy_from_slice(bytes);
+        self.len += bytes.len();
+        Some(())
     }
 
-    pub fn path(self) -> &'static CStr {
-        match self {
-            Self::Online => ONLINE,
-            Self::Present => c"/sys/devices/system/cpu/present",
-            Self::Cpuinfo => c"/proc/cpuinfo",
-            Self::Stat => c"/proc/stat",
-        }
-    }
-}
-
-pub trait Output: Write {
-    fn put(&mut self, bytes: &[u8]) -> Option<()>;
-
-    fn put_piece(&mut self, piece: &Piece) -> Option<()> {
+    pub(super) fn put_piece(&mut self, piece: &Piece) -> Option<()> {
         self.put(piece.bytes)?;
         self.put(if piece.ends_line { b"\n" } else { b"" })
+    }
+
+    pub fn written(&self) -> &[u8] {
+        self.buffer.get(..self.len).unwrap_or_default()
+    }
+}
+
+impl Write for Output<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        self.put(text.as_bytes()).ok_or(fmt::Error)
     }
 }
 
 const BUFFER: usize = 1024;
 
-pub fn write_list(view: &View<impl Cpus + ?Sized>, to: &mut impl Output) -> Option<()> {
+pub fn write_list(view: &View<impl Cpus + ?Sized>, to: &mut Output) -> Option<()> {
     writeln!(to, "{}", List(view.cpus())).ok()
+}
+
+/// Of a list such as `1,33`, the CPUs that are in the view.
+#[inline(never)]
+pub fn write_sibling_list(view: &View<impl Cpus + ?Sized>, real: &mut dyn Source, to: &mut Output) -> Option<()> {
+    Lines::new(real, &mut [0; 128]).find(|list| {
+        let is_sibling =
+            |cpu: &usize| parse_list(list).is_some_and(|mut ranges| ranges.any(|range| range.contains(cpu)));
+        writeln!(to, "{}", List(view.cpus().filter(is_sibling))).ok()
+    })
+}
+
+/// The same for a mask in hexadecimal, with a comma after every 32 bits.
+#[inline(never)]
+pub fn write_sibling_mask(view: &View<impl Cpus + ?Sized>, real: &mut dyn Source, to: &mut Output) -> Option<()> {
+    Lines::new(real, &mut [0; BUFFER]).find(|mask| {
+        let groups = mask.split(|&byte| byte == b',');
+        for (group, index) in groups.clone().zip((0..groups.count()).rev()) {
+            let shown = (0..32).filter(|bit| view.has(index * 32 + bit)).fold(0, |bits, bit| bits | 1u64 << bit);
+            write!(to, "{:01$x}{2}", hex(group)? & shown, group.len(), if index > 0 { ',' } else { '\n' }).ok()?;
+        }
+        Some(())
+    })
 }
 
 /// `/proc/stat` has a line `cpu TIMES...` for the total, then `cpuN TIMES...` for each CPU, then others.
 #[inline(never)]
-pub fn write_stat(view: &View<impl Cpus + ?Sized>, real: &mut dyn Source, to: &mut impl Output) -> Option<()> {
+pub fn write_stat(view: &View<impl Cpus + ?Sized>, real: &mut dyn Source, to: &mut Output) -> Option<()> {
     let (mut buffer, mut keep, mut kept) = ([0; BUFFER], true, 0);
     let mut lines = Lines::new(real, &mut buffer);
     while let Some(piece) = lines.next_piece() {
@@ -108,12 +116,15 @@ pub fn read_positions(
 }
 
 /// Keeps the view's stanzas. `siblings` and `cpu cores` must agree with them, or MKL silently runs one thread.
+///
+/// Programs divide one by the other, so where only some cores show a second thread, `siblings` is rounded up as if all
+/// did. Otherwise zstd takes every thread for a core.
 #[inline(never)]
 pub fn write_cpuinfo(
     view: &View<impl Cpus + ?Sized>,
     positions: &[Position],
     real: &mut dyn Source,
-    to: &mut impl Output,
+    to: &mut Output,
 ) -> Option<()> {
     let (mut buffer, mut keep, mut kept, mut package) = ([0; BUFFER], true, 0, 0);
     let mut counted_cores = None;
@@ -122,12 +133,13 @@ pub fn write_cpuinfo(
         let in_package = || positions.iter().enumerate().filter(move |(_, position)| position[0] == package);
         let is_first_of_core = |&(index, position): &(usize, _)| !positions.iter().take(index).any(|p| p == position);
         match field(&piece) {
-            Some((b"siblings", _)) if keep => writeln!(to, "siblings\t: {}", in_package().count()).ok()?,
-            Some((b"cpu cores", _)) if keep => {
+            Some((key @ (b"siblings" | b"cpu cores"), _)) if keep => {
                 let known = counted_cores.filter(|&(counted, _)| counted == package).map(|(_, cores)| cores);
                 let cores = known.unwrap_or_else(|| in_package().filter(is_first_of_core).count());
                 counted_cores = Some((package, cores));
-                writeln!(to, "cpu cores\t: {cores}").ok()?;
+                let threads = in_package().count().checked_next_multiple_of(cores)?;
+                to.put(key)?;
+                writeln!(to, "\t: {}", if key == b"siblings" { threads } else { cores }).ok()?;
             }
             other => {
                 match other {
@@ -151,15 +163,8 @@ pub fn write_cpuinfo(
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::{mask, seeded};
+    use crate::fixture::{mask, seeded, written};
     use proptest::prelude::*;
-
-    impl Output for String {
-        fn put(&mut self, bytes: &[u8]) -> Option<()> {
-            self.push_str(str::from_utf8(bytes).ok()?);
-            Some(())
-        }
-    }
 
     /// Two packages of two cores of two threads, numbered as Intel hosts are.
     fn stanza(cpu: usize, siblings: usize, cores: usize) -> String {
@@ -171,10 +176,10 @@ mod tests {
     }
 
     fn cpuinfo(real: &str, cpus: &[usize]) -> Option<String> {
-        let (allowed, mut positions, mut text) = (mask(cpus.iter().copied()), vec![[0; 2]; cpus.len()], String::new());
+        let (allowed, mut positions) = (mask(cpus.iter().copied()), vec![[0; 2]; cpus.len()]);
         let view = View::new(&allowed[..], cpus.len());
         read_positions(&view, &mut real.as_bytes(), &mut positions)?;
-        write_cpuinfo(&view, &positions, &mut real.as_bytes(), &mut text).map(|()| text)
+        written(|to| write_cpuinfo(&view, &positions, &mut real.as_bytes(), to))
     }
 
     fn host() -> String {
@@ -201,18 +206,23 @@ mod tests {
 
     #[test]
     fn stat_keeps_the_total_and_the_view() {
-        let (allowed, mut text) = (mask([1, 10]), String::new());
+        let allowed = mask([1, 10]);
         let mut real = &b"cpu  9 9\ncpu0 1 1\ncpu1 2 2\ncpu10 3 3\nintr 5\n"[..];
-        write_stat(&View::new(&allowed[..], 1), &mut real, &mut text).unwrap();
+        let text = written(|to| write_stat(&View::new(&allowed[..], 1), &mut real, to)).unwrap();
         assert_eq!(text, "cpu  9 9\ncpu1 2 2\nintr 5\n");
     }
 
     #[test]
-    fn only_a_whole_last_part_suggests_a_file() {
-        assert_eq!(CpuFile::suggested_by(b"cpuinfo"), Some(CpuFile::Cpuinfo));
-        assert_eq!(CpuFile::suggested_by(b"/sys//devices/system/cpu/online"), Some(CpuFile::Online));
-        assert_eq!(CpuFile::suggested_by(b"/data/represent"), None);
-        assert_eq!(CpuFile::suggested_by(b"/proc/1/stat"), None);
+    fn a_part_of_the_second_threads_still_shows_two_to_a_core() {
+        assert!(cpuinfo(&host(), &[0, 1, 4]).unwrap().starts_with(&stanza(0, 4, 2)));
+    }
+
+    #[test]
+    fn siblings_outside_the_view_are_left_out() {
+        let allowed = mask(0..64);
+        let view = View::new(&allowed[..], 3);
+        assert_eq!(written(|to| write_sibling_list(&view, &mut &b"1,33\n"[..], to)).unwrap(), "1\n");
+        assert_eq!(written(|to| write_sibling_mask(&view, &mut &b"02,00000002\n"[..], to)).unwrap(), "00,00000002\n");
     }
 
     proptest! {

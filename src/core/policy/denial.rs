@@ -1,7 +1,7 @@
 //! Why a watched call failed.
 
-use super::{Probed, Probes};
 use crate::errno::Errno;
+use crate::kernel::{Probed, Probes};
 use crate::limits::process::{Capability, Rlimit};
 use crate::limits::{Files, Process, cgroup, host};
 use crate::log::{Cause, Tell};

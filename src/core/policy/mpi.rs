@@ -1,28 +1,75 @@
 //! Whether MPI ranks may read each other's memory, and the switches that make them do without.
 
-use super::callers::matches_any;
 use super::denial::Denial;
-use super::{Probed, Probes};
+use crate::kernel::{Probed, Probes};
+use crate::limits::launcher::starts_ranks;
 use crate::limits::process::Capability;
 use crate::limits::{Files, Process, host};
-use crate::text::words;
+use crate::text::{Text, commas, contains, is_among};
 use core::ffi::CStr;
+
+type Value = Text<256>;
+type Amend = fn(&[u8], &mut Value) -> Option<()>;
 
 pub struct Switch {
     pub name: &'static CStr,
-    pub value: &'static CStr,
+    value: &'static str,
+    /// Makes a value of the user's do without the call. Where there is none, their value stands.
+    amend: Option<Amend>,
+    /// Whether a value of the user's asks for the call outright.
+    insists: fn(&[u8]) -> bool,
 }
 
+const fn switch(name: &'static CStr, value: &'static str) -> Switch {
+    Switch { name, value, amend: None, insists: |value| !value.starts_with(b"^") && contains(value, "cma") }
+}
+
+/// UCX reads it as its library is loaded. It then never tries the call, which matters where a try is fatal.
+pub const UCX_MODULES: Switch = switch(c"UCX_MODULES", "^cma");
+
 /// Each library ignores the others' variables.
-pub const SWITCHES: [Switch; 3] = [
-    Switch { name: c"OMPI_MCA_btl_vader_single_copy_mechanism", value: c"none" }, // Open MPI 4
-    Switch { name: c"OMPI_MCA_smsc", value: c"^cma" },                            // Open MPI 5
-    // UCX, and so MPICH on it, finds out about the call by itself, but then needs this to share memory.
-    Switch { name: c"UCX_POSIX_USE_PROC_LINK", value: c"n" },
+pub const SWITCHES: [Switch; 5] = [
+    switch(c"OMPI_MCA_btl_vader_single_copy_mechanism", "none"), // Open MPI 4
+    switch(c"OMPI_MCA_smsc", "^cma"),                            // Open MPI 5
+    // MPICH 5
+    Switch { insists: |value| is_among("1 true yes on", value), ..switch(c"MPIR_CVAR_CH4_CMA_ENABLE", "0") },
+    // UCX, and so MPICH on it. Its own trial finds seccomp, but not a user namespace.
+    Switch { amend: Some(transports_but_cma), ..switch(c"UCX_TLS", "^cma") },
+    switch(c"UCX_POSIX_USE_PROC_LINK", "n"),
 ];
 
-/// The processes that start a host's ranks.
-const LAUNCHERS: &str = "mpirun* mpiexec* orterun orted prterun prted hydra_* slurmstepd";
+#[derive(Debug, PartialEq)]
+#[allow(clippy::large_enum_variant, reason = "there is no heap to box it on")]
+pub enum Setting {
+    Set(Value),
+    Leave,
+    /// The user's value asks for the call, so there is no cure.
+    Insisted,
+}
+
+impl Switch {
+    pub fn setting(&self, users: Option<&[u8]>) -> Setting {
+        let mut value = Text::new();
+        match (users, self.amend) {
+            (None, _) => Setting::Set(Text::tail_of(self.value.as_bytes())),
+            (Some(users), _) if (self.insists)(users) => Setting::Insisted,
+            (Some(users), Some(amend)) if amend(users, &mut value).is_some() && *value != *users => Setting::Set(value),
+            (Some(_), _) => Setting::Leave,
+        }
+    }
+}
+
+/// `UCX_TLS` is `all`, a list to use, or `^` and a list to leave out. `sm` and `shm` are `mm` with `cma` and `knem`.
+fn transports_but_cma(list: &[u8], to: &mut Value) -> Option<()> {
+    match list {
+        b"all" => to.set(b"^cma"),
+        [b'^', left_out @ ..] if commas(left_out).any(|name| is_among("cma sm shm", name)) => None,
+        [b'^', ..] => to.push_all(&[list, b",cma"]),
+        _ => commas(list).try_for_each(|name| {
+            to.push_all(&[if to.is_empty() { b"" } else { b"," }, if is_among("sm shm", name) { b"mm" } else { name }])
+        }),
+    }
+}
 
 /// What would stop this rank from reading another. A process may always read itself, so a trial finds only seccomp.
 #[inline(never)]
@@ -41,21 +88,35 @@ pub fn obstacle(process: &Process<impl Files>, probes: &impl Probes) -> Option<D
 
 /// `mpirun apptainer exec` gives each rank a user namespace of its own; `apptainer exec mpirun` does not.
 fn shares_namespace_with_launcher(process: &Process<impl Files>) -> bool {
-    let parent_of = |child: &Process<_>| Some(Process::with_pid(process.files, child.life()?.parent));
     let namespace = process.user_namespace();
-    core::iter::successors(parent_of(process), parent_of)
-        .take(64)
-        .take_while(|ancestor| ancestor.user_namespace() == namespace)
-        .any(|ancestor| ancestor.life().is_some_and(|life| matches_any(words(LAUNCHERS.as_bytes()), &life.name)))
+    let mut inside = process.ancestors().take(64).take_while(|(ancestor, _)| ancestor.user_namespace() == namespace);
+    inside.any(|(_, life)| starts_ranks(&life.name))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::{Kernel, Task, Tree, code};
+    use crate::fixture::{Answers, Task, Tree, code};
 
     fn found(tree: &Tree, filtered: bool) -> Option<&'static str> {
-        obstacle(&Process::this(tree), &Kernel { filtered, ..Kernel::default() }).map(|denial| code(&denial))
+        obstacle(&Process::this(tree), &Answers { filtered, ..Answers::default() }).map(|denial| code(&denial))
+    }
+
+    #[test]
+    fn ucx_keeps_the_users_transports_but_for_cma() {
+        let [.., ucx, _] = &SWITCHES;
+        let set = |value: &str| Setting::Set(Text::of(value));
+        assert_eq!(ucx.setting(None), set("^cma"));
+        for (users, expected) in [
+            ("self,sm", set("self,mm")),
+            ("all", set("^cma")),
+            ("^tcp", set("^tcp,cma")),
+            ("^tcp,cma", Setting::Leave),
+            ("self,tcp", Setting::Leave),
+            ("self,posix,cma", Setting::Insisted),
+        ] {
+            assert_eq!(ucx.setting(Some(users.as_bytes())), expected, "{users}");
+        }
     }
 
     #[test]

@@ -5,7 +5,8 @@ use crate::text::mix;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering};
 
 const REMEMBERED: usize = 256;
-const NO_NUMBER: u64 = 0x3fff;
+const FIGURE: u64 = 0x3fff;
+const IS_COUNT: u64 = 0x4000;
 
 /// A hash of a `pthread_t` or a thread id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -20,14 +21,18 @@ impl ThreadKey {
     }
 }
 
-/// One word, so that it needs no lock: thread (22 bits), mask (27), number (14), and whether it stood as asked (1).
+/// One word, so that it needs no lock: thread (22 bits), mask (26), whether the next field is a count (1), the one CPU
+/// that was asked for or how many (14), and whether it stood as asked (1).
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Pin(pub u64);
 
 impl Pin {
     pub fn new(thread: ThreadKey, request: &[u8], mask: &[u8]) -> Self {
-        let only = request.cpus().next().filter(|_| request.count() == 1).map_or(NO_NUMBER, |cpu| cpu as u64);
-        Self(thread.0 << 42 | Self::print(mask) << 15 | only.min(NO_NUMBER) << 1 | u64::from(request.is_same(mask)))
+        let asked = match (request.count(), request.cpus().next()) {
+            (1, Some(cpu)) => cpu as u64 & FIGURE,
+            (count, _) => IS_COUNT | count as u64 & FIGURE,
+        };
+        Self(thread.0 << 42 | Self::print(mask) << 16 | asked << 1 | u64::from(request.is_same(mask)))
     }
 
     pub fn for_thread(self, thread: ThreadKey) -> Self {
@@ -35,11 +40,11 @@ impl Pin {
     }
 
     fn print(mask: &[u8]) -> u64 {
-        mask.fingerprint() >> 37
+        mask.fingerprint() >> 38
     }
 
     fn has_print(self, print: u64) -> bool {
-        self.0 >> 15 & ((1 << 27) - 1) == print
+        self.0 >> 16 & ((1 << 26) - 1) == print
     }
 
     fn is_for(self, thread: ThreadKey) -> bool {
@@ -52,7 +57,11 @@ impl Pin {
 
     /// The CPU asked for, if it was just one.
     pub fn number(self) -> Option<ProgramCpu> {
-        Some(self.0 >> 1 & NO_NUMBER).filter(|&number| number != NO_NUMBER).map(|number| ProgramCpu(number as usize))
+        (self.0 >> 1 & IS_COUNT == 0).then_some(ProgramCpu((self.0 >> 1 & FIGURE) as usize))
+    }
+
+    pub fn cpus_asked_for(self) -> usize {
+        if self.number().is_some() { 1 } else { (self.0 >> 1 & FIGURE) as usize }
     }
 }
 

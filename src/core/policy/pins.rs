@@ -1,24 +1,18 @@
 //! What an affinity mask means to a process that has been told the view, in each direction.
 
+use super::pin_history::Pin;
 use super::view::View;
 use crate::cpus::{Cpus, KernelCpu, List, ProgramCpu, insert};
 use crate::log::{Cause, Tell};
+use crate::record::Told;
 use crate::tell;
-
-/// What a process has heard from tamer that libc would not have said.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Told {
-    Nothing,
-    /// A narrowed mask: real CPU numbers.
-    Mask,
-    /// A count, which programs take as a bound on CPU numbers.
-    Count,
-}
 
 pub struct Situation<'a, C: ?Sized> {
     pub start: &'a C,
     /// The start mask, until someone changes the cpuset or the mask from outside.
     pub allowed: &'a C,
+    /// Every CPU that a pin has named and that stood. Unlike the history of pins, this forgets nothing.
+    pub named: &'a C,
     pub told: Told,
     pub budget: usize,
     /// The budget before any fork: a child may hold a mask that its parent read.
@@ -106,21 +100,41 @@ impl<'a, C: Cpus + ?Sized> Situation<'a, C> {
         }
     }
 
-    /// `is_own_pin` says that the program set exactly this mask, which it then reads back as it is.
-    pub fn report(&self, mask: &[u8], is_own_pin: bool) -> Report {
+    /// `source` is the latest pin that gave this mask, if that is remembered.
+    pub fn report(&self, mask: &[u8], source: Option<Pin>) -> Report {
         let keep = |keep_first| Report { keep_first, is_allowed_now: false };
         if mask.is_same(self.allowed) {
             keep(self.budget)
-        } else if is_own_pin && !mask.is_same(self.start) {
+        } else if let Some(cpus) = self.cpus_asked_for(mask, source) {
+            keep(cpus.min(self.budget))
+        } else if source.is_some_and(Pin::stood_as_asked) && !mask.is_same(self.start) {
+            // The program reads its own pin back as it set it.
             keep(usize::MAX)
-        } else if let Some(shares) = self.view().count_shares(mask) {
-            keep(shares)
+        } else if mask.is_within(self.named) {
+            // It may be a pin that has been forgotten, or that the kernel has trimmed.
+            keep(self.budget)
         } else {
             Report {
                 keep_first: self.budget,
                 is_allowed_now: mask.count() > self.budget || !mask.is_within(self.allowed),
             }
         }
+    }
+
+    /// If `mask` is what tamer made of a pin to a part of the view, how many CPUs that pin had. They are its first.
+    pub fn cpus_asked_for(&self, mask: &[u8], source: Option<Pin>) -> Option<usize> {
+        match source {
+            _ if self.told == Told::Nothing || mask.is_same(self.allowed) || mask.is_same(self.start) => None,
+            Some(pin) => (!pin.stood_as_asked()).then(|| pin.cpus_asked_for()),
+            None => {
+                [self.budget, self.first_budget].iter().find_map(|&n| View::new(self.allowed, n).count_shares(mask))
+            }
+        }
+    }
+
+    /// Whether `mask` shows that the cpuset has been changed: it has a CPU that is neither allowed nor pinned to.
+    pub fn is_from_outside(&self, mask: &[u8]) -> bool {
+        (0..mask.words()).any(|index| mask.word(index) & !self.allowed.word(index) & !self.named.word(index) != 0)
     }
 
     /// What `sched_getcpu` says to a thread that is not pinned to one CPU.
@@ -195,12 +209,13 @@ mod tests {
     }
 
     fn unchanged(mask: &[u8], told: Told, budget: usize) -> Situation<'_, [u8]> {
-        Situation { start: mask, allowed: mask, told, budget, first_budget: budget }
+        Situation { start: mask, allowed: mask, named: &[], told, budget, first_budget: budget }
     }
 
     fn outcome(start: &str, allowed: &str, told: Told, budget: usize, request: &str) -> Option<String> {
         let (start, allowed, request, mut placed) = (list(start), list(allowed), list(request), vec![0; 1024]);
-        let situation = Situation { start: &start[..], allowed: &allowed[..], told, budget, first_budget: budget };
+        let situation =
+            Situation { start: &start[..], allowed: &allowed[..], named: &[][..], told, budget, first_budget: budget };
         let reading = Some(situation.read(&request)).filter(|&reading| reading != Reading::Literal)?;
         situation.place(&request, reading, &mut placed);
         Some(List(placed.cpus()).to_string())
@@ -236,7 +251,7 @@ mod tests {
     #[test]
     fn a_forked_child_can_restore_its_parents_mask() {
         let start = list("0-15");
-        let child = Situation { start: &start[..], allowed: &start[..], told: Told::Mask, budget: 2, first_budget: 8 };
+        let child = Situation { first_budget: 8, ..unchanged(&start, Told::Mask, 2) };
         assert_eq!(child.read(&list("0-7")), Reading::Everything);
     }
 
@@ -251,7 +266,7 @@ mod tests {
             let request = mask((0..budget).filter(|place| (part | 1) >> place & 1 == 1).map(|place| cpus[place]));
             let (reading, mut kernel) = (situation.read(&request), request.clone());
             situation.place(&request, reading, &mut kernel);
-            let report = situation.report(&kernel, reading == Reading::Literal);
+            let report = situation.report(&kernel, None);
             keep_first(&mut kernel, report.keep_first);
             prop_assert_eq!(kernel, request);
         }

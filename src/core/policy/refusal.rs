@@ -1,15 +1,14 @@
 //! Why the kernel refused a new thread or process, and whether waiting can help.
 
+use super::container::RaiseIt;
 use super::denial::Denial;
-use super::runtime::RaiseIt;
-use super::{Probed, Probes};
 use crate::errno::Errno;
+use crate::kernel::{Demands, Probed, Probes};
 use crate::limits::census::{Scope, TaskLimit};
 use crate::limits::process::Rlimit;
 use crate::limits::{Files, Process, cgroup};
 use crate::log::{Cause, Tell};
 use crate::tell;
-use crate::text::hex;
 
 /// The guard page and the thread's first allocations, which come on top of its stack.
 const STACK_EXTRAS: u64 = 256 << 10;
@@ -22,12 +21,14 @@ pub struct Failure {
     pub underlying: Errno,
 }
 
-/// What the thread attribute asked for.
-#[derive(Clone, Copy, Default)]
-pub struct Demands {
-    /// 0 where libc maps no stack.
-    pub stack: usize,
-    pub realtime_priority: Option<i32>,
+/// How a task is being made.
+#[derive(Clone, Copy)]
+pub enum Way {
+    Thread(Demands),
+    /// `posix_spawn`, and what libc builds on it.
+    Spawn,
+    /// libc never uses `clone3` for these.
+    Fork,
 }
 
 #[derive(Clone, Debug)]
@@ -37,11 +38,8 @@ pub enum Refusal {
         limit: TaskLimit,
         zombies: u64,
     },
-    /// The process's own unreaped children hold the limit, and it can't reap them while it waits.
-    OwnZombies {
-        limit: TaskLimit,
-        zombies: u64,
-    },
+    /// The process has children to reap, and can't while it waits.
+    OwnZombies(Option<TaskLimit>),
     Reserve {
         limit: TaskLimit,
         reserve: u32,
@@ -72,9 +70,12 @@ pub enum Refusal {
 
 impl Refusal {
     #[inline(never)]
-    pub fn diagnose(process: &Process<impl Files>, probes: &impl Probes, failure: Failure, demands: Demands) -> Self {
+    pub fn diagnose(process: &Process<impl Files>, probes: &impl Probes, failure: Failure, way: Way) -> Self {
+        let demands = if let Way::Thread(demands) = way { demands } else { Demands::default() };
         match (failure.error, demands.realtime_priority) {
-            (Errno::EPERM | Errno::ENOSYS, _) if is_clone3_denied(process, probes) => Self::Clone3,
+            (Errno::EPERM | Errno::ENOSYS, _) if !matches!(way, Way::Fork) && is_clone3_denied(process, probes) => {
+                Self::Clone3
+            }
             (Errno::EPERM, Some(priority)) => Self::Realtime(Denial::of_priority(process, probes, priority)),
             (Errno::EPERM | Errno::ENOSYS, _) => Self::Forbidden,
             (Errno::EAGAIN | Errno::ENOMEM, _) => {
@@ -114,22 +115,19 @@ impl Refusal {
     }
 
     fn of_tasks(process: &Process<impl Files>, probes: &impl Probes) -> Self {
-        let mut nearest = TaskLimit::of_cgroup(process);
+        let mut nearest = TaskLimit::of_cgroup(process).limit;
         Self::consider_others(process, &mut nearest);
         // Short-lived tasks can all have ended by now.
         let is_suspect = |limit: &TaskLimit| {
             is_nearly_full(limit)
                 || matches!(&limit.scope, Scope::Cgroup(group) if cgroup::has_been_full(process, group, limit.max))
         };
-        let Some(limit) = nearest.filter(is_suspect) else { return Self::NoLimitVisible };
-        if !probes.has_zombie_child() {
-            return Self::Tasks { limit, zombies: 0 };
+        match nearest.filter(is_suspect) {
+            limit if must_reap(process, probes) => Self::OwnZombies(limit),
+            Some(limit) if probes.has_zombie_child() => Self::Tasks { zombies: limit.zombies(process), limit },
+            Some(limit) => Self::Tasks { limit, zombies: 0 },
+            None => Self::NoLimitVisible,
         }
-        let zombies = limit.zombies(process);
-        if zombies.own * 2 >= limit.used && !can_reap_while_waiting(process) {
-            return Self::OwnZombies { limit, zombies: zombies.own };
-        }
-        Self::Tasks { limit, zombies: zombies.all }
     }
 
     #[inline(never)]
@@ -149,7 +147,7 @@ impl Refusal {
     /// `TAMER_RESERVE`: refuses a creation that would leave less free, counting those `under_way` in this process.
     #[inline(never)]
     pub fn for_reserve(process: &Process<impl Files>, reserve: u32, under_way: u32) -> Option<Self> {
-        let limit = TaskLimit::of_cgroup(process)?;
+        let limit = TaskLimit::of_cgroup(process).limit?;
         (limit.room() <= u64::from(reserve) + u64::from(under_way)).then_some(Self::Reserve { limit, reserve })
     }
 
@@ -169,39 +167,55 @@ impl Refusal {
             Self::Tasks { limit, .. } if looks > 1 && limit.room() > 0 && matches!(limit.scope, Scope::Cgroup(_)) => {
                 *self = Self::NoLimitVisible;
             }
-            Self::Tasks { limit, zombies } => *zombies = limit.zombies(process).all,
+            Self::Tasks { limit, zombies } => *zombies = limit.zombies(process),
             _ => {}
         }
     }
 }
 
 pub fn is_clone3_denied(process: &Process<impl Files>, probes: &impl Probes) -> bool {
-    process.has_seccomp_filter() && probes.is_filtered(Probed::Clone3)
+    probes.libc_uses_clone3() && process.has_seccomp_filter() && probes.is_filtered(Probed::Clone3)
 }
 
 fn is_nearly_full(limit: &TaskLimit) -> bool {
     limit.room() <= (limit.max / 4).max(2)
 }
 
-fn can_reap_while_waiting(process: &Process<impl Files>) -> bool {
-    let has_sigchld = |set| process.status(set, hex).map(|signals| signals >> (libc::SIGCHLD - 1) & 1 == 1);
-    process.status_number("Threads") != Some(1)
-        || (has_sigchld("SigCgt"), has_sigchld("SigBlk")) == (Some(true), Some(false))
+/// Whether the caller has children to reap, and no other thread that could. A shell or `make` reaps only once `fork`
+/// has returned. A `SIGCHLD` handler that reaps will have run by the second look.
+pub fn must_reap(process: &Process<impl Files>, probes: &impl Probes) -> bool {
+    probes.has_zombie_child() && process.has_one_thread() && probes.has_zombie_child()
 }
 
+/// For a program that has not asked about CPUs, so that a lower count would not help.
 impl Cause for Refusal {
     fn tell(&self, to: Tell) {
+        self.explain(false, to);
+    }
+}
+
+impl Refusal {
+    /// `has_asked` says that the program has asked about CPUs, and may have sized its pools by the answer.
+    pub fn explain(&self, has_asked: bool, to: Tell) {
+        let or_fewer = if has_asked { " or set TAMER_CPUS lower" } else { "" };
         match self {
             Self::Tasks { limit, zombies } if zombies * 4 < limit.used.max(1) => {
                 let since = if limit.room() > 0 { " just after the refusal" } else { "" };
-                tell!(
-                    to,
-                    limit.scope.code(),
-                    ("{limit}{since}"),
-                    ("{} or set TAMER_CPUS lower.", RaiseIt(&limit.scope))
-                );
+                tell!(to, limit.scope.code(), ("{limit}{since}"), ("{}{or_fewer}.", RaiseIt(&limit.scope)));
             }
-            Self::Tasks { limit, zombies } | Self::OwnZombies { limit, zombies } => tell!(
+            Self::OwnZombies(Some(limit)) => tell!(
+                to,
+                "zombies",
+                ("{limit}, some by zombies that this program has yet to reap, so it was not held up"),
+                ("{} or have it run fewer jobs at once (make -j).", RaiseIt(&limit.scope))
+            ),
+            Self::OwnZombies(None) => tell!(
+                to,
+                "zombies",
+                ("no visible task limit is full, and this program has zombies to reap, so it was not held up"),
+                ("Have it run fewer jobs at once (make -j), or run tamer doctor --pid on the host.")
+            ),
+            Self::Tasks { limit, zombies } => tell!(
                 to,
                 "zombies",
                 ("{limit}, {zombies} of them zombies"),
@@ -222,7 +236,7 @@ impl Cause for Refusal {
                 "unknown",
                 ("cause unknown, since no visible task limit is full; likely a pids.max hidden above this cgroup \
                      namespace (a Kubernetes pod's), or ulimit -u counting tasks outside this container"),
-                ("Run tamer doctor --pid on the host, raise that limit (podPidsLimit), or set TAMER_CPUS lower.")
+                ("Run tamer doctor --pid on the host, then raise that limit (podPidsLimit){or_fewer}.")
             ),
             Self::Deadline => tell!(
                 to,
@@ -246,7 +260,7 @@ impl Cause for Refusal {
                 to,
                 "max_map_count",
                 ("{used} of {max} memory mappings in use (vm.max_map_count)"),
-                ("Raise it (sysctl -w vm.max_map_count=N) or set TAMER_CPUS lower.")
+                ("Raise it (sysctl -w vm.max_map_count=N){or_fewer}.")
             ),
             Self::Memory => tell!(
                 to,
@@ -284,16 +298,21 @@ impl Cause for Refusal {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::{Kernel, Task, Tree, code};
+    use crate::fixture::{Answers, Task, Tree, code};
 
     const TASKS: Failure = Failure { error: Errno::EAGAIN, underlying: Errno::EAGAIN };
     const MEMORY: Failure = Failure { error: Errno::EAGAIN, underlying: Errno::ENOMEM };
 
-    fn diagnose(tree: &Tree, kernel: Kernel, failure: Failure) -> Refusal {
-        Refusal::diagnose(&Process::this(tree), &kernel, failure, Demands { stack: 8 << 20, realtime_priority: None })
+    fn diagnose(tree: &Tree, kernel: Answers, failure: Failure) -> Refusal {
+        Refusal::diagnose(
+            &Process::this(tree),
+            &kernel,
+            failure,
+            Way::Thread(Demands { stack: 8 << 20, realtime_priority: None }),
+        )
     }
 
-    fn verdict(tree: &Tree, kernel: Kernel, failure: Failure) -> (&'static str, bool) {
+    fn verdict(tree: &Tree, kernel: Answers, failure: Failure) -> (&'static str, bool) {
         let refusal = diagnose(tree, kernel, failure);
         (code(&refusal), refusal.waiting_can_help())
     }
@@ -311,22 +330,22 @@ mod tests {
 
     #[test]
     fn the_full_limit_is_named_and_waited_for() {
-        assert_eq!(verdict(&docker(512), Kernel::default(), TASKS), ("pids_max", true));
-        assert_eq!(verdict(&host(900, 900, 32768), Kernel::default(), TASKS), ("threads_max", true));
-        assert_eq!(verdict(&host(32500, 90000, 32768), Kernel::default(), TASKS), ("pid_max", true));
-        assert_eq!(verdict(&host(200, 90000, 32768), Kernel::default(), TASKS), ("unknown", true));
+        assert_eq!(verdict(&docker(512), Answers::default(), TASKS), ("pids_max", true));
+        assert_eq!(verdict(&host(900, 900, 32768), Answers::default(), TASKS), ("threads_max", true));
+        assert_eq!(verdict(&host(32500, 90000, 32768), Answers::default(), TASKS), ("pid_max", true));
+        assert_eq!(verdict(&host(200, 90000, 32768), Answers::default(), TASKS), ("unknown", true));
     }
 
     #[test]
     fn a_cgroup_that_has_drained_is_known_by_its_peak() {
-        let with_peak = |peak| verdict(&docker(1).with("/sys/fs/cgroup/pids.peak", peak), Kernel::default(), TASKS).0;
+        let with_peak = |peak| verdict(&docker(1).with("/sys/fs/cgroup/pids.peak", peak), Answers::default(), TASKS).0;
         assert_eq!(["512", "20"].map(with_peak), ["pids_max", "unknown"]);
     }
 
     #[test]
     fn a_cgroup_that_keeps_its_room_is_not_blamed() {
         let tree = docker(500);
-        let mut refusal = diagnose(&tree, Kernel::default(), TASKS);
+        let mut refusal = diagnose(&tree, Answers::default(), TASKS);
         assert!(refusal.is_doubtful());
         refusal.conclude(&Process::this(&tree), 3);
         assert_eq!(code(&refusal), "unknown");
@@ -337,38 +356,38 @@ mod tests {
         let tight = docker(512).with("/proc/self/limits", "Max address space  1048576000  unlimited  bytes");
         let mappings = docker(1).with("/proc/self/maps", &"x\n".repeat(99)).with("/proc/sys/vm/max_map_count", "100");
         assert_eq!(
-            verdict(&tight.with("/proc/self/status", "VmSize: 1020000 kB"), Kernel::default(), MEMORY),
+            verdict(&tight.with("/proc/self/status", "VmSize: 1020000 kB"), Answers::default(), MEMORY),
             ("address_space", false)
         );
-        assert_eq!(verdict(&mappings, Kernel::default(), MEMORY), ("max_map_count", false));
-        assert_eq!(verdict(&docker(1), Kernel::default(), MEMORY), ("unknown_memory", false));
+        assert_eq!(verdict(&mappings, Answers::default(), MEMORY), ("max_map_count", false));
+        assert_eq!(verdict(&docker(1), Answers::default(), MEMORY), ("unknown_memory", false));
         assert_eq!(
-            verdict(&docker(1), Kernel { map: Some(Errno::EAGAIN), ..Kernel::default() }, TASKS),
+            verdict(&docker(1), Answers { map: Some(Errno::EAGAIN), ..Answers::default() }, TASKS),
             ("mlockall", false)
         );
         assert_eq!(
-            verdict(&docker(1), Kernel { deadline: true, ..Kernel::default() }, TASKS),
+            verdict(&docker(1), Answers { deadline: true, ..Answers::default() }, TASKS),
             ("sched_deadline", false)
         );
     }
 
     #[test]
-    fn zombies_are_waited_for_only_if_someone_can_reap_them() {
-        let me = Task { pid: 1, ..Task::default() };
-        let tree = docker(4).with("/sys/fs/cgroup/pids.max", "4").with_self(me);
-        let tree = (2..5).fold(tree, |tree, pid| tree.with_task(Task { pid, parent: 1, zombie: true, ..me }));
-        let kernel = Kernel { zombie: true, ..Kernel::default() };
-        for (status, waits) in [
-            ("Threads: 1\nSigBlk: 0\nSigCgt: 0", false),
-            ("Threads: 1\nSigBlk: 0\nSigCgt: 10000", true),
-            ("Threads: 2", true),
-        ] {
-            assert_eq!(
-                verdict(&tree.clone().with("/proc/self/status", status), kernel, TASKS),
-                ("zombies", waits),
-                "{status}"
-            );
+    fn zombies_are_waited_for_only_if_another_thread_can_reap_them() {
+        for (threads, waits) in [(1, false), (2, true)] {
+            let me = Task { pid: 1, threads, ..Task::default() };
+            let tree = docker(4).with("/sys/fs/cgroup/pids.max", "4").with_self(me);
+            let tree = (2..5).fold(tree, |tree, pid| tree.with_task(Task { pid, parent: 1, zombie: true, ..me }));
+            assert_eq!(verdict(&tree, Answers { zombie: true, ..Answers::default() }, TASKS), ("zombies", waits));
         }
+    }
+
+    #[test]
+    fn a_forbidden_fork_is_not_put_down_to_clone3() {
+        let (tree, kernel) =
+            (docker(1).with("/proc/self/status", "Seccomp: 2"), Answers { filtered: true, ..Answers::default() });
+        let forbidden = Failure { error: Errno::EPERM, underlying: Errno::EPERM };
+        let cause = |way| code(&Refusal::diagnose(&Process::this(&tree), &kernel, forbidden, way));
+        assert_eq!([cause(Way::Fork), cause(Way::Spawn)], ["unknown_denial", "seccomp_clone3"]);
     }
 
     #[test]

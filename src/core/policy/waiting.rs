@@ -21,10 +21,11 @@ pub struct Line {
     /// The oldest waiter's ticket (high half), and the millisecond until which its claim holds; 0 for nobody.
     front: AtomicU64,
     tickets: AtomicU32,
-    /// In microseconds, as are the next two.
+    /// In microseconds, as are the next three.
     last_served: AtomicU64,
     last_long_wait: AtomicU64,
     closed_until: AtomicU64,
+    stopped_at: AtomicU64,
 }
 
 pub struct Waiter<'a> {
@@ -44,6 +45,7 @@ impl Line {
             last_served: AtomicU64::new(0),
             last_long_wait: AtomicU64::new(0),
             closed_until: AtomicU64::new(0),
+            stopped_at: AtomicU64::new(0),
         }
     }
 
@@ -58,7 +60,11 @@ impl Line {
         self.closed_until.store(0, Relaxed);
     }
 
-    /// `now` is from a monotonic clock, here and below.
+    /// Ends every wait that has begun. `now` is from a monotonic clock, here and below.
+    pub fn stop(&self, now: Duration) {
+        self.stopped_at.store(now.as_micros() as u64, Relaxed);
+    }
+
     pub fn join(&self, now: Duration) -> Waiter<'_> {
         let ticket = self.tickets.fetch_add(2, Relaxed) | 1;
         Waiter { line: self, ticket, began: now, pause: Duration::ZERO, cheapest_try: None, is_front: true }
@@ -100,7 +106,9 @@ impl Waiter<'_> {
     pub fn next_pause(&mut self, now: Duration, allowance: Duration) -> Option<Duration> {
         let since = self.began.max(Duration::from_micros(self.line.last_served.load(Relaxed)));
         let left = allowance.saturating_sub(now.saturating_sub(since));
-        if now < Duration::from_micros(self.line.closed_until.load(Relaxed)) {
+        let [closed_until, stopped_at] =
+            [&self.line.closed_until, &self.line.stopped_at].map(|time| Duration::from_micros(time.load(Relaxed)));
+        if now < closed_until || self.began < stopped_at {
             return None;
         }
         if left.is_zero() {
@@ -160,6 +168,15 @@ mod tests {
         let line = Line::new();
         let waits = [1000, 4000, 60_999, 61_000].map(|from| fruitless(&line, ms(from), ms(2000)));
         assert_eq!(waits, [ms(2000), ms(0), ms(0), ms(2000)]);
+    }
+
+    #[test]
+    fn a_stop_ends_only_the_waits_that_have_begun() {
+        let line = Line::new();
+        let mut early = line.join(ms(0));
+        line.stop(ms(5));
+        assert!(early.next_pause(ms(6), ms(2000)).is_none());
+        assert!(line.join(ms(6)).next_pause(ms(6), ms(2000)).is_some());
     }
 
     #[test]

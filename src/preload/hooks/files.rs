@@ -1,39 +1,68 @@
-//! Opening a file. The variadic `mode` arrives in a register on both architectures, so it is declared outright.
+//! Opening a file, and listing a folder. The variadic `mode` arrives in a register on both architectures, so it is
+//! declared outright.
 
-use super::Site;
-use crate::cpu_files;
+use crate::process::call;
 use core::ffi::{CStr, c_char, c_int, c_uint};
-use libc::FILE;
-use tamer_core::policy::cpu_files::CpuFile;
+use libc::{DIR, FILE, dirent64};
+use tamer_core::kernel::Opened as _;
+use tamer_core::policy::virtual_files::{Candidate, cpu_of_folder};
+use tamer_core::steps::files;
 use tamer_sys::replacement::Opened;
+use tamer_sys::site::ReturnAddress;
 
 type Path = *const c_char;
 
-/// Each of these opens `path`, and gives a descriptor or a stream.
-macro_rules! openers {
-    ($(fn $name:ident($($argument:ident: $type:ty),*) -> $result:ty $(, or $other:ident)?, opens $path:ident;)*) => {
-        hooks! {$(
-            fn $name($($argument: $type),*) -> $result $(, or $other)? = |site, forward, _| {
-                let result = forward();
-                // SAFETY: that is the result of opening that path.
-                unsafe { inspect(site, $path, result) };
-                result
-            };
-        )*}
-    };
+export!(open, open64, __open_2, __open64_2, openat, openat64, __openat_2, __openat64_2, fopen, fopen64);
+export!(readdir, readdir64);
+
+unsafe extern "C" fn open(from: ReturnAddress, path: Path, flags: c_int, mode: c_uint) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    unsafe { opened("open", from, path, real!("open", path, flags, mode)) }
 }
 
-openers! {
-    fn open(path: Path, flags: c_int, mode: c_uint) -> c_int, opens path;
-    fn open64(path: Path, flags: c_int, mode: c_uint) -> c_int, or open, opens path;
-    fn __open_2(path: Path, flags: c_int) -> c_int, or open, opens path;
-    fn __open64_2(path: Path, flags: c_int) -> c_int, or open, opens path;
-    fn openat(folder: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int, opens path;
-    fn openat64(folder: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int, or openat, opens path;
-    fn __openat_2(folder: c_int, path: Path, flags: c_int) -> c_int, or openat, opens path;
-    fn __openat64_2(folder: c_int, path: Path, flags: c_int) -> c_int, or openat, opens path;
-    fn fopen(path: Path, mode: *const c_char) -> *mut FILE, opens path;
-    fn fopen64(path: Path, mode: *const c_char) -> *mut FILE, or fopen, opens path;
+unsafe extern "C" fn open64(from: ReturnAddress, path: Path, flags: c_int, mode: c_uint) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    unsafe { opened("open64", from, path, real!("open64 open", path, flags, mode)) }
+}
+
+unsafe extern "C" fn __open_2(from: ReturnAddress, path: Path, flags: c_int) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    unsafe { opened("__open_2", from, path, real!("__open_2 open", path, flags)) }
+}
+
+unsafe extern "C" fn __open64_2(from: ReturnAddress, path: Path, flags: c_int) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    unsafe { opened("__open64_2", from, path, real!("__open64_2 open", path, flags)) }
+}
+
+unsafe extern "C" fn openat(from: ReturnAddress, folder: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    unsafe { opened("openat", from, path, real!("openat", folder, path, flags, mode)) }
+}
+
+unsafe extern "C" fn openat64(from: ReturnAddress, folder: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    unsafe { opened("openat64", from, path, real!("openat64 openat", folder, path, flags, mode)) }
+}
+
+unsafe extern "C" fn __openat_2(from: ReturnAddress, folder: c_int, path: Path, flags: c_int) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    unsafe { opened("__openat_2", from, path, real!("__openat_2 openat", folder, path, flags)) }
+}
+
+unsafe extern "C" fn __openat64_2(from: ReturnAddress, folder: c_int, path: Path, flags: c_int) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    unsafe { opened("__openat64_2", from, path, real!("__openat64_2 openat", folder, path, flags)) }
+}
+
+unsafe extern "C" fn fopen(from: ReturnAddress, path: Path, mode: *const c_char) -> *mut FILE {
+    // SAFETY: these are the caller's own arguments.
+    unsafe { opened("fopen", from, path, real!("fopen", path, mode)) }
+}
+
+unsafe extern "C" fn fopen64(from: ReturnAddress, path: Path, mode: *const c_char) -> *mut FILE {
+    // SAFETY: these are the caller's own arguments.
+    unsafe { opened("fopen64", from, path, real!("fopen64 fopen", path, mode)) }
 }
 
 trait Handle: Copy {
@@ -68,15 +97,51 @@ impl Handle for *mut FILE {
 /// # Safety
 /// `handle` must be what opening `path` has just given.
 #[inline]
-unsafe fn inspect(site: Site, path: Path, handle: impl Handle) {
+unsafe fn opened<H: Handle>(name: &'static str, from: ReturnAddress, path: Path, handle: H) -> H {
     // SAFETY: a path that could be opened is a readable string, and the program has not seen the descriptor yet.
     unsafe {
         if handle.is_open()
             && !path.is_null()
-            && let Some(file) = CpuFile::suggested_by(CStr::from_ptr(path).to_bytes())
-            && let (Some(call), descriptor @ 0..) = (site.call(), handle.descriptor())
+            && let Some(candidate) = Candidate::suggested_by(CStr::from_ptr(path).to_bytes())
+            && let (Some(call), descriptor @ 0..) = (call(name, from), handle.descriptor())
         {
-            cpu_files::swap(&call, file, Opened::new(descriptor));
+            files::swap(&call, candidate, &mut Opened::new(descriptor));
+        }
+    }
+    handle
+}
+
+unsafe extern "C" fn readdir(from: ReturnAddress, folder: *mut DIR) -> *mut dirent64 {
+    // SAFETY: this is the caller's own argument. Both functions have one layout on these architectures.
+    unsafe { next_shown("readdir", from, folder, || real!("readdir", folder)) }
+}
+
+unsafe extern "C" fn readdir64(from: ReturnAddress, folder: *mut DIR) -> *mut dirent64 {
+    // SAFETY: this is the caller's own argument.
+    unsafe { next_shown("readdir64", from, folder, || real!("readdir64 readdir", folder)) }
+}
+
+/// # Safety
+/// `next` must give null, or the next entry of `folder`, which is open.
+#[inline]
+unsafe fn next_shown(
+    name: &'static str,
+    from: ReturnAddress,
+    folder: *mut DIR,
+    next: impl Fn() -> *mut dirent64,
+) -> *mut dirent64 {
+    // SAFETY: an entry's name is a string, and the folder's descriptor is only looked at.
+    let is_hidden = |entry: *mut dirent64| unsafe {
+        let file = (&raw const (*entry).d_name).cast::<c_char>();
+        file.read() == b'c' as c_char
+            && cpu_of_folder(CStr::from_ptr(file).to_bytes()).zip(call(name, from)).is_some_and(|(cpu, call)| {
+                files::hides_folder(&call, cpu, || Opened::new(real!("dirfd", folder)).id_if_read_only())
+            })
+    };
+    loop {
+        let entry = next();
+        if entry.is_null() || !is_hidden(entry) {
+            return entry;
         }
     }
 }

@@ -1,43 +1,52 @@
-//! The start and the end of the process, and the symbols that others look for.
+//! The start of the process, its sandbox and its end.
 
-use crate::{log, mpi, startup};
-use core::ffi::c_char;
+use crate::process::{STATE, call_to_start_a_program, state};
+use core::ffi::{c_char, c_int};
+use tamer_core::steps::{life, mpi};
+use tamer_sys::site::ReturnAddress;
+use tamer_sys::{Linux, environment, loader};
+
+export!(prctl);
 
 ctor::declarative::ctor! {
     /// No hook depends on this having run: other libraries' constructors come first, and call them.
     #[ctor(unsafe)]
-    fn construct() {
-        if let Some(startup) = startup::get().filter(|startup| startup.launch.is_mpi_rank) {
-            mpi::switch_if_denied(startup);
-        }
+    fn on_load() {
+        construct();
     }
+}
+
+fn construct() {
+    let Some(state) = state() else { return };
+    // SAFETY: constructors run before the program has threads of its own, under the loader's lock.
+    let has_ucx = || unsafe { loader::is_loaded(&|name| name.starts_with(b"libucs")) };
+    // SAFETY: as above.
+    mpi::switch_if_denied(state, &Linux, &has_ucx, &|name, value| unsafe { environment::set(name, value) });
 }
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCT: extern "C" fn() = {
     extern "C" fn destruct() {
-        log::report_repeats();
+        STATE.get().inspect(|state| life::end(state, &Linux));
     }
     destruct
 };
 
-static VERSION: [u8; env!("CARGO_PKG_VERSION").len() + 1] = {
-    match concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes().first_chunk() {
-        Some(version) => *version,
-        None => [0; _],
-    }
-};
-
-/// Lets a program, or another copy of this library, see that tamer is loaded.
-#[unsafe(no_mangle)]
-extern "C" fn tamer_version() -> *const c_char {
-    VERSION.as_ptr().cast()
+unsafe extern "C" fn prctl(from: ReturnAddress, option: c_int, a: usize, b: usize, c: usize, d: usize) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    let real = || unsafe { real!("prctl", option, a, b, c, d) };
+    if option == libc::PR_SET_SECCOMP { sandboxing("prctl", from, real) } else { real() }
 }
 
-/// Two copies, from different paths, would each wait and log. The loader binds the name to the first one's function.
-pub fn is_first_copy() -> bool {
-    core::hint::black_box(tamer_version as extern "C" fn() -> _)() == VERSION.as_ptr().cast()
+/// For a call that puts in a seccomp filter, and gives -1 if it can't.
+pub fn sandboxing<T: Copy + From<i8> + PartialEq>(name: &'static str, from: ReturnAddress, real: impl Fn() -> T) -> T {
+    let (Some(call), mut result) = (call_to_start_a_program(name, from), T::from(-1)) else { return real() };
+    life::enter_sandbox(&call, || {
+        result = real();
+        result != T::from(-1)
+    });
+    result
 }
 
 /// A program that links AddressSanitizer dynamically exits unless that is the first library, or is told not to care.

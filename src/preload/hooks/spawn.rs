@@ -1,59 +1,84 @@
 //! `posix_spawn` and `posix_spawnp`.
 
-use super::{Site, from_result};
-use crate::queue::{self, Tried};
-use core::ffi::c_int;
+use super::exec::{Named, prepare};
+use crate::process::call_to_start_a_program;
+use crate::results::{from_result, to_result};
+use core::ffi::{c_char, c_int};
 use tamer_core::errno::Errno;
-use tamer_core::policy::refusal::is_clone3_denied;
+use tamer_core::kernel::Site;
+use tamer_core::steps::start::{self, Target};
+use tamer_core::steps::tasks;
 use tamer_core::text::contains;
 use tamer_sys::elf::Version;
-use tamer_sys::{Linux, loader, process, this_process};
+use tamer_sys::environment::List;
+use tamer_sys::loader;
+use tamer_sys::site::ReturnAddress;
 
-type Spawn = unsafe extern "C" fn(usize, usize, usize, usize, usize, usize) -> c_int;
+type Path = *const c_char;
+type Spawn = unsafe extern "C" fn(usize, Path, usize, usize, List, List) -> c_int;
 
-hooks! {
-    fn posix_spawn(pid: usize, path: usize, actions: usize, attr: usize, argv: usize, envp: usize) -> c_int =
-        // SAFETY: these are the caller's own arguments.
-        |site, _, real| unsafe { spawn(site, real(), [pid, path, actions, attr, argv, envp]) };
+export!(posix_spawn, posix_spawnp);
 
-    fn posix_spawnp(pid: usize, file: usize, actions: usize, attr: usize, argv: usize, envp: usize) -> c_int =
-        // SAFETY: these are the caller's own arguments.
-        |site, _, real| unsafe { spawn(site, real(), [pid, file, actions, attr, argv, envp]) };
+unsafe extern "C" fn posix_spawn(
+    from: ReturnAddress,
+    pid: usize,
+    path: Path,
+    actions: usize,
+    attr: usize,
+    argv: List,
+    envp: List,
+) -> c_int {
+    let real = tamer_sys::next!("posix_spawn", fn(usize, Path, usize, usize, List, List) -> c_int);
+    // SAFETY: these are the caller's own arguments.
+    unsafe { spawn("posix_spawn", from, real, (path, &Target::Path), [pid, actions, attr], [argv, envp]) }
+}
+
+unsafe extern "C" fn posix_spawnp(
+    from: ReturnAddress,
+    pid: usize,
+    name: Path,
+    actions: usize,
+    attr: usize,
+    argv: List,
+    envp: List,
+) -> c_int {
+    let real = tamer_sys::next!("posix_spawnp", fn(usize, Path, usize, usize, List, List) -> c_int);
+    // SAFETY: these are the caller's own arguments.
+    unsafe { spawn("posix_spawnp", from, real, (name, &Target::Name), [pid, actions, attr], [argv, envp]) }
 }
 
 /// # Safety
 /// The arguments must be right for `real`.
-unsafe fn spawn(site: Site, real: Spawn, [a, b, c, d, e, f]: [usize; 6]) -> c_int {
-    // SAFETY: as the caller says. Both versions of each function take the same arguments.
-    let run = |function: Spawn| from_result(unsafe { function(a, b, c, d, e, f) });
-    let attempt = || match run(real) {
-        Err(Errno::ENOEXEC) => old_version(site).map_or(Err(Errno::ENOEXEC), run),
-        result => result,
-    };
-    let Some(call) = site.call() else { return attempt().err().map_or(0, |error| error.0) };
-    let mut last = Errno::EAGAIN;
-    let created = queue::create(&call, None, || {
-        let Err(error) = attempt() else { return Tried::Made };
-        last = error;
-        match (error, process::errno()) {
-            // glibc 2.28 negates clone's -1, and so reports every refusal as error 1, which is EPERM.
-            (refusal @ (Errno::EAGAIN | Errno::ENOMEM), _)
-            | (Errno::EPERM, refusal @ (Errno::EAGAIN | Errno::ENOMEM)) => Tried::Refused(refusal),
-            // Otherwise it may come from a spawn attribute, or from exec.
-            (Errno::EPERM, _) if is_clone3_denied(&this_process(), &Linux) => Tried::Refused(error),
-            _ => Tried::Failed(error),
+unsafe fn spawn(
+    name: &'static str,
+    from: ReturnAddress,
+    real: Option<Spawn>,
+    target: Named,
+    [pid, actions, attr]: [usize; 3],
+    lists: [List; 2],
+) -> c_int {
+    let attempt = |[argv, envp]: [List; 2]| {
+        // SAFETY: as the caller says. Both versions of each function take the same arguments.
+        let run = |function: Spawn| from_result(unsafe { function(pid, target.0, actions, attr, argv, envp) });
+        match real.map_or(Err(Errno::ENOSYS), run) {
+            Err(Errno::ENOEXEC) => old_version(name, from).map_or(Err(Errno::ENOEXEC), run),
+            result => result,
         }
-    });
-    created.map_or(last.0, |()| 0)
+    };
+    let Some(call) = call_to_start_a_program(name, from) else { return to_result(attempt(lists)) };
+    // SAFETY: as the caller says.
+    let (mut lists, confine) = unsafe { prepare(&call, target, lists) };
+    to_result(tasks::spawn(&call, || start::launch(&call, confine, &mut lists, &|lists| attempt(lists.get()))))
 }
 
 /// Before glibc 2.15 these ran a script that lacks `#!` with the shell, and a program built then still gets that
 /// version. Ours has no version and so catches those calls too.
 #[cold]
-fn old_version(site: Site) -> Option<Spawn> {
-    let symbols = site.caller()?.symbols?;
+#[inline(never)]
+fn old_version(name: &str, from: ReturnAddress) -> Option<Spawn> {
+    let symbols = from.code(true)?.symbols?;
     let mentions = |name| contains(symbols.strings(), name);
-    (mentions(site.name) && mentions("GLIBC_2.2.5\0") && !mentions("GLIBC_2.15\0")).then_some(())?;
+    (mentions(name) && mentions("GLIBC_2.2.5\0") && !mentions("GLIBC_2.15\0")).then_some(())?;
     // SAFETY: it is another version of the same function.
-    loader::next_function(site.name, Version::Compatibility).map(|address| unsafe { core::mem::transmute(address) })
+    loader::next_function(name, Version::Compatibility).map(|address| unsafe { core::mem::transmute(address) })
 }

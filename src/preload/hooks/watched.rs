@@ -1,59 +1,116 @@
 //! Calls whose failure is logged with its cause. Their results are libc's own.
 
-use super::{Site, from_errno, from_result, syscall, to_pthread_result};
-use crate::watch;
+use super::real_syscall;
+use crate::process::call;
+use crate::results::{from_errno, from_result, to_pthread_result};
 use core::ffi::{c_int, c_long};
 use libc::{pid_t, pthread_t, sched_param};
 use tamer_core::errno::Errno;
-use tamer_core::policy::Probed;
+use tamer_core::kernel::Probed;
 use tamer_core::policy::denial::Watched;
+use tamer_core::steps::watch;
 use tamer_sys::memory;
+use tamer_sys::site::ReturnAddress;
 
-hooks! {
-    fn process_vm_readv(pid: pid_t, to: usize, to_n: usize, from: usize, from_n: usize, flags: usize) -> c_long =
-        |site, forward, _| watched(site, forward(), || Watched::ReadMemory(pid as u32));
+export!(process_vm_readv, process_vm_writev, mlock, mlockall, sched_setscheduler, pthread_setschedparam);
+export!(mbind, set_mempolicy);
 
-    fn process_vm_writev(pid: pid_t, from: usize, from_n: usize, to: usize, to_n: usize, flags: usize) -> c_long =
-        |site, forward, _| watched(site, forward(), || Watched::WriteMemory(pid as u32));
+unsafe extern "C" fn process_vm_readv(
+    from: ReturnAddress,
+    pid: pid_t,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+) -> c_long {
+    // SAFETY: these are the caller's own arguments.
+    let result = unsafe { real!("process_vm_readv", pid, a, b, c, d, e) };
+    watched("process_vm_readv", from, result, || Watched::ReadMemory(pid as u32))
+}
 
-    fn mlock(start: usize, len: usize) -> c_int =
-        |site, forward, _| watched(site, forward(), || Watched::Lock(Some(len)));
+unsafe extern "C" fn process_vm_writev(
+    from: ReturnAddress,
+    pid: pid_t,
+    a: usize,
+    b: usize,
+    c: usize,
+    d: usize,
+    e: usize,
+) -> c_long {
+    // SAFETY: these are the caller's own arguments.
+    let result = unsafe { real!("process_vm_writev", pid, a, b, c, d, e) };
+    watched("process_vm_writev", from, result, || Watched::WriteMemory(pid as u32))
+}
 
-    fn mlockall(flags: c_int) -> c_int = |site, forward, _| watched(site, forward(), || Watched::Lock(None));
+unsafe extern "C" fn mlock(from: ReturnAddress, start: usize, len: usize) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    watched("mlock", from, unsafe { real!("mlock", start, len) }, || Watched::Lock(Some(len)))
+}
 
-    fn sched_setscheduler(pid: pid_t, policy: c_int, parameters: *const sched_param) -> c_int =
-        |site, forward, _| watched(site, forward(), || scheduler(policy, parameters));
+unsafe extern "C" fn mlockall(from: ReturnAddress, flags: c_int) -> c_int {
+    // SAFETY: this is the caller's own argument.
+    watched("mlockall", from, unsafe { real!("mlockall", flags) }, || Watched::Lock(None))
+}
 
-    fn pthread_setschedparam(thread: pthread_t, policy: c_int, parameters: *const sched_param) -> c_int =
-        |site, forward, _| {
-            let result = forward();
-            let (Err(error), Some(call)) = (from_result(result), site.call()) else { return result };
-            watch::failed(&call, scheduler(policy, parameters), error);
-            to_pthread_result(&call, Err(error))
-        };
+unsafe extern "C" fn sched_setscheduler(
+    from: ReturnAddress,
+    pid: pid_t,
+    policy: c_int,
+    parameters: *const sched_param,
+) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    let result = unsafe { real!("sched_setscheduler", pid, policy, parameters) };
+    watched("sched_setscheduler", from, result, || scheduler(policy, parameters))
+}
 
-    /// This and the next are libnuma's, which may be loaded late or never. There too they are bare system calls.
-    fn mbind(start: usize, len: usize, mode: c_int, nodes: usize, max: usize, flags: u32) -> c_long = |site, _, _| {
-        let arguments = [start, len, mode as usize, nodes, max, flags as usize];
-        // SAFETY: these are the caller's own arguments.
-        let result = unsafe { syscall::forward(libc::SYS_mbind, arguments) };
-        watched(site, result, || Watched::MemoryPolicy(Probed::Mbind))
-    };
+unsafe extern "C" fn pthread_setschedparam(
+    from: ReturnAddress,
+    thread: pthread_t,
+    policy: c_int,
+    parameters: *const sched_param,
+) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    let result = unsafe { real!("pthread_setschedparam", thread, policy, parameters) };
+    let (Err(error), Some(call)) = (from_result(result), call("pthread_setschedparam", from)) else { return result };
+    watch::failed(&call, || scheduler(policy, parameters), error);
+    to_pthread_result(&call, Err(error))
+}
 
-    fn set_mempolicy(mode: c_int, nodes: usize, max_node: usize) -> c_long = |site, _, _| {
-        // SAFETY: these are the caller's own arguments.
-        let result = unsafe { syscall::forward(libc::SYS_set_mempolicy, [mode as usize, nodes, max_node, 0, 0, 0]) };
-        watched(site, result, || Watched::MemoryPolicy(Probed::SetMempolicy))
-    };
+/// This and the next are libnuma's, which may be loaded late or never. There too they are bare system calls.
+unsafe extern "C" fn mbind(
+    from: ReturnAddress,
+    start: usize,
+    len: usize,
+    mode: c_int,
+    nodes: usize,
+    max: usize,
+    flags: u32,
+) -> c_long {
+    // SAFETY: these are the caller's own arguments.
+    let result =
+        unsafe { real_syscall::forward(libc::SYS_mbind, [start, len, mode as usize, nodes, max, flags as usize]) };
+    watched("mbind", from, result, || Watched::MemoryPolicy(Probed::Mbind))
+}
+
+unsafe extern "C" fn set_mempolicy(from: ReturnAddress, mode: c_int, nodes: usize, max: usize) -> c_long {
+    // SAFETY: these are the caller's own arguments.
+    let result = unsafe { real_syscall::forward(libc::SYS_set_mempolicy, [mode as usize, nodes, max, 0, 0, 0]) };
+    watched("set_mempolicy", from, result, || Watched::MemoryPolicy(Probed::SetMempolicy))
 }
 
 #[inline]
-pub fn watched<T: Copy + Into<i64>>(site: Site, result: T, describe: impl FnOnce() -> Watched) -> T {
+pub fn watched<T: Copy + Into<i64>>(
+    name: &'static str,
+    from: ReturnAddress,
+    result: T,
+    describe: impl FnOnce() -> Watched,
+) -> T {
     if let Err(error) = from_errno(result)
         && error != Errno::EFAULT
-        && let Some(call) = site.call()
+        && let Some(call) = call(name, from)
     {
-        watch::failed(&call, describe(), error);
+        watch::failed(&call, describe, error);
     }
     result
 }

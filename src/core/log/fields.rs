@@ -1,28 +1,27 @@
 //! Turns an event into `tracing` fields, and those into a line.
 //!
-//! The subscriber lives on the stack for one event. A global dispatcher would allocate, lock and use thread-local
-//! storage, none of which a hook may do.
+//! The fields go straight to a visitor on the stack. The only public way to bring an event to a `Layer` is a
+//! dispatcher, which lives on the heap (`tests/dispatcher.rs`).
 
+use super::event::Event;
 use super::line::Line;
-use super::{Event, FORMAT_VERSION};
-use crate::errno::Errno;
 use crate::text::Lossy;
-use core::cell::Cell;
 use core::fmt::{self, Arguments, Write};
 use tracing_core::field::{Field, Value, Visit, display};
-use tracing_core::subscriber::{Interest, NoSubscriber, Subscriber};
+use tracing_core::subscriber::Interest;
 use tracing_core::{Callsite, Metadata, metadata};
-use tracing_subscriber::layer::{Context, Layer};
+use tracing_subscriber::field::{MakeVisitor, VisitOutput};
 
-/// Who writes the line, and when.
+/// The `version` field of a JSON line. Fields may be added within a version; none is removed or changed.
+pub const FORMAT_VERSION: u64 = 1;
+
+/// Who writes the line, when, and in which format.
 pub struct Origin<'a> {
     pub pid: u32,
     pub program: &'a [u8],
     pub unix_millis: u64,
+    pub json: bool,
 }
-
-/// Finds room for an empty line, has its argument fill that in, and sends it.
-type Sink = fn(&dyn Fn(&mut Line)) -> Result<(), Errno>;
 
 struct Site;
 
@@ -47,21 +46,12 @@ static METADATA: Metadata = metadata! {
     kind: metadata::Kind::EVENT,
 };
 
-pub fn write_event(origin: &Origin, event: &Event, json: bool, sink: Sink) -> Result<(), Errno> {
-    let mut result = Ok(());
-    event.cause.tell(&mut |code, why, fix| {
-        result = emit(origin, event, (code, why, fix), LineLayer { json, sink, result: Cell::new(Ok(())) });
-    });
-    result
+pub fn write_event(origin: &Origin, event: &Event, line: &mut Line) {
+    event.cause.tell(&mut |code, why, fix| record(origin, event, (code, why, fix), origin.make_visitor(line)));
 }
 
 #[inline(never)]
-fn emit(
-    origin: &Origin,
-    event: &Event,
-    (code, why, fix): (&str, Arguments, Arguments),
-    layer: LineLayer,
-) -> Result<(), Errno> {
+fn record(origin: &Origin, event: &Event, (code, why, fix): (&str, Arguments, Arguments), mut visitor: Visitor) {
     let (program, caller, error) =
         (display(Lossy(origin.program)), display(Lossy(event.caller)), event.error.map(display));
     let has_call = !event.call.is_empty();
@@ -81,25 +71,26 @@ fn emit(
         Some(&format_args!("{}{colon}{why}.", event.what)),
         (fix.as_str() != Some("")).then_some(&fix),
     ];
-    let values = METADATA.fields().value_set_all(&values);
-    let subscriber = layer.with_subscriber(NoSubscriber::new());
-    subscriber.event(&tracing_core::Event::new(&METADATA, &values));
-    subscriber.downcast_ref::<LineLayer>().map_or(Ok(()), |layer| layer.result.get())
+    for (field, value) in METADATA.fields().iter().zip(&values) {
+        value.inspect(|value| value.record(&field, &mut visitor));
+    }
+    visitor.finish();
 }
 
-struct LineLayer {
-    json: bool,
-    sink: Sink,
-    result: Cell<Result<(), Errno>>,
+pub struct Visitor<'a>(&'a mut Line);
+
+impl<'a> MakeVisitor<&'a mut Line> for Origin<'_> {
+    type Visitor = Visitor<'a>;
+
+    fn make_visitor(&self, line: &'a mut Line) -> Visitor<'a> {
+        line.start(self.json);
+        Visitor(line)
+    }
 }
 
-impl<S: Subscriber> Layer<S> for LineLayer {
-    fn on_event(&self, event: &tracing_core::Event, _: Context<S>) {
-        self.result.set((self.sink)(&|line| {
-            line.start(self.json);
-            event.record(line);
-            line.frame(if self.json { "}\n" } else { "\n" });
-        }));
+impl VisitOutput<()> for Visitor<'_> {
+    fn finish(self) {
+        self.0.frame(if self.0.is_json() { "}\n" } else { "\n" });
     }
 }
 
@@ -134,33 +125,31 @@ impl Line {
     }
 }
 
-impl Visit for Line {
+impl Visit for Visitor<'_> {
     fn record_u64(&mut self, field: &Field, value: u64) {
-        self.field(field.name(), format_args!("{value}"), "");
+        self.0.field(field.name(), format_args!("{value}"), "");
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.field(field.name(), format_args!("{value}"), "\"");
+        self.0.field(field.name(), format_args!("{value}"), "\"");
     }
 
     /// No field is one, and the default would link in 20 KiB of float formatting.
     fn record_f64(&mut self, _: &Field, _: f64) {}
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        self.field(field.name(), format_args!("{value:?}"), "\"");
+        self.0.field(field.name(), format_args!("{value:?}"), "\"");
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::errno::Errno;
     use crate::log::{Kind, Tell};
     use crate::tell;
     use crate::text::is_unprintable;
     use proptest::prelude::*;
-    use std::cell::RefCell;
-
-    thread_local!(static WRITTEN: RefCell<Vec<u8>> = RefCell::default());
 
     fn line(program: &[u8], caller: &[u8], json: bool) -> String {
         let cause = |to: Tell| tell!(to, "pids_max", ("2 of 2 tasks in use"), ("Raise it."));
@@ -174,14 +163,9 @@ mod tests {
             cause: &cause,
             count: 1,
         };
-        write_event(&Origin { pid: 412, program, unix_millis: 5 }, &event, json, |fill| {
-            let mut line = Line::default();
-            fill(&mut line);
-            WRITTEN.set(line.as_bytes().to_vec());
-            Ok(())
-        })
-        .unwrap();
-        String::from_utf8(WRITTEN.take()).unwrap()
+        let mut line = Line::default();
+        write_event(&Origin { pid: 412, program, unix_millis: 5, json }, &event, &mut line);
+        String::from_utf8(line.as_bytes().to_vec()).unwrap()
     }
 
     #[test]

@@ -1,27 +1,34 @@
 //! Finds the cause of one call's refusals, no more often than needed, and logs how the call ended.
 
-use super::Thread;
-use crate::call::Call;
+use super::call::Call;
+use crate::errno::Errno;
+use crate::kernel::{Demands, Kernel};
+use crate::log::{Cause, Elapsed, Kind, Tell};
+use crate::policy::refusal::{Failure, Refusal, Way, must_reap};
+use crate::text::hash;
 use core::fmt::Arguments;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
-use tamer_core::errno::Errno;
-use tamer_core::log::{Cause, Elapsed, Kind};
-use tamer_core::policy::refusal::{Failure, Refusal};
-use tamer_core::text::hash;
-use tamer_sys::attr::Attr;
-use tamer_sys::{Linux, clock, this_process};
 
 /// A doubtful cause gets this many looks in a row.
 const QUICK_LOOKS: u32 = 3;
-/// Then the limits are read again after this long, twice as long, and so on: children may have become zombies.
+/// Then the limits are read again after this long, twice as long, and so on.
 const NEXT_LOOK: Duration = Duration::from_millis(100);
 /// A wait this long is logged before it ends.
 const LONG_WAIT: Duration = Duration::from_secs(5);
 
-/// The latest verdict, which serves like refusals in the same second: a burst has thousands, and a look can take
-/// a scan of `/proc`. The second and the two errors (high half), then the verdict.
-static RECENT: AtomicU64 = AtomicU64::new(0);
+/// What is being made.
+#[derive(Clone, Copy)]
+pub enum Task<'a> {
+    /// With what its attribute asks for.
+    Thread(&'a dyn Fn() -> Demands),
+    /// `fork`, and what libc builds on it.
+    Fork,
+    Vfork,
+    Spawn,
+    /// `system`, which returns only once its command has ended.
+    Command,
+}
 
 /// A hash of the cause's code; the low bit says whether waiting can help.
 #[derive(Clone, Copy)]
@@ -33,11 +40,20 @@ impl Verdict {
         refusal.tell(&mut |name, _, _| code = hash(name.as_bytes()));
         Self((code as u32) << 1 | u32::from(refusal.waiting_can_help()))
     }
+
+    #[inline(never)]
+    fn own_zombies() -> Self {
+        Self::of(&Refusal::OwnZombies(None))
+    }
+
+    fn waiting_can_help(self) -> bool {
+        self.0 & 1 == 1
+    }
 }
 
-pub struct Inquiry<'a> {
-    call: &'a Call,
-    thread: Thread,
+pub struct Inquiry<'a, K: Kernel> {
+    pub call: Call<'a, K>,
+    pub task: Task<'a>,
     /// `None` until the call has been refused.
     last: Option<(Failure, Verdict)>,
     /// `None` while the verdict is a borrowed one.
@@ -47,15 +63,16 @@ pub struct Inquiry<'a> {
     has_said_waiting: bool,
 }
 
-impl<'a> Inquiry<'a> {
-    pub fn new(call: &'a Call, thread: Thread) -> Self {
-        Self { call, thread, last: None, refusal: None, looks: 0, next_look: NEXT_LOOK, has_said_waiting: false }
+impl<'a, K: Kernel> Inquiry<'a, K> {
+    #[inline(always)]
+    pub fn new(call: Call<'a, K>, task: Task<'a>) -> Self {
+        Self { call, task, last: None, refusal: None, looks: 0, next_look: NEXT_LOOK, has_said_waiting: false }
     }
 
     #[inline(never)]
     pub fn is_held_by_reserve(&mut self, reserve: u32, under_way: u32) -> bool {
-        let refusal = Refusal::for_reserve(&this_process(), reserve, under_way);
-        if let (Some(refusal), false) = (&refusal, self.call.startup.acts()) {
+        let refusal = Refusal::for_reserve(&self.call.process(), reserve, under_way);
+        if let (Some(refusal), false) = (&refusal, self.call.state.acts()) {
             self.call.log_once(Kind::Observed, None, 0, &mut |say| say(format_args!("would wait"), refusal));
             return false;
         }
@@ -67,9 +84,9 @@ impl<'a> Inquiry<'a> {
     }
 
     pub fn waiting_can_help(&mut self, failure: Failure, waited: Duration) -> bool {
-        let verdict = match (&self.refusal, self.last) {
+        let mut verdict = match (&self.refusal, self.last) {
             (Some(reserve @ Refusal::Reserve { .. }), _) if failure.underlying == Errno::EAGAIN => Verdict::of(reserve),
-            (_, None) => Self::recent(failure).unwrap_or_else(|| self.look(failure)),
+            (_, None) => self.recent(failure).unwrap_or_else(|| self.look(failure)),
             (_, Some((last, _))) if last != failure => self.look(failure),
             (Some(refusal), _) if refusal.is_doubtful() && self.looks < QUICK_LOOKS => self.look(failure),
             _ if waited >= self.next_look => {
@@ -78,29 +95,38 @@ impl<'a> Inquiry<'a> {
             }
             (_, Some((_, verdict))) => verdict,
         };
+        // A child may end at any moment, so this is asked at every refusal.
+        if verdict.waiting_can_help() && must_reap(&self.call.process(), self.call.kernel) {
+            (verdict, self.refusal) = (Verdict::own_zombies(), None);
+        }
         self.last = Some((failure, verdict));
         if waited >= LONG_WAIT && !core::mem::replace(&mut self.has_said_waiting, true) {
             self.report(Kind::Waiting, format_args!(", still waiting after {}", Elapsed(waited)));
         }
-        verdict.0 & 1 == 1
+        verdict.waiting_can_help()
     }
 
-    fn stamp(failure: Failure) -> u64 {
-        (clock::monotonic().as_secs() & 0xffff) << 16
+    /// The latest verdict serves like refusals in the same second: a burst has thousands, and a look can take a scan
+    /// of `/proc`. It is kept under this stamp, of the second and the two errors.
+    fn stamp(&self, failure: Failure) -> u64 {
+        (self.call.kernel.monotonic().as_secs() & 0xffff) << 16
             | u64::from(failure.error.0 as u8) << 8
             | u64::from(failure.underlying.0 as u8)
     }
 
-    fn recent(failure: Failure) -> Option<Verdict> {
-        Some(RECENT.load(Relaxed))
-            .filter(|recent| recent >> 32 == Self::stamp(failure))
-            .map(|recent| Verdict(recent as u32))
+    fn recent(&self, failure: Failure) -> Option<Verdict> {
+        let recent = self.call.state.recent_verdict.load(Relaxed);
+        (recent >> 32 == self.stamp(failure)).then_some(Verdict(recent as u32))
     }
 
     #[inline(never)]
     fn look(&mut self, failure: Failure) -> Verdict {
-        let demands = self.thread.map(Attr::demands).unwrap_or_default();
-        let found = Refusal::diagnose(&this_process(), &Linux, failure, demands);
+        let way = match self.task {
+            Task::Thread(demands) => Way::Thread(demands()),
+            Task::Fork | Task::Vfork => Way::Fork,
+            Task::Spawn | Task::Command => Way::Spawn,
+        };
+        let found = Refusal::diagnose(&self.call.process(), self.call.kernel, failure, way);
         self.looks += 1;
         let refusal = match &mut self.refusal {
             Some(old) if found.is_doubtful() && !old.is_doubtful() && old.waiting_can_help() => old,
@@ -110,7 +136,7 @@ impl<'a> Inquiry<'a> {
         // The other causes belong to one thread or one attribute.
         let holds_for_others = refusal.waiting_can_help() || failure.underlying == Errno::ENOMEM;
         if holds_for_others && (!refusal.is_doubtful() || self.looks >= QUICK_LOOKS) {
-            RECENT.store(Self::stamp(failure) << 32 | u64::from(verdict.0), Relaxed);
+            self.call.state.recent_verdict.store(self.stamp(failure) << 32 | u64::from(verdict.0), Relaxed);
         }
         verdict
     }
@@ -122,27 +148,29 @@ impl<'a> Inquiry<'a> {
         }
     }
 
-    pub fn report_failure(&mut self, waited: Option<Duration>) {
-        let would_wait = !self.call.startup.acts() && self.last.is_some_and(|(_, verdict)| verdict.0 & 1 == 1);
+    /// `because` says why the wait was cut short, if it was.
+    pub fn report_failure(&mut self, waited: Option<Duration>, because: &str) {
+        let would_wait = !self.call.state.acts() && self.last.is_some_and(|(_, verdict)| verdict.waiting_can_help());
         match waited {
             _ if would_wait => self.report(Kind::Observed, format_args!(", and would wait")),
-            Some(waited) => self.report(Kind::Failed, format_args!(" after {}", Elapsed(waited))),
-            None => self.report(Kind::Failed, format_args!("")),
+            Some(waited) => self.report(Kind::Failed, format_args!(" after {}{because}", Elapsed(waited))),
+            None => self.report(Kind::Failed, format_args!("{because}")),
         }
     }
 
     #[inline(never)]
     fn report(&mut self, kind: Kind, outcome: Arguments) {
-        let Some((failure, verdict)) = self.last else { return };
-        self.call.log_once(kind, Some(failure.error), verdict.0.into(), &mut |say| {
+        let (call, Some((failure, verdict))) = (self.call, self.last) else { return };
+        call.log_once(kind, Some(failure.error), verdict.0.into(), &mut |say| {
             if self.refusal.is_none() {
                 self.look(failure);
             }
             if let Some(refusal) = &mut self.refusal {
                 if kind != Kind::Waited {
-                    refusal.conclude(&this_process(), self.looks);
+                    refusal.conclude(&call.process(), self.looks);
                 }
-                say(format_args!("{}{outcome}", failure.error), refusal);
+                let has_asked = call.state.record.kept().is_asked();
+                say(format_args!("{}{outcome}", failure.error), &|to: Tell| refusal.explain(has_asked, to));
             }
         });
     }

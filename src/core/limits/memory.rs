@@ -1,0 +1,102 @@
+//! The memory limit, and what is left of it.
+
+use super::cgroup::{self, Group, Level};
+use super::mounts::Version;
+use super::schedulers::{Job, Scheduler};
+use super::{Files, Found, Limit, Process};
+use crate::text::{number, split_once};
+
+/// Version 1 has no word for "no limit", and shows a number near 2^63.
+const UNLIMITED: u64 = 1 << 62;
+
+/// In bytes.
+#[derive(Clone, Debug)]
+pub struct Memory {
+    pub total: u64,
+    /// It counts the file cache, which the kernel gives up before it kills.
+    pub free: u64,
+    pub set_by: SetBy,
+}
+
+#[derive(Clone, Debug)]
+pub enum SetBy {
+    Cgroup(Group),
+    Scheduler(&'static Scheduler),
+}
+
+impl Memory {
+    /// The tightest limit over the ancestors, and the least that any of them has left.
+    #[inline(never)]
+    pub fn of_cgroup(process: &Process<impl Files>) -> Found<Self> {
+        let mut limit: Option<Self> = None;
+        let fault = cgroup::for_each_level(process, "memory", &mut |level| {
+            let Some((total, free)) = figures(level) else { return };
+            let set_by = SetBy::Cgroup(level.name());
+            let tightest = limit.get_or_insert(Self { total: u64::MAX, free, set_by: set_by.clone() });
+            tightest.free = tightest.free.min(free);
+            if total < tightest.total {
+                (tightest.total, tightest.set_by) = (total, set_by);
+            }
+        });
+        Found { limit, fault }
+    }
+
+    /// Nothing counts what such a job uses, so this process's own memory stands for that.
+    #[inline(never)]
+    pub fn of_job(process: &Process<impl Files>, job: &Job) -> Option<Self> {
+        let (total, used) = (job.memory(process.files)?, process.status_number("RssAnon").unwrap_or(0) << 10);
+        Some(Self { total, free: total.saturating_sub(used), set_by: SetBy::Scheduler(job.scheduler) })
+    }
+}
+
+fn figures(level: &mut Level<impl Files>) -> Option<(u64, u64)> {
+    let (max, usage, cache) = match level.version {
+        Version::V2 => ("memory.max", "memory.current", ["active_file", "inactive_file"]),
+        Version::V1 => ("memory.limit_in_bytes", "memory.usage_in_bytes", ["total_active_file", "total_inactive_file"]),
+    };
+    let total = level.limit(max, |text| match number(text) {
+        Some(UNLIMITED..) => Limit::Absent,
+        _ => cgroup::number_or_max(text),
+    })?;
+    let mut used: u64 = level.read(usage, number).unwrap_or(0);
+    level.read::<()>("memory.stat", |line| {
+        let (_, bytes) = split_once(line, b' ').filter(|(key, _)| cache.iter().any(|name| name.as_bytes() == *key))?;
+        used = used.saturating_sub(number(bytes)?);
+        None
+    });
+    Some((total, total.saturating_sub(used)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::Tree;
+
+    fn read(tree: &Tree) -> Option<(u64, u64)> {
+        Memory::of_cgroup(&Process::this(tree)).limit.map(|memory| (memory.total, memory.free))
+    }
+
+    #[test]
+    fn a_fuller_ancestor_leaves_less_and_cache_counts_as_free() {
+        let (slice, scope) = ("/sys/fs/cgroup/machine.slice", "/sys/fs/cgroup/machine.slice/libpod-1f.scope");
+        let tree = Tree::layout("podman")
+            .with(&format!("{scope}/memory.max"), "1000")
+            .with(&format!("{scope}/memory.current"), "700")
+            .with(&format!("{scope}/memory.stat"), "anon 200\nfile 500\ninactive_file 300\nactive_file 100");
+        assert_eq!(read(&tree), Some((1000, 700)));
+        let tree = tree.with(&format!("{slice}/memory.max"), "5000").with(&format!("{slice}/memory.current"), "4900");
+        assert_eq!(read(&tree), Some((1000, 100)));
+        assert_eq!(read(&tree.with(&format!("{scope}/memory.max"), "max")), Some((5000, 100)));
+    }
+
+    #[test]
+    fn version_1_writes_no_limit_as_a_huge_one() {
+        let tree = Tree::default()
+            .with("/proc/self/cgroup", "4:memory:/")
+            .with("/proc/self/mountinfo", "1 2 0:3 / /m rw - cgroup cgroup rw,memory")
+            .with("/m/memory.usage_in_bytes", "300")
+            .with("/m/memory.stat", "inactive_file 1\ntotal_inactive_file 100");
+        assert_eq!(read(&tree.clone().with("/m/memory.limit_in_bytes", "9223372036854771712")), None);
+        assert_eq!(read(&tree.with("/m/memory.limit_in_bytes", "1000")), Some((1000, 800)));
+    }
+}

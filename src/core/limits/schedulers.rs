@@ -1,0 +1,429 @@
+//! Batch schedulers. All that tamer knows of one is its row, and the function that the row names.
+
+use super::environment::Environment;
+use super::lines::Lines;
+use super::{Fault, Files, Found, Limit, host};
+use crate::text::{Text, commas, number, split_once, words};
+
+#[derive(Debug)]
+pub struct Scheduler {
+    /// The `cause` in a log line.
+    pub code: &'static str,
+    pub name: &'static str,
+    /// A job has every variable of one of these.
+    signs: &'static [&'static [&'static str]],
+    read: fn(&mut Reader),
+    /// How to ask it for N CPUs, and for N MiB.
+    pub more_cpus: &'static str,
+    pub more_memory: Option<&'static str>,
+    /// What starts a job's program on each of its tasks, with a space after it.
+    pub run_with: &'static str,
+    /// Its own programs. They share the machine out, so they see the host.
+    pub programs: &'static str,
+    /// A part of the paths of the cgroups that it makes.
+    pub cgroup: Option<&'static str>,
+}
+
+impl PartialEq for Scheduler {
+    fn eq(&self, other: &Self) -> bool {
+        self.code == other.code
+    }
+}
+
+impl Eq for Scheduler {}
+
+/// The first that has started the process counts. Flux and HTCondor run inside the others' jobs, so they come first.
+pub static SCHEDULERS: [Scheduler; 7] = [
+    Scheduler {
+        code: "flux",
+        name: "Flux",
+        signs: &[&["FLUX_JOB_ID"]],
+        read: flux,
+        more_cpus: "flux run --cores-per-task N",
+        more_memory: None,
+        run_with: "flux run ",
+        programs: "flux flux-*",
+        cgroup: None,
+    },
+    Scheduler {
+        code: "htcondor",
+        name: "HTCondor",
+        signs: &[&["_CONDOR_MACHINE_AD"]],
+        read: |job| job.file("_CONDOR_MACHINE_AD", Format::MachineAd),
+        more_cpus: "request_cpus = N",
+        more_memory: Some("request_memory = N"),
+        run_with: "",
+        programs: "condor_*",
+        cgroup: Some("htcondor"),
+    },
+    Scheduler {
+        code: "slurm",
+        name: "Slurm",
+        signs: &[&["SLURM_JOB_ID"], &["SLURM_STEP_ID"], &["SLURM_STEP_TASKS_PER_NODE"], &["SLURM_CPUS_PER_TASK"]],
+        read: slurm,
+        more_cpus: "srun --cpus-per-task N",
+        more_memory: Some("srun --mem NM"),
+        run_with: "srun ",
+        programs: "srun salloc sbatch slurmd slurmstepd",
+        cgroup: Some("slurm"),
+    },
+    Scheduler {
+        code: "grid_engine",
+        name: "Grid Engine",
+        signs: &[&["JOB_ID", "SGE_ROOT"]],
+        read: grid_engine,
+        more_cpus: "qsub -pe smp N",
+        more_memory: None,
+        run_with: "",
+        programs: "sge_execd sge_shepherd*",
+        cgroup: None,
+    },
+    Scheduler {
+        code: "torque",
+        name: "Torque",
+        signs: &[&["PBS_JOBID", "PBS_NUM_PPN"]],
+        // `PBS_NUM_PPN` is 1 for `procs=8`, and too low where two of the job's "nodes" are one host.
+        read: |job| {
+            job.cpus("PBS_NUM_PPN");
+            job.file("PBS_NODEFILE", Format::LinePerSlot(1));
+        },
+        more_cpus: "qsub -l nodes=1:ppn=N",
+        more_memory: Some("qsub -l mem=Nmb"),
+        run_with: "",
+        programs: "pbs_mom",
+        cgroup: Some("torque"),
+    },
+    Scheduler {
+        code: "pbs",
+        name: "PBS",
+        signs: &[&["PBS_JOBID"]],
+        // `NCPUS` is one chunk's. A host's lines are its chunks or its ranks, so the product is never too low.
+        read: |job| {
+            if let Some(cpus) = job.cpus("NCPUS") {
+                job.file("PBS_NODEFILE", Format::LinePerSlot(cpus));
+            }
+        },
+        more_cpus: "qsub -l select=1:ncpus=N",
+        more_memory: Some("qsub -l select=1:mem=Nmb"),
+        run_with: "",
+        programs: "pbs_mom",
+        cgroup: Some("pbs_jobs"),
+    },
+    Scheduler {
+        code: "lsf",
+        name: "LSF",
+        signs: &[&["LSB_JOBID"]],
+        read: lsf,
+        more_cpus: "bsub -n N -R 'span[hosts=1]'",
+        more_memory: None,
+        run_with: "",
+        programs: "sbatchd blaunch",
+        cgroup: Some("/lsf/"),
+    },
+];
+
+/// The step in which `salloc` starts a shell, as a signed and as an unsigned number.
+const SLURM_INTERACTIVE_STEP: [&[u8]; 2] = [b"-6", b"4294967290"];
+
+fn slurm(reader: &mut Reader) {
+    let environment = reader.environment;
+    reader.job.local_task = environment.number("SLURM_LOCALID").unwrap_or(0);
+    // Under `srun --pty`, the first task is a shell and the others end at once.
+    let is_shell = (environment.has("SLURM_PTY_PORT") && reader.job.local_task == 0)
+        || environment.with("SLURM_STEP_ID", |step| SLURM_INTERACTIVE_STEP.contains(&step)) == Some(true);
+    let node = environment.number("SLURM_NODEID").unwrap_or(0);
+    let tasks = environment.with("SLURM_STEP_TASKS_PER_NODE", |list| slurm_tasks(list, node)).flatten();
+    reader.job.local_tasks = tasks.filter(|_| !is_shell);
+
+    // A lone task has all of its step's CPUs. That also covers a batch script with a stale step from its submitter.
+    let is_one_of_several = reader.ranks.is_some()
+        || !environment.has("SLURM_JOB_ID")
+        || (!is_shell
+            && environment.has("SLURM_STEP_ID")
+            && (tasks != Some(1) || !environment.has("SLURM_CPUS_ON_NODE")));
+    let on_node = reader.cpus("SLURM_CPUS_ON_NODE");
+    if is_one_of_several && reader.cpus("SLURM_CPUS_PER_TASK").is_some() {
+        reader.job.is_per_task = true;
+    } else if let (Some(cpus), Some(tasks @ 2..)) = (on_node, reader.job.local_tasks) {
+        (reader.job.cpus, reader.job.is_per_task) = (Some((cpus / tasks).max(1)), true);
+    }
+
+    let per_cpu = environment.number("SLURM_MEM_PER_CPU").zip(on_node).map(|(each, cpus)| each.saturating_mul(cpus));
+    reader.job.mebibytes = environment.number("SLURM_MEM_PER_NODE").or(per_cpu).filter(|&all| all > 0);
+}
+
+/// `2(x3),1` is two tasks on each of the first three nodes, and one on the fourth.
+fn slurm_tasks(list: &[u8], mut node: u32) -> Option<u32> {
+    for item in commas(list) {
+        let (tasks, nodes) = match split_once(item, b'(') {
+            Some((tasks, repeat)) => (tasks, number(repeat.strip_prefix(b"x")?.strip_suffix(b")")?)?),
+            None => (item, 1),
+        };
+        match node.checked_sub(nodes) {
+            Some(later) => node = later,
+            None => return number(tasks).filter(|&tasks| tasks > 0),
+        }
+    }
+    None
+}
+
+/// `NSLOTS` is the sum over all of the job's hosts.
+fn grid_engine(reader: &mut Reader) {
+    if reader.environment.number("NHOSTS").is_none_or(|hosts| hosts <= 1) {
+        reader.cpus("NSLOTS");
+    }
+    reader.file("PE_HOSTFILE", Format::HostAndSlots);
+}
+
+/// `LSB_MCPU_HOSTS` is `HOST SLOTS HOST SLOTS ...`.
+fn lsf(reader: &mut Reader) {
+    const NAME: &str = "LSB_MCPU_HOSTS";
+    let host = (reader.host_name)();
+    let slots = reader.environment.with(NAME, |list| {
+        let (mut items, mut sum) = (words(list), 0u32);
+        while let Some(name) = items.next() {
+            sum = sum.saturating_add(number::<u32>(items.next()?)? * u32::from(is_same_host(name, &host)));
+        }
+        Some(sum).filter(|&sum| sum > 0)
+    });
+    reader.take(NAME, slots.map_or(Limit::Absent, Limit::from));
+}
+
+/// Flux has no variable for CPUs: it binds each task, so the mask is the count.
+fn flux(reader: &mut Reader) {
+    let number = |name| reader.environment.number(name);
+    reader.job.local_task = number("FLUX_TASK_LOCAL_ID").unwrap_or(0);
+    if let (Some(tasks @ 1..), Some(nodes @ 1..)) = (number("FLUX_JOB_SIZE"), number("FLUX_JOB_NNODES")) {
+        reader.job.local_tasks = Some(tasks.div_ceil(nodes));
+    }
+}
+
+/// A name may be short or qualified, and in either case. Two qualified ones may differ by a network's domain.
+fn is_same_host(a: &[u8], b: &[u8]) -> bool {
+    let [a, b] = [a, b].map(|name| {
+        let is_address = name.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
+        split_once(name, b'.').filter(|_| !is_address).map_or(name, |(short, _)| short)
+    });
+    a.eq_ignore_ascii_case(b)
+}
+
+impl Scheduler {
+    pub(super) fn has_started(&self, environment: &dyn Environment) -> bool {
+        self.signs.iter().any(|sign| sign.iter().all(|name| environment.has(name)))
+    }
+}
+
+/// A file that says what the job has on this host.
+#[derive(Clone, Copy, Debug)]
+enum Format {
+    /// Lines of `HOST SLOTS QUEUE PROCESSORS`; a host stands once for each queue.
+    HostAndSlots,
+    /// A host's name on each line, which stands for this many CPUs.
+    LinePerSlot(u32),
+    /// Lines of `NAME = VALUE`.
+    MachineAd,
+}
+
+/// The job that a process belongs to, as far as its variables tell.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub scheduler: &'static Scheduler,
+    /// The tasks that the scheduler has started on this host, and which of those this is.
+    pub local_tasks: Option<u32>,
+    pub local_task: u32,
+    /// Whether the CPUs are each task's own, and not all that the job has on this host.
+    pub is_per_task: bool,
+    cpus: Option<u32>,
+    /// The variable that gave `cpus`.
+    source: &'static str,
+    malformed: Option<&'static str>,
+    mebibytes: Option<u32>,
+    /// It outranks `cpus`, and is not read until a program asks.
+    file: Option<(&'static str, Format, Text<256>)>,
+}
+
+/// The CPUs that a scheduler has given.
+#[derive(Clone, Copy, Debug)]
+pub struct Grant {
+    pub scheduler: &'static Scheduler,
+    pub cpus: usize,
+    /// The variable that gives them, or names their file.
+    pub source: &'static str,
+}
+
+struct Reader<'a> {
+    job: Job,
+    environment: &'a dyn Environment,
+    /// What a launcher inside the job says.
+    ranks: Option<u32>,
+    host_name: &'a dyn Fn() -> Text<66>,
+}
+
+impl Reader<'_> {
+    fn cpus(&mut self, variable: &'static str) -> Option<u32> {
+        self.take(variable, self.environment.count(variable))
+    }
+
+    fn take(&mut self, variable: &'static str, cpus: Limit<u32>) -> Option<u32> {
+        let Limit::Set(cpus) = cpus else {
+            self.job.malformed = self.job.malformed.or((cpus == Limit::Malformed).then_some(variable));
+            return None;
+        };
+        (self.job.cpus, self.job.source) = (Some(cpus), variable);
+        Some(cpus)
+    }
+
+    fn file(&mut self, variable: &'static str, format: Format) {
+        self.job.file = self.environment.with(variable, |path| (variable, format, Text::tail_of(path)));
+    }
+}
+
+impl Job {
+    pub(super) fn read(
+        scheduler: &'static Scheduler,
+        environment: &dyn Environment,
+        files: &impl Files,
+        ranks: Option<u32>,
+    ) -> Self {
+        let job = Self {
+            scheduler,
+            local_tasks: None,
+            local_task: 0,
+            is_per_task: false,
+            cpus: None,
+            source: "",
+            malformed: None,
+            mebibytes: None,
+            file: None,
+        };
+        let mut reader = Reader { job, environment, ranks, host_name: &|| host::name(files) };
+        (scheduler.read)(&mut reader);
+        reader.job
+    }
+
+    #[inline(never)]
+    pub fn cpus(&self, files: &impl Files) -> Found<Grant> {
+        let mut fault = self.malformed.map(|name| Fault { source: Text::tail_of(name.as_bytes()), error: None });
+        let mut given = self.cpus.map(|cpus| (cpus, self.source));
+        if let Some((variable, format, path)) = &self.file {
+            let in_file = Self::read_file(files, *format, path, b"Cpus").or_note(path, &mut fault);
+            given = in_file.map(|cpus| (cpus, *variable)).or(given);
+        }
+        let limit = given.map(|(cpus, source)| Grant { scheduler: self.scheduler, cpus: cpus as usize, source });
+        Found { limit, fault }
+    }
+
+    /// The bytes that the job may use on this host.
+    pub fn memory(&self, files: &impl Files) -> Option<u64> {
+        let mebibytes = match &self.file {
+            Some((_, format @ Format::MachineAd, path)) => {
+                Self::read_file(files, *format, path, b"Memory").or_note(path, &mut None)
+            }
+            _ => self.mebibytes,
+        };
+        Some(u64::from(mebibytes?) << 20)
+    }
+
+    /// This host's slots, or the `attribute` of a machine ad.
+    #[inline(never)]
+    fn read_file(files: &impl Files, format: Format, path: &Text<256>, attribute: &[u8]) -> Limit<u32> {
+        let (host, mut sum) = (host::name(files), Some(0u32));
+        let mut file = match files.open(path.as_c_str()) {
+            Ok(file) => file,
+            Err(error) => return Limit::Unreadable(error),
+        };
+        Lines::new(&mut file, &mut [0; 384]).for_each(|line| {
+            let is_ours = words(line).next().is_some_and(|name| is_same_host(name, &host));
+            let added = match (format, split_once(line, b'=')) {
+                (Format::HostAndSlots, _) if is_ours => words(line).nth(1).and_then(number),
+                (Format::LinePerSlot(cpus), _) if is_ours => Some(cpus),
+                (Format::MachineAd, Some((name, value))) if name.trim_ascii().eq_ignore_ascii_case(attribute) => {
+                    number(value)
+                }
+                _ => Some(0),
+            };
+            sum = sum.zip(added).map(|(sum, added)| sum.saturating_add(added));
+        });
+        sum.filter(|&sum| sum > 0).into()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{Tree, launch};
+
+    /// `tests/layouts/schedulers.txt` says where each format came from.
+    fn given(variables: &str) -> (Option<usize>, Option<String>) {
+        let tree = Tree::layout("schedulers");
+        let Some(found) = launch(variables, &tree).job.map(|job| job.cpus(&tree)) else { return (None, None) };
+        (found.limit.map(|grant| grant.cpus), found.fault.map(|fault| fault.to_string()))
+    }
+
+    /// As Slurm 22.05 sets them.
+    #[test]
+    fn slurm_gives_a_task_its_share_and_a_script_the_nodes() {
+        for (situation, variables, cpus) in [
+            ("srun -n2 -c4", "STEP_ID=0;CPUS_ON_NODE=8;CPUS_PER_TASK=4;STEP_TASKS_PER_NODE=2", Some(4)),
+            ("srun -n2", "STEP_ID=0;CPUS_ON_NODE=2;STEP_TASKS_PER_NODE=2", Some(1)),
+            (
+                "srun --pty -n4 -c2",
+                "STEP_ID=0;CPUS_ON_NODE=8;CPUS_PER_TASK=2;STEP_TASKS_PER_NODE=4;PTY_PORT=1",
+                Some(8),
+            ),
+            ("salloc's step", "STEP_ID=4294967290;CPUS_ON_NODE=8;CPUS_PER_TASK=2", Some(8)),
+            ("salloc's shell on a login host", "CPUS_PER_TASK=2", None),
+            ("sbatch -n16 -c4", "CPUS_ON_NODE=64;CPUS_PER_TASK=4", Some(64)),
+            ("sbatch from a step", "STEP_ID=0;CPUS_ON_NODE=6;CPUS_PER_TASK=1;STEP_TASKS_PER_NODE=1", Some(6)),
+        ] {
+            let variables = format!("SLURM_JOB_ID=7;SLURM_{}", variables.replace(';', ";SLURM_"));
+            assert_eq!(given(&variables), (cpus, None), "{situation}");
+        }
+        let script = "SLURM_JOB_ID=7;SLURM_CPUS_ON_NODE=8;SLURM_CPUS_PER_TASK=4";
+        assert_eq!(given(&format!("{script};OMPI_COMM_WORLD_LOCAL_SIZE=2")).0, Some(4));
+    }
+
+    #[test]
+    fn only_this_hosts_slots_count() {
+        for (variables, cpus) in [
+            ("JOB_ID=7;SGE_ROOT=/sge;NSLOTS=4;NHOSTS=1", Some(4)),
+            ("JOB_ID=7;SGE_ROOT=/sge;NSLOTS=14;NHOSTS=2;PE_HOSTFILE=/pe_hostfile", Some(6)),
+            ("JOB_ID=7;SGE_ROOT=/sge;NSLOTS=14;NHOSTS=2", None),
+            ("PBS_JOBID=7;NCPUS=6", Some(6)),
+            ("PBS_JOBID=7;NCPUS=2;PBS_NODEFILE=/nodefile", Some(6)),
+            ("PBS_JOBID=7;PBS_NUM_PPN=1;PBS_NODEFILE=/nodefile", Some(3)),
+            ("PBS_JOBID=7;PBS_NUM_PPN=5", Some(5)),
+            ("LSB_JOBID=7;LSB_MCPU_HOSTS=NODE1 2 node10 7 node1.ib 3 ", Some(5)),
+            ("_CONDOR_MACHINE_AD=/.machine.ad", Some(4)),
+            ("FLUX_JOB_ID=f2;SLURM_JOB_ID=7;SLURM_CPUS_ON_NODE=1", None),
+            ("JOB_ID=7;NSLOTS=2;NCPUS=2;LSB_MCPU_HOSTS=node1 2", None),
+        ] {
+            assert_eq!(given(variables), (cpus, None), "{variables}");
+        }
+    }
+
+    #[test]
+    fn nonsense_binds_nothing_and_is_named() {
+        for (variables, fault) in [
+            ("PBS_JOBID=7;NCPUS=0", "NCPUS makes no sense"),
+            ("SLURM_JOB_ID=7;SLURM_CPUS_ON_NODE=-3", "SLURM_CPUS_ON_NODE makes no sense"),
+            ("LSB_JOBID=7;LSB_MCPU_HOSTS=node1 2 node2", "LSB_MCPU_HOSTS makes no sense"),
+            ("LSB_JOBID=7;LSB_MCPU_HOSTS=node2 2", "LSB_MCPU_HOSTS makes no sense"),
+            ("JOB_ID=7;SGE_ROOT=/sge;NHOSTS=2;PE_HOSTFILE=/gone", "/gone could not be read (ENOENT)"),
+        ] {
+            assert_eq!(given(variables), (None, Some(fault.into())), "{variables}");
+        }
+    }
+
+    #[test]
+    fn a_jobs_memory_is_this_hosts() {
+        let tree = Tree::layout("schedulers");
+        for (variables, mebibytes) in [
+            ("SLURM_JOB_ID=7;SLURM_MEM_PER_NODE=512", Some(512)),
+            ("SLURM_JOB_ID=7;SLURM_MEM_PER_CPU=100;SLURM_CPUS_ON_NODE=8", Some(800)),
+            ("SLURM_JOB_ID=7;SLURM_MEM_PER_NODE=0", None),
+            ("_CONDOR_MACHINE_AD=/.machine.ad", Some(2048)),
+        ] {
+            assert_eq!(launch(variables, &tree).job.unwrap().memory(&tree).map(|bytes| bytes >> 20), mebibytes);
+        }
+    }
+}

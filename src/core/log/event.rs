@@ -1,0 +1,144 @@
+//! What happened, and why.
+
+use crate::errno::Errno;
+use crate::settings::{Level, Mistake, VARIABLES};
+use core::fmt::{self, Arguments};
+use core::time::Duration;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Kind {
+    Failed,
+    BadSetting,
+    Waited,
+    Waiting,
+    Moved,
+    /// A task limit cut the count.
+    Cut,
+    Switched,
+    /// What `observe` mode would have done.
+    Observed,
+    /// A program that no preload reaches was started above its budget.
+    Unreached,
+    Budget,
+    /// A runtime was given a setting of its own, or a program a narrower mask.
+    Fitted,
+    Question,
+}
+
+impl Kind {
+    pub(super) const ALL: [(Self, &str, Level); 12] = [
+        (Self::Failed, "failed", Level::Error),
+        (Self::BadSetting, "bad_setting", Level::Error),
+        (Self::Waited, "waited", Level::Warn),
+        (Self::Waiting, "waiting", Level::Warn),
+        (Self::Moved, "moved", Level::Warn),
+        (Self::Cut, "cut", Level::Warn),
+        (Self::Switched, "switched", Level::Warn),
+        (Self::Observed, "observed", Level::Warn),
+        (Self::Unreached, "unreached", Level::Warn),
+        (Self::Budget, "budget", Level::Info),
+        (Self::Fitted, "fitted", Level::Info),
+        (Self::Question, "question", Level::Debug),
+    ];
+
+    pub fn name(self) -> &'static str {
+        Self::ALL.get(self as usize).map_or("", |row| row.1)
+    }
+
+    pub fn level(self) -> Level {
+        Self::ALL.get(self as usize).map_or(Level::Error, |row| row.2)
+    }
+}
+
+/// Takes a cause's stable code, a clause that explains it, and a sentence that says what to do.
+pub type Tell<'a> = &'a mut dyn FnMut(&str, Arguments, Arguments);
+
+pub trait Cause {
+    /// Calls `to` once.
+    fn tell(&self, to: Tell);
+}
+
+/// `tell!(to, "code", ("why"), ("fix"))`, where the last two are arguments for `format_args!`.
+#[macro_export]
+macro_rules! tell {
+    ($to:expr, $code:expr, ($($why:tt)*), ($($fix:tt)*)) => {
+        $to($code, format_args!($($why)*), format_args!($($fix)*))
+    };
+}
+
+impl<F: Fn(Tell)> Cause for F {
+    fn tell(&self, to: Tell) {
+        self(to);
+    }
+}
+
+/// Reads as `CALL from CALLER: WHAT: WHY. FIX`.
+pub struct Event<'a> {
+    pub kind: Kind,
+    /// Empty for an event at start-up.
+    pub call: &'a str,
+    pub caller: &'a [u8],
+    pub error: Option<Errno>,
+    pub what: Arguments<'a>,
+    pub cause: &'a dyn Cause,
+    /// How many times it happened since it was last written.
+    pub count: u64,
+}
+
+impl<'a> Event<'a> {
+    /// One event, with no call.
+    pub fn at_start(kind: Kind, what: Arguments<'a>, cause: &'a dyn Cause) -> Self {
+        Self { kind, call: "", caller: b"", error: None, what, cause, count: 1 }
+    }
+}
+
+impl Cause for Mistake {
+    fn tell(&self, to: Tell) {
+        struct Names;
+        impl fmt::Display for Names {
+            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+                VARIABLES
+                    .iter()
+                    .zip(0..)
+                    .try_for_each(|(it, index)| write!(f, "{}{}", if index > 0 { ", " } else { "" }, it.name))
+            }
+        }
+        match self {
+            Self::UnknownName => {
+                tell!(to, "unknown_setting", ("there is no such setting"), ("The settings are {Names}."))
+            }
+            Self::BadValue(it) => {
+                tell!(to, "bad_value", ("it must be {}", it.valid), ("The default applies: {}.", it.default))
+            }
+        }
+    }
+}
+
+/// Displays a time as people say it: `0.3 ms`, `45 ms`, `2.0 s`.
+pub struct Elapsed(pub Duration);
+
+impl fmt::Display for Elapsed {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self.0.as_micros() as u64 {
+            micros @ ..10_000 => write!(f, "{}.{} ms", micros / 1000, micros / 100 % 10),
+            micros @ ..1_000_000 => write!(f, "{} ms", micros / 1000),
+            micros => write!(f, "{}.{} s", micros / 1_000_000, micros / 100_000 % 10),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_kind_is_in_its_own_row() {
+        assert!(Kind::ALL.iter().enumerate().all(|(index, row)| row.0 as usize == index));
+    }
+
+    #[test]
+    fn times_are_short() {
+        let shown = [350, 45_000, 2_004_000].map(|micros| Elapsed(Duration::from_micros(micros)).to_string());
+        assert_eq!(shown, ["0.3 ms", "45 ms", "2.0 s"]);
+    }
+}

@@ -1,0 +1,92 @@
+//! The machine's memory under `TAMER_MEMORY=limit`.
+
+use super::cpu_files::Output;
+use crate::limits::launcher::Launch;
+use crate::limits::lines::{Lines, Source};
+use crate::limits::memory::{Memory, SetBy};
+use crate::limits::{Files, Found, Process, host};
+use crate::log::{Cause, Tell};
+use crate::tell;
+use crate::text::{Lossy, is_among, number, split_once, words};
+use core::fmt::Write;
+
+/// The cgroup's limit, or else the scheduler's, where that is below the host's memory.
+pub fn work_out(process: &Process<impl Files>, launch: &Launch) -> Found<Memory> {
+    let mut found = Memory::of_cgroup(process);
+    let (total, available) = host::memory(process.files).unwrap_or((u64::MAX, u64::MAX));
+    let is_below_host = |memory: &Memory| memory.total < total;
+    let of_job = || Memory::of_job(process, launch.job.as_ref()?).filter(is_below_host);
+    found.limit =
+        found.limit.filter(is_below_host).or_else(of_job).map(|it| Memory { free: it.free.min(available), ..it });
+    found
+}
+
+/// The cache is in what is free already, and programs add these to that.
+const CACHES: &str = "Buffers Cached SwapCached SReclaimable KReclaimable Active(file) Inactive(file)";
+const PARTS_IN_USE: &str = "Active Inactive Active(anon) Inactive(anon) AnonPages Mapped Shmem Slab SUnreclaim";
+
+/// `/proc/meminfo` has lines of `KEY: NUMBER kB`.
+#[inline(never)]
+pub fn write_meminfo(memory: &Memory, real: &mut dyn Source, to: &mut Output) -> Option<()> {
+    let (total, free, mut buffer) = (memory.total >> 10, memory.free >> 10, [0; 512]);
+    let figure = |key: &[u8], value: &[u8]| match key {
+        b"MemTotal" => Some(total),
+        b"MemFree" | b"MemAvailable" => Some(free),
+        _ if is_among(CACHES, key) => Some(0),
+        _ if is_among(PARTS_IN_USE, key) => Some(number::<u64>(words(value).next()?)?.min(total.saturating_sub(free))),
+        _ => None,
+    };
+    let mut lines = Lines::new(real, &mut buffer);
+    while let Some(piece) = lines.next_piece() {
+        match split_once(piece.bytes, b':').and_then(|(key, value)| Some((key, figure(key, value)?))) {
+            Some((key, figure)) => {
+                writeln!(to, "{}:{figure:1$} kB", Lossy(key), 23usize.saturating_sub(key.len())).ok()?
+            }
+            None => to.put_piece(&piece)?,
+        }
+    }
+    Some(())
+}
+
+impl Cause for SetBy {
+    fn tell(&self, to: Tell) {
+        match self {
+            Self::Cgroup(group) => tell!(to, "memory_limit", ("that is the limit of cgroup {group}"), ("")),
+            Self::Scheduler(scheduler) => {
+                tell!(to, scheduler.code, ("{} gave that on this host", scheduler.name), (""))
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{Tree, launch, written};
+
+    const HOST: &str = "MemTotal:        8388608 kB\nMemFree:              10 kB\nMemAvailable:     409600 kB\n\
+                        Cached:          4000000 kB\nActive:          2000000 kB\nHugePages_Total:       0\n";
+
+    fn memory(limit: &str, variables: &str) -> Option<Memory> {
+        let tree = Tree::layout("docker-v2").with("/proc/meminfo", HOST).with("/sys/fs/cgroup/memory.max", limit);
+        work_out(&Process::this(&tree), &launch(variables, &tree)).limit
+    }
+
+    #[test]
+    fn a_schedulers_figure_counts_only_where_no_cgroup_binds() {
+        let job = "SLURM_JOB_ID=7;SLURM_MEM_PER_NODE=100";
+        for (limit, variables, mebibytes) in
+            [("536870912", job, Some(512)), ("max", job, Some(100)), ("max", "", None), ("99999999999", "", None)]
+        {
+            assert_eq!(memory(limit, variables).map(|memory| memory.total >> 20), mebibytes, "{limit}");
+        }
+    }
+
+    #[test]
+    fn meminfo_adds_up_to_the_limit_and_promises_no_more_than_the_host_has() {
+        let text = written(|to| write_meminfo(&memory("536870912", "").unwrap(), &mut HOST.as_bytes(), to)).unwrap();
+        let expected = "MemTotal:         524288 kB\nMemFree:          409600 kB\nMemAvailable:     409600 kB\n\
+                        Cached:                0 kB\nActive:           114688 kB\nHugePages_Total:       0\n";
+        assert_eq!(text, expected);
+    }
+}

@@ -1,0 +1,74 @@
+//! The CPUs that the user names for OpenMP's threads. Exclusions are ignored: one CPU too many does no harm.
+
+use crate::cpus::{MAX_CPUS, parse_list};
+use crate::limits::environment::Environment;
+use crate::text::{number, split_once};
+
+/// Visits each CPU named. A word such as `cores` names none.
+pub fn for_each_named(environment: &dyn Environment, visit: &mut dyn FnMut(usize)) {
+    environment.with("OMP_PLACES", |places| in_places(places, visit));
+    environment.with("GOMP_CPU_AFFINITY", |list| in_list(list, visit));
+    environment.with("KMP_AFFINITY", |options| in_list(split_once(split_once(options, b'[')?.1, b']')?.0, visit));
+}
+
+/// `0 3 1-2 4-15:2`, with spaces or commas, and perhaps braces.
+fn in_list(list: &[u8], visit: &mut dyn FnMut(usize)) -> Option<()> {
+    for item in list.split(|byte| b" ,{}".contains(byte)) {
+        let (range, stride) = split_once(item, b':').unwrap_or((item, b"1"));
+        parse_list(range)?.flatten().step_by(number::<usize>(stride)?.max(1)).for_each(&mut *visit);
+    }
+    Some(())
+}
+
+/// `{0,1},{2:2}:3:4`. A CPU in a place, and a place too, may be followed by how many there are and their stride.
+fn in_places(mut places: &[u8], visit: &mut dyn FnMut(usize)) -> Option<()> {
+    while !places.is_empty() {
+        let (place, rest) = match places.trim_ascii_start() {
+            [b'{', rest @ ..] | [b'!', b'{', rest @ ..] => split_once(rest, b'}')?,
+            bare => bare.split_at_checked(bare.iter().take_while(|byte| byte.is_ascii_digit()).count())?,
+        };
+        let repeat;
+        (repeat, places) = split_once(rest, b',').unwrap_or((rest, b""));
+        for item in place.split(|&byte| byte == b',').filter(|item| !item.trim_ascii().starts_with(b"!")) {
+            let colon = item.iter().position(|&byte| byte == b':').unwrap_or(item.len());
+            let (first, run) = item.split_at_checked(colon)?;
+            for cpu in series(number(first)?, run)? {
+                series(cpu, repeat)?.for_each(&mut *visit);
+            }
+        }
+    }
+    Some(())
+}
+
+/// `first` alone, or as `:COUNT` or `:COUNT:STRIDE` repeats it.
+fn series(first: usize, repeat: &[u8]) -> Option<impl Iterator<Item = usize>> {
+    let mut parts = repeat.split(|&byte| byte == b':').skip(1);
+    let count = parts.next().map_or(Some(1), number::<usize>)?;
+    let stride = parts.next().map_or(Some(1), number::<isize>)?;
+    let cpus = core::iter::successors(Some(first), move |cpu| cpu.checked_add_signed(stride).filter(|_| stride != 0));
+    Some(cpus.take(count).take_while(|&cpu| cpu < MAX_CPUS))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::cpus::List;
+    use std::collections::BTreeSet;
+
+    #[test]
+    fn each_way_to_name_cpus_is_read() {
+        for (variable, expected) in [
+            ("OMP_PLACES={10},{11}", "10-11"),
+            ("OMP_PLACES={0:2}:3:8", "0-1,8-9,16-17"),
+            ("OMP_PLACES={7:3:-2, !5}, 20:2", "3,5,7,20-21"),
+            ("OMP_PLACES=cores(4)", ""),
+            ("GOMP_CPU_AFFINITY=0 3,8-12:2", "0,3,8,10,12"),
+            ("KMP_AFFINITY=granularity=fine,proclist=[3,{4,5}],explicit", "3-5"),
+            ("KMP_AFFINITY=compact,1,0", ""),
+        ] {
+            let mut cpus = BTreeSet::new();
+            for_each_named(&&[variable][..], &mut |cpu| cpus.extend([cpu]));
+            assert_eq!(List(cpus.iter().copied()).to_string(), expected, "{variable}");
+        }
+    }
+}

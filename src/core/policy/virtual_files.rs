@@ -1,0 +1,101 @@
+//! The files that show the view, or the memory limit, in place of the host.
+
+use super::callers::Habit;
+use crate::text::{Text, file_name, number};
+
+pub const CPU_FOLDER: &core::ffi::CStr = c"/sys/devices/system/cpu";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Content {
+    List,
+    Cpuinfo,
+    Stat,
+    SiblingList,
+    SiblingMask,
+    Meminfo,
+}
+
+#[derive(Debug, PartialEq)]
+pub struct VirtualFile {
+    name: &'static str,
+    /// `None` is each CPU's `topology` folder.
+    folder: Option<&'static str>,
+    pub content: Content,
+    pub only_for: Option<Habit>,
+}
+
+const fn row(name: &'static str, folder: Option<&'static str>, content: Content) -> VirtualFile {
+    VirtualFile { name, folder, content, only_for: None }
+}
+
+static FILES: [VirtualFile; 9] = [
+    row("online", Some("/sys/devices/system/cpu"), Content::List),
+    row("present", Some("/sys/devices/system/cpu"), Content::List),
+    row("cpuinfo", Some("/proc"), Content::Cpuinfo),
+    // Monitors keep one descriptor and read it again, so they need the live file.
+    VirtualFile { only_for: Some(Habit::CountsInStat), ..row("stat", Some("/proc"), Content::Stat) },
+    row("core_cpus_list", None, Content::SiblingList),
+    row("thread_siblings_list", None, Content::SiblingList),
+    row("core_cpus", None, Content::SiblingMask),
+    row("thread_siblings", None, Content::SiblingMask),
+    row("meminfo", Some("/proc"), Content::Meminfo),
+];
+
+/// A file that a path may lead to.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Candidate {
+    pub file: &'static VirtualFile,
+    /// Whose `topology` folder it is in.
+    pub cpu: Option<usize>,
+}
+
+impl Candidate {
+    /// Every `open` runs this. It goes by the path's last parts, since the rest may be relative or roundabout.
+    #[inline]
+    pub fn suggested_by(path: &[u8]) -> Option<Self> {
+        let name = file_name(path);
+        let file = FILES.iter().find(|file| file.name.as_bytes() == name)?;
+        let folder = path.strip_suffix(name)?;
+        let cpu = match file.folder {
+            None => Some(cpu_of_folder(file_name(folder.strip_suffix(b"/topology/")?))?),
+            // Monitors open every process's `stat`.
+            Some(_) if file.content == Content::Stat && folder != b"/proc/" => return None,
+            Some(_) => None,
+        };
+        Some(Self { file, cpu })
+    }
+
+    #[inline(never)]
+    pub fn path(&self) -> Text<80> {
+        let name = self.file.name;
+        match (self.file.folder, self.cpu.unwrap_or(0)) {
+            (Some(folder), _) => Text::of(format_args!("{folder}/{name}")),
+            (None, cpu) => Text::of(format_args!("/sys/devices/system/cpu/cpu{cpu}/topology/{name}")),
+        }
+    }
+}
+
+/// The N of `cpuN`.
+#[inline]
+pub fn cpu_of_folder(name: &[u8]) -> Option<usize> {
+    number(name.strip_prefix(b"cpu")?)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_whole_last_part_suggests_a_file() {
+        for (path, real) in [
+            ("cpuinfo", Some("/proc/cpuinfo")),
+            ("/sys//devices/system/cpu/online", Some("/sys/devices/system/cpu/online")),
+            ("cpu12/topology/core_cpus_list", Some("/sys/devices/system/cpu/cpu12/topology/core_cpus_list")),
+            ("/data/core_cpus_list", None),
+            ("/data/represent", None),
+            ("/proc/1/stat", None),
+        ] {
+            assert_eq!(Candidate::suggested_by(path.as_bytes()).map(|it| it.path().to_string()).as_deref(), real);
+        }
+    }
+}

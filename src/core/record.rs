@@ -1,0 +1,156 @@
+//! What a process has been told. It lies in the library's data, where `tamer doctor` finds it.
+
+use crate::cpus::MAX_CPUS;
+use core::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
+
+/// The digit is the version of the layout.
+const MARK: [u8; 16] = *b"tamer's record 1";
+
+/// What a process has heard from tamer that libc would not have said.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Told {
+    Nothing,
+    /// A narrowed mask: real CPU numbers.
+    Mask,
+    /// A count, which programs take as a bound on CPU numbers.
+    Count,
+}
+
+impl Told {
+    fn from_byte(byte: u8) -> Self {
+        [Self::Nothing, Self::Mask].get(usize::from(byte)).copied().unwrap_or(Self::Count)
+    }
+}
+
+/// How far the library acts in a process.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(u8)]
+pub enum Standing {
+    /// By `TAMER_MODE`, or as a second copy of the library.
+    Off,
+    /// By `TAMER_ONLY` or `TAMER_SKIP`. It still sees the programs that the process starts.
+    Skipped,
+    Observing,
+    Acting,
+}
+
+/// The budget (14 bits; 0 until it is worked out), the first budget in this line of forks (14), and three flags.
+///
+/// It is one word, so that threads which race to the first question agree, with relaxed ordering and no lock.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Kept(u32);
+
+impl Kept {
+    const BITS: u32 = 14;
+    /// Worked out ahead of any question.
+    const UNASKED: u32 = 1 << 29;
+    const WHOLE_HOST: u32 = 1 << 30;
+    /// From the parent: the child shares the limits with its siblings, so it works out its own.
+    const INHERITED: u32 = 1 << 31;
+
+    /// The one that follows this.
+    pub fn with(self, cpus: usize, is_whole_host: bool, is_asked: bool) -> Self {
+        let cpus = cpus.min(MAX_CPUS) as u32;
+        let first = if self.0 == 0 { cpus } else { self.first_cpus() as u32 };
+        let flags = (u32::from(is_whole_host) * Self::WHOLE_HOST) | (u32::from(!is_asked) * Self::UNASKED);
+        Self(cpus | first << Self::BITS | flags)
+    }
+
+    pub fn cpus(self) -> usize {
+        (self.0 % (1 << Self::BITS)) as usize
+    }
+
+    pub fn first_cpus(self) -> usize {
+        Self(self.0 >> Self::BITS).cpus()
+    }
+
+    pub fn is_whole_host(self) -> bool {
+        self.0 & Self::WHOLE_HOST != 0
+    }
+
+    /// Whether this process has worked its own budget out.
+    pub fn is_own(self) -> bool {
+        self.0 != 0 && self.0 & Self::INHERITED == 0
+    }
+
+    /// Whether this process, or one that it was forked from, has asked about CPUs.
+    pub fn is_asked(self) -> bool {
+        self.0 != 0 && self.0 & Self::UNASKED == 0
+    }
+}
+
+#[repr(C, align(8))]
+pub struct Record {
+    mark: [u8; 16],
+    kept: AtomicU32,
+    told: AtomicU8,
+    pub standing: Standing,
+}
+
+impl Record {
+    pub(crate) const fn new() -> Self {
+        Self { mark: MARK, kept: AtomicU32::new(0), told: AtomicU8::new(0), standing: Standing::Off }
+    }
+
+    #[inline]
+    pub fn kept(&self) -> Kept {
+        Kept(self.kept.load(Relaxed))
+    }
+
+    /// `Err` gives what another thread has kept in the meantime.
+    pub fn keep(&self, old: Kept, new: Kept) -> Result<(), Kept> {
+        self.kept.compare_exchange(old.0, new.0, Relaxed, Relaxed).map(drop).map_err(Kept)
+    }
+
+    pub fn bequeath(&self) {
+        if self.kept().0 != 0 {
+            self.kept.fetch_or(Kept::INHERITED, Relaxed);
+        }
+    }
+
+    #[inline]
+    pub fn told(&self) -> Told {
+        Told::from_byte(self.told.load(Relaxed))
+    }
+
+    pub fn note_told(&self, told: Told) {
+        self.kept.fetch_and(!Kept::UNASKED, Relaxed);
+        self.told.fetch_max(told as u8, Relaxed);
+    }
+}
+
+/// Another process's record.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Snapshot {
+    pub standing: Standing,
+    /// The budget; `None` if the process has not asked about CPUs. While observing, it is what would have been told.
+    pub cpus: Option<usize>,
+}
+
+/// Finds the record in the bytes of the library's writable mappings.
+pub fn find(memory: &[u8]) -> Option<Snapshot> {
+    let record = (0..memory.len()).step_by(8).find_map(|at| memory.get(at..)?.strip_prefix(&MARK))?;
+    let &[a, b, c, d, _, standing] = record.first_chunk()?;
+    let kept = Kept(u32::from_le_bytes([a, b, c, d]));
+    let standings = [Standing::Off, Standing::Skipped, Standing::Observing, Standing::Acting];
+    Some(Snapshot { standing: *standings.get(usize::from(standing))?, cpus: kept.is_asked().then(|| kept.cpus()) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use core::mem::offset_of;
+
+    #[test]
+    fn a_record_is_found_by_its_mark() {
+        let found = |kept: Kept| {
+            let mut memory = [&[7; 24][..], &MARK, &[0; 8]].concat();
+            memory[24 + offset_of!(Record, kept)..][..4].copy_from_slice(&kept.0.to_le_bytes());
+            memory[24 + offset_of!(Record, standing)] = Standing::Acting as u8;
+            find(&memory).unwrap()
+        };
+        assert_eq!(found(Kept(0).with(15, false, true)), Snapshot { standing: Standing::Acting, cpus: Some(15) });
+        assert_eq!([found(Kept(0)).cpus, found(Kept(0).with(15, false, false)).cpus], [None, None]);
+        assert_eq!(find(&MARK), None);
+    }
+}

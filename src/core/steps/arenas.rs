@@ -1,0 +1,63 @@
+//! glibc's malloc allows eight arenas for each of the host's CPUs, and counts those where no hook reaches.
+
+use super::call::Call;
+use super::state::State;
+use crate::kernel::Kernel;
+use crate::limits::environment::Environment;
+use crate::log::Kind;
+use crate::policy::budget::{Asker, Budget};
+use crate::text::contains;
+use core::sync::atomic::Ordering::Relaxed;
+
+const ARENAS_PER_CPU: usize = 8;
+/// glibc settles on its limit once there are more arenas than this, so a process with fewer threads needs no cap.
+const FREE_ARENAS: u32 = 8;
+
+pub(super) fn is_set_by_user(environment: &dyn Environment) -> bool {
+    environment.has("MALLOC_ARENA_MAX")
+        || environment.has("MALLOC_ARENA_TEST")
+        || environment.with("GLIBC_TUNABLES", |tunables| contains(tunables, "malloc.arena_")) == Some(true)
+}
+
+pub(super) fn leave_alone(state: &State) {
+    state.threads_made.store(FREE_ARENAS, Relaxed);
+}
+
+/// The program's own `mallopt`.
+pub fn note_option(call: &Call<impl Kernel>, option: i32) {
+    const M_ARENA_TEST: i32 = -7;
+    const M_ARENA_MAX: i32 = -8;
+    if matches!(option, M_ARENA_TEST | M_ARENA_MAX) {
+        leave_alone(call.state);
+    }
+}
+
+#[inline]
+pub(super) fn before_thread(call: &Call<impl Kernel>) {
+    let made = &call.state.threads_made;
+    if made.load(Relaxed) < FREE_ARENAS && made.fetch_add(1, Relaxed) + 1 == FREE_ARENAS {
+        cap(call);
+    }
+}
+
+/// Arenas spare threads that run at once from waiting for each other, so a task limit has no bearing on them.
+#[cold]
+#[inline(never)]
+fn cap(call: &Call<impl Kernel>) {
+    let state = call.state;
+    if state.is_sandboxed() || state.mask_cpus == 0 || call.program_sees_host() {
+        return;
+    }
+    let budget = Budget::of_cpus(&call.process(), &Asker::new(state.mask_cpus, &state.settings, &state.launch));
+    if budget.is_whole_host() {
+        return;
+    }
+    let arenas = budget.cpus * ARENAS_PER_CPU;
+    if state.acts() {
+        call.kernel.cap_malloc_arenas(arenas);
+    }
+    let verb = if state.acts() { "gets" } else { "would get" };
+    call.log_once(Kind::Fitted, None, 0, &mut |say| {
+        say(format_args!("malloc {verb} at most {arenas} arenas"), &budget)
+    });
+}

@@ -1,0 +1,254 @@
+//! One call to a hook: its name, and who made it.
+
+use super::journal::Journal;
+use super::pass::Pass;
+use super::state::State;
+use crate::cpus::MaskBuffer;
+use crate::errno::Errno;
+use crate::kernel::{Code, Kernel, Site};
+use crate::limits::Process;
+use crate::log::{Cause, Event, Kind};
+use crate::policy::callers::{self, Habit, Habits};
+use crate::policy::places;
+use crate::record::Standing;
+use crate::text::{Text, hash, mix};
+use core::fmt::Arguments;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// How many slots of the state's table an address may take. Before glibc 2.35 a miss reads `/proc/self/maps`, so two
+/// busy call sites must not keep turning each other out.
+const WAYS: usize = 8;
+
+/// What is known of a call site, in one word: its address's low 40 bits, a hash of its file's name (16 bits), whether
+/// that sees the host (1), and its habits (7).
+#[derive(Clone, Copy)]
+struct Caller(u64);
+
+impl Caller {
+    const SEES_HOST: u64 = 1 << 7;
+
+    fn is_at(self, address: usize) -> bool {
+        self.0 >> 24 == (address as u64) << 24 >> 24
+    }
+}
+
+pub struct Call<'a, K: Kernel> {
+    pub state: &'a State,
+    pub kernel: &'a K,
+    pub name: &'static str,
+    pub site: K::Site,
+}
+
+impl<K: Kernel> Clone for Call<'_, K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K: Kernel> Copy for Call<'_, K> {}
+
+/// Takes what happened, and why.
+pub type Say<'a> = &'a dyn Fn(Arguments, &dyn Cause);
+
+impl<'a, K: Kernel> Call<'a, K> {
+    /// `None` where every call is forwarded unchanged.
+    #[inline]
+    pub fn new(state: &'a State, kernel: &'a K, name: &'static str, site: K::Site) -> Option<Self> {
+        let call = Self::to_start_a_program(state, kernel, name, site).filter(Self::is_selected)?;
+        let forking_from = kernel.with_thread(|thread| thread.forking_from.load(Relaxed));
+        // The program's own fork handlers run, and call hooks, before `fork` has returned to ours.
+        if forking_from != 0 && forking_from != kernel.pid() {
+            call.become_child();
+        }
+        Some(call)
+    }
+
+    /// A program that is skipped may start one that is not.
+    #[inline]
+    pub fn to_start_a_program(state: &'a State, kernel: &'a K, name: &'static str, site: K::Site) -> Option<Self> {
+        (state.record.standing != Standing::Off).then_some(Self { state, kernel, name, site })
+    }
+
+    #[inline]
+    pub(super) fn is_selected(&self) -> bool {
+        self.state.record.standing != Standing::Skipped
+    }
+
+    #[cold]
+    pub(super) fn become_child(&self) {
+        if self.kernel.with_thread(|thread| thread.forking_from.swap(0, Relaxed)) != 0 {
+            self.kernel.with_thread(|thread| thread.is_lent.store(false, Relaxed));
+            self.state.become_child();
+        }
+    }
+
+    pub(super) fn process(&self) -> Process<'a, K> {
+        Process::this(self.kernel)
+    }
+
+    pub(super) fn journal(&self) -> Journal<'a, K> {
+        Journal::new(self.state, self.kernel)
+    }
+
+    /// A step that needs a system call of its own starts with this.
+    pub(super) fn outside_sandbox(&self) -> Result<(), Pass> {
+        if self.state.is_sandboxed() { Err(Pass::Sandboxed) } else { Ok(()) }
+    }
+
+    pub(super) fn own_mask<'b>(&self, buffer: &'b mut MaskBuffer) -> Option<&'b mut [u8]> {
+        self.outside_sandbox().ok().and_then(|()| self.kernel.affinity(buffer))
+    }
+
+    /// An OpenMP runtime for which the user has named CPUs sees the host too, but for its mask.
+    #[inline]
+    pub fn sees_host(&self) -> bool {
+        self.caller().0 & (Caller::SEES_HOST | 1 << Habit::PlacesThreads as u8) != 0 || self.program_sees_host()
+    }
+
+    #[inline]
+    pub(super) fn program_sees_host(&self) -> bool {
+        self.state.program_sees_host.get_or_init(|| self.judge_program())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn judge_program(&self) -> bool {
+        let (settings, names) = (&self.state.settings, self.state.names());
+        let counts = || callers::is_run_to_count(settings, names, &self.process()) && !self.kernel.is_terminal(1);
+        callers::program_sees_host(settings, names) && (self.state.is_sandboxed() || !counts())
+    }
+
+    #[inline]
+    pub(super) fn has_habit(&self, habit: Habit) -> bool {
+        Habits(self.caller().0 as u8).has(habit)
+    }
+
+    #[inline]
+    fn caller(&self) -> Caller {
+        let first = (mix(0, self.site.address() as u64) >> 58) as usize;
+        match self.state.callers.get(first).map(|slot| Caller(slot.load(Relaxed))) {
+            Some(known) if known.is_at(self.site.address()) => known,
+            _ => self.look_further(first),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn look_further(&self, first: usize) -> Caller {
+        let slots = self.state.callers.iter().cycle().skip(first).take(WAYS);
+        let known = slots.clone().map(|slot| Caller(slot.load(Relaxed))).find(|it| it.is_at(self.site.address()));
+        known.unwrap_or_else(|| {
+            let caller = self.identify();
+            slots
+                .clone()
+                .find(|slot| slot.load(Relaxed) == 0)
+                .or(slots.last())
+                .inspect(|it| it.store(caller.0, Relaxed));
+            caller
+        })
+    }
+
+    fn identify(&self) -> Caller {
+        let code = self.code();
+        let name = self.name_of(code.as_ref());
+        let mut habits = Habits::of(name, code.as_ref());
+        if habits.has(Habit::MapsTopology) {
+            self.state.keep_cpu_real();
+        }
+        if habits.has(Habit::PlacesThreads) && !self.names_any_cpu() {
+            habits.0 &= !(1 << Habit::PlacesThreads as u8);
+        }
+        let sees_host = callers::library_sees_host(&self.state.settings, name, habits)
+            || (habits.has(Habit::IsJemalloc) && self.wants_arena_per_cpu())
+            || (self.state.has_hidden_jemalloc && self.state.names().contains(&name));
+        let flags = u64::from(habits.0) | (u64::from(sees_host) * Caller::SEES_HOST);
+        Caller((self.site.address() as u64) << 24 | (hash(name) & 0xffff) << 8 | flags)
+    }
+
+    #[inline(never)]
+    fn names_any_cpu(&self) -> bool {
+        let mut any = false;
+        self.kernel.with_environment(|environment| places::for_each_named(environment, &mut |_| any = true));
+        any
+    }
+
+    /// By each place in which jemalloc looks for its options.
+    #[inline(never)]
+    fn wants_arena_per_cpu(&self) -> bool {
+        let wants = callers::wants_arena_per_cpu;
+        let link = || {
+            self.outside_sandbox()
+                .ok()
+                .and_then(|()| self.kernel.read_link(c"/etc/malloc.conf", &mut [0; 256]).map(wants))
+        };
+        self.state.has_hidden_jemalloc
+            || self.kernel.with_environment(|environment| environment.with("MALLOC_CONF", wants)) == Some(true)
+            || self.kernel.with_malloc_conf(wants) == Some(true)
+            || link() == Some(true)
+    }
+
+    pub(super) fn code(&self) -> Option<<K::Site as Site>::Code> {
+        self.site.code(!self.state.is_sandboxed())
+    }
+
+    fn name_of<'b>(&'b self, code: Option<&'b impl Code>) -> &'b [u8] {
+        match code.map(|code| &**code.name()) {
+            Some(b"") => self.state.program(),
+            Some(name) => name,
+            None => b"unknown code",
+        }
+    }
+
+    #[inline(never)]
+    pub(super) fn caller_name(&self) -> Text<64> {
+        Text::tail_of(self.name_of(self.code().as_ref()))
+    }
+
+    /// Logs at `debug` what came of a question, and gives it back.
+    #[inline]
+    pub(super) fn answered<T>(
+        &self,
+        topic: &str,
+        answer: Result<T, Pass>,
+        explain: impl Fn(&T, Say),
+    ) -> Result<T, Pass> {
+        if self.journal().wants(Kind::Question) {
+            match &answer {
+                Ok(value) => explain(value, &|what, cause| self.log_question(what, cause)),
+                Err(pass @ (Pass::OtherFile | Pass::LiveFile)) => {
+                    self.log_question(format_args!("passed through"), pass)
+                }
+                Err(pass) => self.log_question(format_args!("asked about {topic}"), pass),
+            }
+        }
+        answer
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn log_question(&self, what: Arguments, cause: &dyn Cause) {
+        let event = Event::at_start(Kind::Question, what, cause);
+        self.journal().write(&Event { call: self.name, caller: &self.caller_name(), ..event });
+    }
+
+    /// Logs an event the first time, and counts it after that. `explain` runs only the first time.
+    ///
+    /// Two events are the same if their call, calling library, kind, error and `detail` are.
+    #[inline(never)]
+    pub(super) fn log_once(&self, kind: Kind, error: Option<Errno>, detail: u64, explain: &mut dyn FnMut(Say)) {
+        let journal = self.journal();
+        if !journal.wants(kind) {
+            return;
+        }
+        let parts = [self.caller().0 >> 8 & 0xffff, kind as u64, error.map_or(0, |error| error.0 as u64), detail];
+        if let Some(tally) = journal.count(kind, parts.into_iter().fold(hash(self.name.as_bytes()), mix)) {
+            let caller = &self.caller_name();
+            explain(&|what, cause| {
+                journal.write_first(
+                    tally,
+                    &Event { call: self.name, caller, error, ..Event::at_start(kind, what, cause) },
+                );
+            });
+        }
+    }
+}

@@ -1,0 +1,135 @@
+//! A process's start, its sandbox and its end. No limit is read at the start.
+
+use super::call::Call;
+use super::journal::Journal;
+use super::state::State;
+use super::{arenas, count, start};
+use crate::cpus::Cpus;
+use crate::kernel::Kernel;
+use crate::limits::environment::Environment;
+use crate::log::{Event, Kind};
+use crate::policy::callers::{self, Names, TOPOLOGY_LIBRARIES};
+use crate::record::Standing;
+use crate::settings::{Mode, PREFIX, Settings};
+use crate::text::{Any, Lossy, Text, file_name, hash, is_among, split_once};
+use core::sync::atomic::Ordering::Relaxed;
+
+/// What must be noted before the program can change it.
+pub struct Arrival<'a> {
+    pub names: Names<'a>,
+    /// `None` in a set-id process, which ignores it.
+    pub environment: Option<&'a dyn Environment>,
+    /// Two copies of the library, from different paths, would each wait and log.
+    pub is_first_copy: bool,
+    pub own_path: &'a [u8],
+    /// Whether any loaded file's name meets a test.
+    pub is_loaded: Any<'a>,
+}
+
+/// Fills the state in. Says whether a setting was bad, for `report_mistakes`.
+pub fn begin(state: &mut State, kernel: &impl Kernel, arrival: &Arrival) -> bool {
+    let mut has_mistakes = false;
+    if let Some(environment) = arrival.environment {
+        for_each_setting(environment, &mut |name, value| has_mistakes |= state.settings.apply(name, value).is_err());
+    }
+    if state.settings.mode == Mode::Off || !arrival.is_first_copy {
+        return false;
+    }
+    state.names = arrival.names.map(Text::tail_of);
+    state.stderr = kernel.stderr();
+    state.record.standing = match state.settings.mode {
+        _ if !callers::is_selected(&state.settings, state.names()) => Standing::Skipped,
+        Mode::Observe => Standing::Observing,
+        _ => Standing::Acting,
+    };
+    if let Some(environment) = arrival.environment {
+        note_environment(state, kernel, environment, arrival.own_path);
+    }
+    if state.record.standing == Standing::Skipped {
+        return false;
+    }
+    note_mask(state, kernel);
+    if (arrival.is_loaded)(&|name| is_among(TOPOLOGY_LIBRARIES, name)) {
+        state.keep_cpu_real();
+    }
+    if !matches!(*state.settings.log_file, [] | [b'/', ..]) {
+        anchor_log_file(state, kernel);
+    }
+    has_mistakes
+}
+
+fn for_each_setting(environment: &dyn Environment, visit: &mut dyn FnMut(&[u8], &[u8])) {
+    environment.for_each(PREFIX, &mut |entry| {
+        if let Some((name, value)) = split_once(entry, b'=') {
+            visit(name, value);
+        }
+    });
+}
+
+fn note_environment(state: &mut State, kernel: &impl Kernel, environment: &dyn Environment, own_path: &[u8]) {
+    state.launch.read(environment, kernel);
+    state.preloaded_as = Some(hash(file_name(own_path))).filter(|&name| start::preloads(environment, name));
+    let wants = |name| environment.with(name, callers::wants_arena_per_cpu) == Some(true);
+    state.has_hidden_jemalloc = wants("JE_MALLOC_CONF") || wants("_RJEM_MALLOC_CONF");
+    if arenas::is_set_by_user(environment) {
+        arenas::leave_alone(state);
+    }
+    if state.settings.follow && state.carried.push_all(&[own_path, b"\0"]).is_some() {
+        environment.for_each(PREFIX, &mut |entry| {
+            state.carried.push_all(&[entry, b"\0"]);
+        });
+    }
+}
+
+#[inline(never)]
+fn note_mask(state: &mut State, kernel: &impl Kernel) {
+    if let Some(mask) = kernel.affinity(&mut [0; _]) {
+        state.mask.store(mask);
+        state.mask_cpus = mask.count();
+    }
+}
+
+/// The program may change its directory.
+#[inline(never)]
+fn anchor_log_file(state: &mut State, kernel: &impl Kernel) -> Option<()> {
+    let mut path = Text::new();
+    path.push_all(&[kernel.working_directory(&mut [0; 512])?, b"/", &state.settings.log_file])?;
+    state.settings.log_file = path;
+    Some(())
+}
+
+/// A second pass, since the settings that say where to log may come after the bad one.
+#[inline(never)]
+pub fn report_mistakes(state: &State, kernel: &impl Kernel) {
+    let mut report = |name: &[u8], value: &[u8]| {
+        if let Err(mistake) = Settings::check(name, value) {
+            let what = format_args!("ignored {}={}", Text::<64>::tail_of(name), Lossy(&Text::<64>::tail_of(value)));
+            Journal::new(state, kernel).write(&Event::at_start(Kind::BadSetting, what, &mistake));
+        }
+    };
+    kernel.with_environment(|environment| for_each_setting(environment, &mut report));
+}
+
+/// The program puts in a seccomp filter. What is needed later is read first, and after that the library makes no system
+/// call of its own. `real` says whether the filter went in.
+pub fn enter_sandbox(call: &Call<impl Kernel>, real: impl FnOnce() -> bool) {
+    let Call { state, kernel, .. } = call;
+    if kernel.with_thread(|thread| thread.is_lent.load(Relaxed)) {
+        let is_in = real();
+        kernel.with_thread(|thread| thread.is_child_sandboxed.fetch_or(is_in, Relaxed));
+        return;
+    }
+    if call.is_selected() && !state.is_sandboxed() {
+        count::work_out_early(call);
+        call.journal().report_repeats();
+    }
+    // The filter may bind the other threads before the call has returned.
+    state.filters.fetch_add(1, Relaxed);
+    if !real() {
+        state.filters.fetch_sub(1, Relaxed);
+    }
+}
+
+pub fn end(state: &State, kernel: &impl Kernel) {
+    Journal::new(state, kernel).report_repeats();
+}

@@ -1,0 +1,39 @@
+//! Questions about the machine's memory. What is free changes, so nothing is kept.
+
+use super::call::Call;
+use super::pass::Pass;
+use crate::kernel::Kernel;
+use crate::limits::memory::{Memory, SetBy};
+use crate::log::{Kind, Tell};
+use crate::policy::callers::Habit;
+use crate::policy::memory::work_out;
+use crate::tell;
+
+/// The memory to report in place of the host's.
+#[inline]
+pub fn memory(call: &Call<impl Kernel>) -> Result<Memory, Pass> {
+    let answer = if call.state.settings.report_memory_limit { read(call) } else { Err(Pass::HostsMemory) };
+    call.answered("memory", answer, |memory, say| {
+        say(format_args!("asked about memory, and {} MiB is the total", memory.total >> 20), &memory.set_by);
+    })
+}
+
+#[inline(never)]
+fn read(call: &Call<impl Kernel>) -> Result<Memory, Pass> {
+    call.outside_sandbox()?;
+    (!call.sees_host()).then_some(()).ok_or(Pass::SeesHost)?;
+    let found = work_out(&call.process(), &call.state.launch);
+    if let Some(fault) = &found.fault {
+        let cause = |to: Tell| tell!(to, "unreadable", ("{fault}"), (""));
+        call.log_once(Kind::Budget, None, 0, &mut |say| say(format_args!("a memory limit binds nothing"), &cause));
+    }
+    let memory = found.limit.ok_or(Pass::NoMemoryLimit)?;
+    if matches!(memory.set_by, SetBy::Cgroup(_)) && call.has_habit(Habit::ReadsMemoryLimit) {
+        return Err(Pass::ReadsMemoryLimit);
+    }
+    let (kind, verb) = if call.state.acts() { (Kind::Budget, "reporting") } else { (Kind::Observed, "would report") };
+    call.log_once(kind, None, memory.total, &mut |say| {
+        say(format_args!("{verb} {} MiB of memory", memory.total >> 20), &memory.set_by);
+    });
+    if call.state.acts() { Ok(memory) } else { Err(Pass::Observing) }
+}

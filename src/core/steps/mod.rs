@@ -1,0 +1,30 @@
+//! The one state of a process, and the steps of each kind of call.
+//!
+//! A step reads limits, asks `policy`, has the real function called, and logs, in that order. The real function
+//! comes as a closure and all else through [`crate::kernel::Kernel`], so the same steps run against a fake.
+
+pub mod arenas;
+mod call;
+pub mod count;
+pub mod current_cpu;
+pub mod files;
+mod inquiry;
+mod journal;
+pub mod life;
+pub mod masks;
+pub mod memory;
+pub mod mpi;
+mod pass;
+pub mod pins;
+pub mod queue;
+pub mod start;
+mod state;
+pub mod tasks;
+pub mod watch;
+
+#[cfg(test)]
+mod tests;
+
+pub use call::Call;
+pub use pass::Pass;
+pub use state::State;

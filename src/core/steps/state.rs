@@ -1,0 +1,195 @@
+//! All that the library knows of its process. The plain fields are written once, as it starts.
+
+use crate::cpus::{Cpus, SharedCpus};
+use crate::limits::FileId;
+use crate::limits::launcher::Launch;
+use crate::log::repeats::Repeats;
+use crate::policy::callers::Names;
+use crate::policy::pin_history::PinHistory;
+use crate::policy::pins::Situation;
+use crate::policy::waiting::Line;
+use crate::record::{Record, Standing, Told};
+use crate::settings::Settings;
+use crate::text::Text;
+use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+use once_cell::race::{OnceBool, OnceRef};
+
+/// What a quiet process writes to comes last, next to the library's other data, so that it dirties few pages.
+///
+/// Each atomic stands alone and is relaxed, unless it says otherwise.
+#[repr(C)]
+pub struct State {
+    /// For a process that can map nothing more, which may be just what it has to report.
+    pub(super) unshared_repeats: Repeats,
+    /// Under `TAMER_FOLLOW`: the library's path, then each `TAMER_` variable, with a NUL after each.
+    pub(super) carried: Text<4096>,
+    pub(super) history: PinHistory,
+    /// Empty until the mask is changed from outside.
+    allowed: SharedCpus,
+    pub(super) named: SharedCpus,
+    pub(super) settings: Settings,
+
+    /// The start mask; empty if the kernel would not tell.
+    pub(super) mask: SharedCpus,
+    pub(super) mask_cpus: usize,
+    pub(super) launch: Launch,
+    pub(super) names: [Text<128>; 2],
+    pub(super) stderr: Option<FileId>,
+    /// A hash of the library's file name, if `LD_PRELOAD` loaded it.
+    pub(super) preloaded_as: Option<u64>,
+    /// A jemalloc that is built into the program, with no name of its own, is told to keep an arena for each CPU.
+    pub(super) has_hidden_jemalloc: bool,
+
+    pub(super) record: Record,
+    /// How much of what the record says was told is in force for `sched_getcpu`. Release and acquire.
+    translated_for: AtomicU8,
+    /// 0 while every answer of `sched_getcpu` is the kernel's. After that it is odd, and changes whenever a kept answer
+    /// may be wrong. It is released after the change, so an answer is never kept under a newer epoch.
+    epoch: AtomicU32,
+    pub(super) cpu_stays_real: AtomicBool,
+    /// The seccomp filters that the program has put in, or is putting in.
+    pub(super) filters: AtomicU32,
+    pub(super) callers: [AtomicU64; 64],
+    pub(super) program_sees_host: OnceBool,
+    /// It counts only until malloc's arenas are settled.
+    pub(super) threads_made: AtomicU32,
+    pub(super) line: Line,
+    /// Creations that have passed the reserve, and that `pids.current` may not show yet.
+    pub(super) under_way: AtomicU32,
+    pub(super) recent_verdict: AtomicU64,
+    pub(super) repeats: OnceRef<'static, Repeats>,
+    /// Unset until there is something to count, or a child to share with.
+    pub(super) has_shared_repeats: OnceBool,
+    pub(super) log_file_has_failed: AtomicBool,
+}
+
+impl State {
+    pub const fn new() -> Self {
+        Self {
+            unshared_repeats: bytemuck::zeroed(),
+            carried: Text::new(),
+            history: PinHistory::new(),
+            allowed: SharedCpus::new(),
+            named: SharedCpus::new(),
+            settings: Settings::DEFAULT,
+            mask: SharedCpus::new(),
+            mask_cpus: 0,
+            launch: Launch::NONE,
+            names: [Text::new(), Text::new()],
+            stderr: None,
+            preloaded_as: None,
+            has_hidden_jemalloc: false,
+            record: Record::new(),
+            translated_for: AtomicU8::new(0),
+            epoch: AtomicU32::new(0),
+            cpu_stays_real: AtomicBool::new(false),
+            filters: AtomicU32::new(0),
+            callers: bytemuck::zeroed(),
+            program_sees_host: OnceBool::new(),
+            threads_made: AtomicU32::new(0),
+            line: Line::new(),
+            under_way: AtomicU32::new(0),
+            recent_verdict: AtomicU64::new(0),
+            repeats: OnceRef::new(),
+            has_shared_repeats: OnceBool::new(),
+            log_file_has_failed: AtomicBool::new(false),
+        }
+    }
+
+    /// False in `observe` mode.
+    #[inline]
+    pub fn acts(&self) -> bool {
+        self.record.standing == Standing::Acting
+    }
+
+    /// After its own filter has gone in, a program may be killed for any system call that it did not make itself.
+    #[inline]
+    pub fn is_sandboxed(&self) -> bool {
+        self.filters.load(Relaxed) != 0
+    }
+
+    /// The length of the kernel's masks.
+    pub fn mask_len(&self) -> usize {
+        self.mask.words() * 8
+    }
+
+    pub(super) fn names(&self) -> Names<'_> {
+        self.names.each_ref().map(|name| &**name)
+    }
+
+    pub(super) fn program(&self) -> &[u8] {
+        let [file, argument] = self.names();
+        if argument.is_empty() { file } else { argument }
+    }
+
+    #[inline]
+    pub(super) fn has_start_mask_still(&self) -> bool {
+        self.allowed.words() == 0
+    }
+
+    #[inline]
+    pub(super) fn situation(&self) -> Situation<'_, SharedCpus> {
+        let kept = self.record.kept();
+        Situation {
+            start: &self.mask,
+            allowed: if self.has_start_mask_still() { &self.mask } else { &self.allowed },
+            named: &self.named,
+            told: self.record.told(),
+            budget: kept.cpus(),
+            first_budget: kept.first_cpus(),
+        }
+    }
+
+    pub(super) fn note_allowed(&self, mask: &[u8]) {
+        self.allowed.store(mask);
+        self.forget_answers();
+    }
+
+    /// No thread returns from this before `sched_getcpu` agrees, whichever of them came first.
+    #[inline]
+    pub(super) fn note_told(&self, told: Told) {
+        if self.translated_for.load(Acquire) < told as u8 {
+            self.record.note_told(told);
+            if self.acts() {
+                self.start_translating();
+            }
+            self.translated_for.fetch_max(told as u8, Release);
+        }
+    }
+
+    #[inline]
+    pub(super) fn epoch(&self) -> u32 {
+        self.epoch.load(Acquire)
+    }
+
+    pub(super) fn start_translating(&self) {
+        self.epoch.fetch_or(1, Release);
+        self.forget_answers();
+    }
+
+    pub(super) fn forget_answers(&self) {
+        if self.epoch.load(Relaxed) != 0 {
+            self.epoch.fetch_add(2, Release);
+        }
+    }
+
+    /// A library is loaded that looks `sched_getcpu`'s answer up in the real topology.
+    pub(super) fn keep_cpu_real(&self) {
+        self.cpu_stays_real.store(true, Relaxed);
+        self.forget_answers();
+    }
+
+    /// A forked child has none of its parent's waiters, and works out a budget of its own.
+    pub(super) fn become_child(&self) {
+        self.line.reset();
+        self.under_way.store(0, Relaxed);
+        self.record.bequeath();
+    }
+}
+
+impl Default for State {
+    fn default() -> Self {
+        Self::new()
+    }
+}

@@ -1,0 +1,178 @@
+//! One behaviour of the steps in each test.
+
+use super::fake::{Caller, Process, host};
+use crate::errno::Errno;
+use crate::fixture::{Answers, HeldGil, Task};
+use crate::kernel::{Demands, Kernel};
+use crate::limits::executable::Linkage;
+use crate::limits::executable::tests::elf;
+use crate::steps::queue::Tried;
+use crate::steps::{Call, Pass, count, masks, tasks};
+use std::time::Duration;
+
+const ALL: u64 = u64::MAX;
+const PRELOAD: &str = "LD_PRELOAD=/lib/libtamer.so";
+
+fn under_quota(cpus: u64, variables: &str) -> Process {
+    let tree = host(cpus)
+        .with_program("/go", elf(Linkage::Static, Some("go1.19")))
+        .with_program("/static", elf(Linkage::Static, None))
+        .with_program("/plain", elf(Linkage::Dynamic, None))
+        .with_program("/lib/libtamer.so", vec![]);
+    Process::start(tree, ALL, ALL, variables)
+}
+
+fn full(threads: u64) -> Process {
+    let tree =
+        host(2).with("/sys/fs/cgroup/pids.current", "512").with_self(Task { pid: 1, threads, ..Task::default() });
+    Process::start(tree, ALL, ALL, "")
+}
+
+/// How long a fork waits that is always refused.
+fn wait_of(process: &Process, call: &Call<super::fake::Fake>) -> Duration {
+    let began = process.kernel.now.get();
+    let refuse = || {
+        process.kernel.set_errno(Errno::EAGAIN);
+        -1
+    };
+    assert_eq!((tasks::fork(call, refuse), process.kernel.errno()), (-1, Errno::EAGAIN));
+    process.kernel.now.get() - began
+}
+
+#[test]
+fn a_pin_is_widened_here_and_handed_on_as_asked() {
+    let process = under_quota(4, "");
+    process.pin(process.read_mask() & 0b10).unwrap();
+    assert_eq!((process.real_mask().count_ones(), process.read_mask()), (16, 0b10));
+    assert_eq!(process.exec("/plain", "").0, 0b10);
+}
+
+#[test]
+fn a_forgotten_pin_is_not_taken_for_a_new_cpuset() {
+    let process = Process::start(host(2), ALL, 0xf00, "");
+    let saved = process.read_mask();
+    process.kernel.thread.set(1);
+    process.pin(1 << 40).unwrap();
+    process.kernel.thread.set(0);
+    (0..600).for_each(|index| process.pin(3 << (12 + index % 25)).unwrap());
+    process.kernel.thread.set(1);
+    assert_eq!(process.read_mask(), 1 << 40);
+    process.kernel.thread.set(0);
+    process.pin(saved).unwrap();
+    assert_eq!(process.real_mask(), 0xf00);
+}
+
+#[test]
+fn a_pass_is_named_at_debug() {
+    let process = under_quota(2, "TAMER_LOG=debug");
+    assert_eq!(count::count(&process.call_from(Caller { name: "libhwloc.so.15", gil: None })), Err(Pass::SeesHost));
+    assert!(process.kernel.log.borrow().ends_with("asked about CPUs: this caller gets the real machine.\n"));
+}
+
+#[test]
+fn jemalloc_sees_the_host_only_with_an_arena_for_each_cpu() {
+    let told =
+        |variables| count::count(&under_quota(2, variables).call_from(Caller { name: "libjemalloc.so.2", gil: None }));
+    assert_eq!(told("MALLOC_CONF=abort:true,percpu_arena:percpu"), Err(Pass::SeesHost));
+    assert_eq!(told("MALLOC_CONF=percpu_arena:disabled"), Ok(2));
+}
+
+#[test]
+fn openmp_is_told_of_the_cpus_that_the_user_named() {
+    for (variables, expected) in [("OMP_PLACES={10},{11}", 0xc01), ("OMP_PLACES=cores", 0b111)] {
+        let (process, mut mask) = (under_quota(3, variables), ALL.to_le_bytes());
+        masks::narrow(&process.call_from(Caller { name: "libgomp.so.1", gil: None }), 0, &mut mask);
+        assert_eq!(u64::from_le_bytes(mask), expected);
+    }
+}
+
+#[test]
+fn a_fork_handler_gets_the_childs_count_and_keeps_it() {
+    let process = under_quota(8, "");
+    let kernel = &process.kernel;
+    let use_tasks = |tasks| kernel.tree.replace_with(|tree| tree.clone().with("/sys/fs/cgroup/pids.current", tasks));
+    assert_eq!(count::count(&process.call()), Ok(8));
+    tasks::fork(&process.call(), || {
+        kernel.pid.set(2);
+        use_tasks("480");
+        assert_eq!(count::count(&process.call()), Ok(4));
+        0
+    });
+    use_tasks("500");
+    assert_eq!(count::count(&process.call()), Ok(4));
+}
+
+#[test]
+fn a_wait_never_holds_up_whoever_would_free_the_slot() {
+    let wait = |threads, zombie, gil| {
+        let process = full(threads);
+        process.kernel.answers.set(Answers { zombie, ..Answers::default() });
+        wait_of(&process, &process.call_from(Caller { name: "python3", gil })).as_secs()
+    };
+    let gil = |is_prepared_to_fork| Some(HeldGil { is_prepared_to_fork });
+    assert_eq!([wait(1, false, None), wait(1, true, None), wait(2, true, None)], [2, 0, 2]);
+    assert_eq!(
+        [wait(2, false, gil(Some(false))), wait(2, false, gil(Some(true))), wait(2, false, gil(None))],
+        [2, 0, 0]
+    );
+    assert_eq!(wait(1, false, gil(Some(true))), 2);
+}
+
+#[test]
+fn a_signal_to_stop_ends_the_wait() {
+    let process = full(1);
+    process.kernel.stop_at.set(process.kernel.now.get() + Duration::from_millis(100));
+    assert!(wait_of(&process, &process.call()) < Duration::from_millis(110));
+    assert!(process.kernel.log.borrow().contains("a signal to stop"));
+}
+
+#[test]
+fn a_lower_count_is_advised_only_to_a_program_that_asked() {
+    for asks in [false, true] {
+        let process = full(1);
+        asks.then(|| count::count(&process.call()));
+        wait_of(&process, &process.call());
+        assert_eq!(process.kernel.log.borrow().contains("TAMER_CPUS"), asks);
+    }
+}
+
+#[test]
+fn a_command_that_ran_is_never_run_again() {
+    let (process, mut runs) = (full(1), 0);
+    let status = tasks::system(&process.call(), || {
+        runs += 1;
+        process.kernel.pid.set(1 + runs);
+        process.kernel.set_errno(Errno::EAGAIN);
+        127 << 8
+    });
+    assert_eq!((status, runs), (127 << 8, 1));
+}
+
+#[test]
+fn arenas_are_capped_at_the_eighth_thread_unless_the_user_has() {
+    for (variables, threads, cap) in [("", 7, None), ("", 8, Some(16)), ("MALLOC_ARENA_MAX=99", 20, None)] {
+        let process = under_quota(2, variables);
+        (0..threads).for_each(|_| tasks::thread(&process.call(), &Demands::default, || Tried::Made).unwrap());
+        assert_eq!(process.kernel.arenas.get(), cap);
+    }
+}
+
+#[test]
+fn a_program_is_judged_by_its_own_environment() {
+    let process = under_quota(2, PRELOAD);
+    let added = |variables: &str| process.exec("/go", &format!("{PRELOAD};{variables}")).1.added;
+    assert_eq!([added(""), added("TAMER_CPUS=5")], ["GOMAXPROCS=2 ", "GOMAXPROCS=5 "]);
+    assert_eq!([added("TAMER_MODE=observe"), added("TAMER_SKIP=go"), process.exec("/go", "").1.added], ["", "", ""]);
+    assert_eq!(process.exec("/static", &format!("{PRELOAD};TAMER_STATIC=confine")).0, 1 << 63 | 1);
+    assert_eq!(process.state.record.kept().cpus(), 0, "the child of a vfork must keep no budget");
+}
+
+#[test]
+fn a_cleared_environment_is_refilled_only_when_asked() {
+    assert_eq!(under_quota(2, PRELOAD).exec("/plain", "").1.added, "");
+    let process = under_quota(2, &format!("{PRELOAD};TAMER_FOLLOW=on;TAMER_CPUS=3"));
+    let added = |path, variables| process.exec(path, variables).1.added;
+    assert_eq!(added("/plain", "LD_PRELOAD=a.so;TAMER_CPUS=1"), "LD_PRELOAD=/lib/libtamer.so:a.so TAMER_FOLLOW=on ");
+    assert_eq!(added("/go", ""), format!("{PRELOAD} TAMER_FOLLOW=on TAMER_CPUS=3 GOMAXPROCS=3 "));
+    assert_eq!([added("/plain", "TAMER_FOLLOW=off"), added("/gone", "")], ["", ""]);
+}

@@ -1,0 +1,323 @@
+//! A 64-CPU host with one process on it.
+
+use crate::cpus::{Cpus, MaskBuffer};
+use crate::errno::Errno;
+use crate::fixture::{Answers, HeldGil, Library, Task, Tree};
+use crate::kernel::{Kernel, Lists, PerThread, Probed, Probes, Site, Trial, Woken};
+use crate::limits::environment::Environment;
+use crate::limits::{FileId, Files, Stat};
+use crate::steps::life::{self, Arrival};
+use crate::steps::pins::{self, Thread};
+use crate::steps::{Call, State, masks, start};
+use crate::text::Text;
+use bytemuck::Zeroable;
+use std::cell::{Cell, RefCell};
+use std::ffi::CStr;
+use std::time::Duration;
+
+pub const THREADS: usize = 3;
+
+/// Masks are one word.
+pub struct Fake {
+    pub tree: RefCell<Tree>,
+    pub variables: Vec<String>,
+    pub cpuset: Cell<u64>,
+    pub masks: [Cell<u64>; THREADS],
+    pub thread: Cell<usize>,
+    words: [PerThread; THREADS],
+    pub pid: Cell<u32>,
+    pub now: Cell<Duration>,
+    pub stop_at: Cell<Duration>,
+    pub answers: Cell<Answers>,
+    errno: Cell<Errno>,
+    pub log: RefCell<String>,
+    pub arenas: Cell<Option<usize>>,
+    /// Any system call of the library's own fails the test.
+    pub is_strict: Cell<bool>,
+}
+
+pub struct Process {
+    pub kernel: Fake,
+    pub state: Box<State>,
+}
+
+/// Under a quota of `cpus`, and with room for 512 tasks.
+pub fn host(cpus: u64) -> Tree {
+    Tree::layout("docker-v2")
+        .with("/sys/devices/system/cpu/online", "0-63")
+        .with("/sys/fs/cgroup/cpu.max", &format!("{} 100000", cpus * 100_000))
+        .with_self(Task { pid: 1, threads: 1, ..Task::default() })
+}
+
+impl Process {
+    pub fn start(tree: Tree, cpuset: u64, mask: u64, variables: &str) -> Self {
+        let kernel = Fake {
+            tree: tree.into(),
+            variables: variables.split(';').map(String::from).collect(),
+            cpuset: cpuset.into(),
+            masks: [mask; THREADS].map(Cell::new),
+            thread: 0.into(),
+            words: Zeroable::zeroed(),
+            pid: 1.into(),
+            now: Duration::from_secs(100).into(),
+            stop_at: Duration::MAX.into(),
+            answers: Cell::default(),
+            errno: Errno(0).into(),
+            log: RefCell::default(),
+            arenas: None.into(),
+            is_strict: false.into(),
+        };
+        let mut state = Box::<State>::default();
+        kernel.with_environment(|environment| {
+            let (names, own_path, environment) = ([&b"app"[..]; 2], b"/lib/libtamer.so", Some(environment));
+            life::begin(
+                &mut state,
+                &kernel,
+                &Arrival { names, environment, is_first_copy: true, own_path, is_loaded: &|_| false },
+            )
+        });
+        Self { kernel, state }
+    }
+
+    pub fn call(&self) -> Call<'_, Fake> {
+        self.call_from(Caller { name: "app", gil: None })
+    }
+
+    pub fn call_from(&self, caller: Caller) -> Call<'_, Fake> {
+        Call::new(&self.state, &self.kernel, "call", caller).unwrap()
+    }
+
+    pub fn real_mask(&self) -> u64 {
+        self.kernel.masks[self.kernel.thread.get()].get()
+    }
+
+    pub fn read_mask(&self) -> u64 {
+        let mut mask = self.real_mask().to_le_bytes();
+        masks::narrow(&self.call(), 0, &mut mask);
+        u64::from_le_bytes(mask)
+    }
+
+    pub fn pin(&self, request: u64) -> Result<(), Errno> {
+        let request = request.to_le_bytes();
+        pins::pin(&self.call(), Thread::Id(0), Some(&request), &mut |other| self.kernel.pin(other.unwrap_or(&request)))
+    }
+
+    /// What a program at `path` would start with: its mask, and its lists.
+    pub fn exec(&self, path: &str, variables: &str) -> (u64, FakeLists) {
+        let variables = variables.split(';').map(String::from).collect();
+        let (call, mut lists, mask) = (self.call(), FakeLists { variables, added: String::new() }, Cell::new(0));
+        let confine = start::prepare(&call, start::Target::Path(path.as_bytes()), &mut lists);
+        let _ = start::launch(&call, confine, &mut lists, &|_| {
+            mask.set(self.real_mask());
+            Ok(())
+        });
+        (mask.get(), lists)
+    }
+}
+
+impl Fake {
+    fn system_call(&self) -> &Self {
+        assert!(!self.is_strict.get(), "a system call in the sandbox");
+        self
+    }
+
+    fn pin(&self, mask: &[u8]) -> Result<(), Errno> {
+        let mask = Some(mask.word(0) & self.cpuset.get()).filter(|&mask| mask != 0).ok_or(Errno::EINVAL)?;
+        self.masks[self.thread.get()].set(mask);
+        Ok(())
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Caller {
+    pub name: &'static str,
+    pub gil: Option<HeldGil>,
+}
+
+impl Site for Caller {
+    type Code = Library;
+
+    fn address(self) -> usize {
+        self.name.as_ptr().addr()
+    }
+
+    fn code(self, _: bool) -> Option<Library> {
+        Some(Library { name: Text::of(self.name), gil: self.gil })
+    }
+}
+
+pub struct FakeLists {
+    variables: Vec<String>,
+    /// With a space for each NUL.
+    pub added: String,
+}
+
+impl Lists for FakeLists {
+    fn argument(&self, _: usize) -> Option<&[u8]> {
+        None
+    }
+
+    fn with_environment<T>(&self, look: impl FnOnce(&dyn Environment) -> T) -> T {
+        look(&&self.variables[..])
+    }
+
+    fn amend(&mut self, arguments: &[u8], variables: &[u8]) {
+        self.added = String::from_utf8([arguments, variables].concat()).unwrap().replace('\0', " ");
+    }
+
+    fn revert(&mut self) -> bool {
+        !std::mem::take(&mut self.added).is_empty()
+    }
+}
+
+impl Files for Fake {
+    type File = <Tree as Files>::File;
+
+    fn open(&self, path: &CStr) -> Result<Self::File, Errno> {
+        self.system_call().tree.borrow().open(path)
+    }
+
+    fn stat(&self, path: &CStr) -> Option<Stat> {
+        self.system_call().tree.borrow().stat(path)
+    }
+
+    fn for_each_pid(&self, visit: &mut dyn FnMut(u32)) {
+        self.system_call().tree.borrow().for_each_pid(visit);
+    }
+}
+
+impl Probes for Fake {
+    fn try_map(&self, bytes: usize) -> Result<(), Errno> {
+        self.system_call().answers.get().try_map(bytes)
+    }
+
+    fn bequeaths_deadline(&self) -> bool {
+        self.system_call().answers.get().deadline
+    }
+
+    fn has_zombie_child(&self) -> bool {
+        self.system_call().answers.get().zombie
+    }
+
+    fn libc_uses_clone3(&self) -> bool {
+        true
+    }
+
+    fn has_file_capabilities(&self, path: &CStr) -> bool {
+        self.system_call().answers.get().has_file_capabilities(path)
+    }
+
+    fn is_filtered(&self, _: Probed) -> bool {
+        self.system_call().answers.get().filtered
+    }
+
+    fn try_in_child(&self, call: Probed) -> Option<Trial> {
+        self.system_call().answers.get().try_in_child(call)
+    }
+}
+
+impl Kernel for Fake {
+    type Site = Caller;
+
+    fn pid(&self) -> u32 {
+        self.system_call().pid.get()
+    }
+
+    fn tid(&self) -> u32 {
+        self.pid() + self.thread.get() as u32
+    }
+
+    fn thread_name(&self) -> u64 {
+        0x7000 + self.thread.get() as u64
+    }
+
+    fn is_own_thread(&self, tid: i32) -> bool {
+        tid == 0 || (self.pid()..).take(THREADS).any(|own| own == tid as u32)
+    }
+
+    fn with_thread<T>(&self, work: impl FnOnce(&PerThread) -> T) -> T {
+        work(&self.words[self.thread.get()])
+    }
+
+    fn affinity<'a>(&self, buffer: &'a mut MaskBuffer) -> Option<&'a mut [u8]> {
+        buffer[..8].copy_from_slice(&self.system_call().masks[self.thread.get()].get().to_le_bytes());
+        Some(&mut buffer[..8])
+    }
+
+    fn set_affinity(&self, mask: &[u8]) -> Result<(), Errno> {
+        self.system_call().pin(mask)
+    }
+
+    fn current_cpu(&self) -> usize {
+        self.system_call().masks[self.thread.get()].get().ilog2() as usize
+    }
+
+    fn monotonic(&self) -> Duration {
+        self.system_call().now.get()
+    }
+
+    fn since_epoch(&self) -> Duration {
+        self.monotonic()
+    }
+
+    fn sleep(&self, duration: Duration) -> Woken {
+        self.now.set(self.monotonic() + duration);
+        if self.now.get() >= self.stop_at.get() { Woken::ToStop } else { Woken::InTime }
+    }
+
+    fn work_of_children(&self) -> u64 {
+        self.system_call().pid.get().into()
+    }
+
+    fn errno(&self) -> Errno {
+        self.errno.get()
+    }
+
+    fn set_errno(&self, error: Errno) {
+        self.errno.set(error);
+    }
+
+    fn is_terminal(&self, _: i32) -> bool {
+        false
+    }
+
+    fn stderr(&self) -> Option<FileId> {
+        Some((0, 2))
+    }
+
+    fn write_stderr(&self, _: FileId, line: &[u8]) {
+        self.system_call().log.borrow_mut().push_str(str::from_utf8(line).unwrap());
+    }
+
+    fn append(&self, _: &CStr, _: &[u8]) -> Result<(), Errno> {
+        Err(Errno::EROFS)
+    }
+
+    fn read_link<'a>(&self, _: &CStr, _: &'a mut [u8]) -> Option<&'a [u8]> {
+        None
+    }
+
+    fn working_directory<'a>(&self, _: &'a mut [u8]) -> Option<&'a [u8]> {
+        None
+    }
+
+    fn shared<T: Zeroable + Sync>(&self) -> Option<&'static T> {
+        None
+    }
+
+    fn with_array<V: Zeroable, T>(&self, len: usize, work: impl FnOnce(&mut [V]) -> T) -> Option<T> {
+        Some(work(&mut (0..len).map(|_| V::zeroed()).collect::<Vec<_>>()))
+    }
+
+    fn with_environment<T>(&self, look: impl FnOnce(&dyn Environment) -> T) -> T {
+        look(&&self.variables[..])
+    }
+
+    fn with_malloc_conf<T>(&self, _: impl FnOnce(&[u8]) -> T) -> Option<T> {
+        None
+    }
+
+    fn cap_malloc_arenas(&self, arenas: usize) {
+        self.arenas.set(Some(arenas));
+    }
+}

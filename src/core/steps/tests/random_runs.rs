@@ -1,0 +1,172 @@
+//! Random lives of a process, each checked against the design's promises.
+
+use super::fake::{Process, THREADS, host};
+use crate::errno::Errno;
+use crate::fixture::seeded;
+use crate::kernel::{Demands, Kernel};
+use crate::steps::queue::Tried;
+use crate::steps::{count, current_cpu, life, tasks};
+use proptest::prelude::*;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+enum Step {
+    Count,
+    ReadMask,
+    /// To the CPUs at these places of the mask that the thread reads, as OpenMP does.
+    PinToPart(u8),
+    /// To this number modulo the count, as a program does that takes the count for a range.
+    PinBelowCount(u32),
+    /// To CPUs that are compiled in.
+    PinTo(u64),
+    /// Enough to turn the history over.
+    ManyPins,
+    SwitchTo(usize),
+    Fork,
+    Exec,
+    ChangeCpuset(u64),
+    ChangeTasksInUse(u32),
+    /// The kernel refuses a thread for this many milliseconds.
+    Refuse(u64),
+    Sandbox,
+}
+
+fn masks() -> impl Strategy<Value = u64> {
+    let run = (0..56u32, 1..9u32).prop_map(|(first, len)| ((1 << len) - 1) << first);
+    prop_oneof![run, Just(u64::MAX), 1..u64::MAX]
+}
+
+fn steps() -> impl Strategy<Value = Vec<Step>> {
+    let step = prop_oneof![
+        4 => Just(Step::Count),
+        4 => Just(Step::ReadMask),
+        4 => (1..=255u8).prop_map(Step::PinToPart),
+        3 => any::<u32>().prop_map(Step::PinBelowCount),
+        3 => masks().prop_map(Step::PinTo),
+        1 => Just(Step::ManyPins),
+        3 => (0..THREADS).prop_map(Step::SwitchTo),
+        2 => Just(Step::Fork),
+        4 => Just(Step::Exec),
+        1 => masks().prop_map(Step::ChangeCpuset),
+        2 => (0..512u32).prop_map(Step::ChangeTasksInUse),
+        1 => (0..4000u64).prop_map(Step::Refuse),
+        1 => Just(Step::Sandbox),
+    ];
+    prop::collection::vec(step, 1..30)
+}
+
+struct Run {
+    process: Process,
+    /// The count that this process has been told, and its parent.
+    told: Option<usize>,
+    parents: usize,
+    /// How many CPUs each thread last asked for, if that was not all that it could see.
+    asked_for: [Option<u32>; THREADS],
+    has_cpuset_changed: bool,
+}
+
+impl Run {
+    fn count(&mut self) -> usize {
+        let count = count::count(&self.process.call()).unwrap_or(64);
+        assert_eq!(*self.told.get_or_insert(count), count, "the count changed");
+        assert!((1..=self.parents).contains(&count));
+        count
+    }
+
+    fn read_mask(&self) -> u64 {
+        let mask = self.process.read_mask();
+        assert!(mask != 0 && mask & !self.process.real_mask() == 0, "told of CPUs that it does not have");
+        mask
+    }
+
+    fn pin(&mut self, request: u64) {
+        let (process, kernel) = (&self.process, &self.process.kernel);
+        let (before, result) = (process.real_mask(), process.pin(request));
+        assert!(result.is_ok() || (kernel.is_strict.get() && process.real_mask() == before), "a pin failed");
+        let situation = process.state.situation();
+        // Whatever is not the program's own choice lies among the CPUs that it started with.
+        let is_inside = process.real_mask() & !request & !crate::cpus::Cpus::word(situation.start, 0) == 0;
+        assert!(is_inside || result.is_err() || self.has_cpuset_changed, "a pin left the allowed set");
+        if result.is_ok() {
+            let is_part = (request.count_ones() as usize) < situation.budget;
+            self.asked_for[kernel.thread.get()] = is_part.then_some(request.count_ones());
+        }
+    }
+
+    fn take(&mut self, step: &Step) {
+        let (process, kernel) = (&self.process, &self.process.kernel);
+        match *step {
+            Step::Count => {
+                let (count, kernel) = (self.count(), &self.process.kernel);
+                let cpu = current_cpu::translate(&self.process.state, kernel, self.process.real_mask().ilog2());
+                let is_pinned = !self.process.state.history.is_empty();
+                assert!((cpu as usize) < count || is_pinned, "sched_getcpu is not below the count");
+            }
+            Step::ReadMask => drop(self.read_mask()),
+            Step::PinToPart(places) => {
+                let mask = self.read_mask();
+                let cpus = (0..64).filter(|cpu| mask >> cpu & 1 == 1).zip(0..8);
+                let part = cpus.filter(|(_, place)| places >> place & 1 == 1).map(|(cpu, _)| 1u64 << cpu).sum();
+                self.pin(if part == 0 { mask } else { part });
+            }
+            Step::PinBelowCount(number) => {
+                let count = self.count();
+                self.pin(1 << (number as usize % count));
+            }
+            Step::PinTo(mask) => self.pin(mask),
+            Step::ManyPins => (0..260).for_each(|index| self.pin(3 << (index % 63))),
+            Step::SwitchTo(thread) => kernel.thread.set(thread),
+            Step::Fork => {
+                tasks::fork(&process.call(), || {
+                    kernel.pid.set(kernel.pid.get() + 10);
+                    0
+                });
+                self.parents = self.told.take().unwrap_or(self.parents);
+            }
+            Step::Exec => {
+                let (before, (handed_on, _)) = (process.real_mask(), process.exec("/bin/other", ""));
+                assert_eq!(process.real_mask(), before, "a failed exec changed the mask");
+                let asked_for = self.asked_for[kernel.thread.get()].filter(|_| !kernel.is_strict.get());
+                assert!(handed_on.count_ones() <= asked_for.unwrap_or(64), "more CPUs than it would have bare");
+            }
+            Step::ChangeCpuset(cpus) => {
+                kernel.cpuset.set(cpus);
+                kernel.masks.iter().for_each(|mask| mask.set(cpus));
+                (self.asked_for, self.has_cpuset_changed) = ([None; THREADS], true);
+            }
+            Step::ChangeTasksInUse(tasks) => {
+                kernel.tree.replace_with(|tree| tree.clone().with("/sys/fs/cgroup/pids.current", &tasks.to_string()));
+            }
+            Step::Refuse(millis) => {
+                let (began, mut made) = (kernel.now.get(), 0);
+                let result = tasks::thread(&process.call(), &Demands::default, || {
+                    if kernel.now.get() < began + Duration::from_millis(millis) {
+                        kernel.set_errno(Errno::EAGAIN);
+                        return Tried::refused(Errno::EAGAIN);
+                    }
+                    made += 1;
+                    Tried::Made
+                });
+                assert_eq!(made, u32::from(result.is_ok()));
+                assert!(kernel.now.get() - began <= Duration::from_secs(2) && process.state.line.is_empty());
+            }
+            Step::Sandbox => life::enter_sandbox(&process.call(), || {
+                kernel.is_strict.set(true);
+                true
+            }),
+        }
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn the_promises_hold(cpuset in masks(), start in masks(), quota in 1..12u64, steps in steps()) {
+        let mask = if start & cpuset == 0 { cpuset } else { start & cpuset };
+        let process = Process::start(host(quota), cpuset, mask, "");
+        let parents = mask.count_ones() as usize;
+        let mut run = Run { process, told: None, parents, asked_for: [None; THREADS], has_cpuset_changed: false };
+        steps.iter().for_each(|step| run.take(step));
+    }
+}

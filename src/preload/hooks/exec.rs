@@ -1,0 +1,145 @@
+//! The `exec` family.
+
+use super::real_syscall;
+use crate::process::{Call, call_to_start_a_program};
+use crate::results::{from_errno, to_errno};
+use core::ffi::{CStr, c_char, c_int};
+use tamer_core::steps::start::{self, Target};
+use tamer_sys::environment::{self, List, strings};
+use tamer_sys::lists::Lists;
+use tamer_sys::memory;
+use tamer_sys::site::ReturnAddress;
+
+type Path = *const c_char;
+
+export!(execve, execv, execvp, execvpe, fexecve, execveat);
+
+unsafe extern "C" fn execve(from: ReturnAddress, path: Path, argv: List, envp: List) -> c_int {
+    // SAFETY: these are the caller's own arguments, or its lists' copies.
+    unsafe {
+        exec("execve", from, (path, &Target::Path), [argv, envp], &|[argv, envp]| real!("execve", path, argv, envp))
+    }
+}
+
+unsafe extern "C" fn execv(from: ReturnAddress, path: Path, argv: List) -> c_int {
+    let own = environment::current();
+    // SAFETY: these are the caller's own arguments, or its lists' copies.
+    unsafe {
+        exec("execv", from, (path, &Target::Path), [argv, own], &|[argv, envp]| {
+            if envp == own { real!("execv", path, argv) } else { real!("execve", path, argv, envp) }
+        })
+    }
+}
+
+unsafe extern "C" fn execvp(from: ReturnAddress, name: Path, argv: List) -> c_int {
+    let own = environment::current();
+    // SAFETY: these are the caller's own arguments, or its lists' copies.
+    unsafe {
+        exec("execvp", from, (name, &Target::Name), [argv, own], &|[argv, envp]| {
+            if envp == own { real!("execvp", name, argv) } else { real!("execvpe", name, argv, envp) }
+        })
+    }
+}
+
+unsafe extern "C" fn execvpe(from: ReturnAddress, name: Path, argv: List, envp: List) -> c_int {
+    // SAFETY: these are the caller's own arguments, or its lists' copies.
+    unsafe {
+        exec("execvpe", from, (name, &Target::Name), [argv, envp], &|[argv, envp]| real!("execvpe", name, argv, envp))
+    }
+}
+
+unsafe extern "C" fn fexecve(from: ReturnAddress, file: c_int, argv: List, envp: List) -> c_int {
+    let target: Named = (c"".as_ptr(), &|path| Target::At(file, path));
+    // SAFETY: these are the caller's own arguments, or its lists' copies.
+    unsafe { exec("fexecve", from, target, [argv, envp], &|[argv, envp]| real!("fexecve", file, argv, envp)) }
+}
+
+/// glibc has it from 2.34, and musl does not.
+unsafe extern "C" fn execveat(
+    from: ReturnAddress,
+    folder: c_int,
+    path: Path,
+    argv: List,
+    envp: List,
+    flags: c_int,
+) -> c_int {
+    // SAFETY: these are the caller's own arguments, or its lists' copies.
+    unsafe {
+        exec("execveat", from, (path, &|path| Target::At(folder, path)), [argv, envp], &|[argv, envp]| {
+            let arguments = [folder as usize, path as usize, argv as usize, envp as usize, flags as usize, 0];
+            match tamer_sys::next!("execveat", fn(c_int, Path, List, List, c_int) -> c_int) {
+                Some(real) => real(folder, path, argv, envp, flags),
+                None => real_syscall::forward(libc::SYS_execveat, arguments) as c_int,
+            }
+        })
+    }
+}
+
+/// Exports a variadic function. Its body gets the path, and the rest as one array: the arguments that came in
+/// registers are put just below those that came on the stack.
+macro_rules! export_with_list {
+    ($($name:ident => $body:ident),*) => {$(
+        #[unsafe(no_mangle)]
+        #[unsafe(naked)]
+        unsafe extern "C" fn $name() {
+            #[cfg(target_arch = "x86_64")]
+            core::arch::naked_asm!(
+                instructions!(landing_pad),
+                instructions!(note_return_address),
+                "pop rax; push r9; push r8; push rcx; push rdx; push rsi; mov rsi, rsp",
+                "push rax; call {body}; pop rcx; add rsp, 40; push rcx; ret",
+                body = sym $body,
+            );
+            #[cfg(target_arch = "aarch64")]
+            core::arch::naked_asm!(
+                instructions!(landing_pad),
+                instructions!(note_return_address),
+                "stp x30, x1, [sp, #-64]!; stp x2, x3, [sp, #16]; stp x4, x5, [sp, #32]; stp x6, x7, [sp, #48]",
+                "add x1, sp, #8; bl {body}; ldr x30, [sp], #64; ret",
+                body = sym $body,
+            );
+        }
+    )*};
+}
+
+export_with_list!(execl => execv, execlp => execvp, execle => exec_with_environment_last);
+
+unsafe extern "C" fn exec_with_environment_last(from: ReturnAddress, path: Path, argv: List) -> c_int {
+    // SAFETY: the caller gave an environment after the null that ends the arguments.
+    unsafe { execve(from, path, argv, argv.add(strings(argv).count() + 1).cast::<List>().read()) }
+}
+
+/// The program's string, and what it means.
+pub type Named<'a> = (Path, &'a dyn Fn(&'a [u8]) -> Target<'a>);
+
+/// # Safety
+/// As for `prepare`.
+unsafe fn exec(
+    name: &'static str,
+    from: ReturnAddress,
+    target: Named,
+    lists: [List; 2],
+    real: &dyn Fn([List; 2]) -> c_int,
+) -> c_int {
+    let Some(call) = call_to_start_a_program(name, from) else { return real(lists) };
+    // SAFETY: as the caller says.
+    let (mut lists, confine) = unsafe { prepare(&call, target, lists) };
+    to_errno(start::launch(&call, confine, &mut lists, &|lists| from_errno(real(lists.get()))))
+}
+
+/// A pointer that the kernel would refuse is left for it to refuse.
+///
+/// # Safety
+/// The string and the lists must each be valid, or start at an address that can't be read.
+pub unsafe fn prepare(call: &Call, (path, target): Named, [argv, envp]: [List; 2]) -> (Lists, Option<usize>) {
+    // SAFETY: as the caller says. Nothing reads the lists unless `start::prepare` is called.
+    unsafe {
+        let is_there = |pointer: *const u8| memory::readable(pointer, 1).is_some();
+        let mut lists = Lists::new(argv, envp);
+        let is_valid = start::may_look(call)
+            && is_there(path.cast())
+            && [argv, envp].into_iter().all(|list| list.is_null() || is_there(list.cast()));
+        let confine = is_valid.then(|| start::prepare(call, target(CStr::from_ptr(path).to_bytes()), &mut lists));
+        (lists, confine.flatten())
+    }
+}

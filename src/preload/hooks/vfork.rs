@@ -1,0 +1,122 @@
+//! `vfork`. Its child runs on the caller's stack, and wrecks any frame of ours. So the entry point keeps nothing there:
+//! it asks `before`, calls the real function, asks `after`, and goes round again until it is told to leave.
+
+use crate::process::call_to_start_a_program;
+use core::ffi::c_int;
+use core::ops::ControlFlow::{Break, Continue};
+use core::sync::atomic::Ordering::Relaxed;
+use tamer_core::errno::Errno;
+use tamer_core::kernel::Site;
+use tamer_core::steps::queue::{self, Task, Tried, Wait};
+use tamer_core::steps::tasks;
+use tamer_sys::site::ReturnAddress;
+use tamer_sys::thread_local::with_words;
+use tamer_sys::{Linux, lists, memory, process};
+
+/// What the entry point does next: an address, and a pid to return there with or one of the two orders.
+#[repr(C)]
+struct Next(usize, isize);
+
+const CALL: isize = -2;
+const JUMP: isize = -3;
+
+#[unsafe(no_mangle)]
+#[unsafe(naked)]
+unsafe extern "C" fn vfork() {
+    // The child leaves by a jump, as libc's does: it shares the parent's shadow stack too.
+    #[cfg(target_arch = "x86_64")]
+    core::arch::naked_asm!(
+        instructions!(landing_pad),
+        instructions!(note_return_address),
+        "sub rsp, 8; call {before}",
+        "2: cmp rdx, {CALL}; jne 3f",
+        "call rax; endbr64; mov edi, eax; call {after}; jmp 2b",
+        "3: add rsp, 8; mov rcx, rax; mov eax, edx; cmp rdx, {JUMP}; je 5f",
+        "test eax, eax; jz 4f; mov [rsp], rcx; ret",
+        "4: add rsp, 8",
+        "5: jmp rcx",
+        before = sym before, after = sym after, CALL = const CALL, JUMP = const JUMP,
+    );
+    #[cfg(target_arch = "aarch64")]
+    core::arch::naked_asm!(
+        instructions!(landing_pad),
+        instructions!(note_return_address),
+        "stp x29, x30, [sp, #-16]!; bl {before}; ldp x29, x30, [sp], #16",
+        "2: cmn x1, #{CALL}; b.ne 3f",
+        "blr x0; bl {after}; b 2b",
+        "3: mov x16, x0; cmn x1, #{JUMP}; b.eq 4f",
+        "mov x30, x16; mov w0, w1; ret",
+        "4: br x16",
+        before = sym before, after = sym after, CALL = const -CALL, JUMP = const -JUMP,
+    );
+}
+
+fn real(order: isize) -> Next {
+    let missing: extern "C" fn() -> isize = crate::entry::missing;
+    Next(tamer_sys::next!("vfork", fn() -> c_int).map_or(missing as usize, |real| real as usize), order)
+}
+
+extern "C" fn before(from: ReturnAddress) -> Next {
+    let Some(call) = call_to_start_a_program("vfork", from).filter(tasks::lend_thread) else { return real(JUMP) };
+    with_words(|words| words.vfork_caller.store(from.address(), Relaxed));
+    if queue::is_clear(&call) { real(CALL) } else { wait(None) }
+}
+
+extern "C" fn after(pid: c_int) -> Next {
+    match pid {
+        0 => Next(with_words(|words| words.vfork_caller.load(Relaxed)), 0),
+        -1 => wait(Some(Tried::refused(process::errno()))),
+        _ => {
+            if let Some(wait) = with_words(|words| own_wait(words.vfork_wait.load(Relaxed))) {
+                let _ = wait.next(Some(Tried::Made));
+            }
+            leave(pid)
+        }
+    }
+}
+
+type OwnWait = Wait<'static, Linux>;
+
+fn own_wait<'a>(place: *mut core::ffi::c_void) -> Option<&'a mut OwnWait> {
+    // SAFETY: it is null or from `wait`, and only this thread's one `vfork` uses it.
+    unsafe { place.cast::<OwnWait>().as_mut() }
+}
+
+#[cold]
+#[inline(never)]
+fn wait(last: Option<Tried>) -> Next {
+    #[inline(never)]
+    fn join() -> Option<*mut OwnWait> {
+        // SAFETY: `before` kept the bits of its own return address.
+        let from = unsafe { ReturnAddress::from_address(with_words(|words| words.vfork_caller.load(Relaxed))) };
+        memory::put_aside(Wait::new(call_to_start_a_program("vfork", from).filter(queue::may_wait)?, Task::Vfork))
+    }
+    let place = with_words(|words| {
+        if words.vfork_wait.load(Relaxed).is_null() {
+            words.vfork_wait.store(join().unwrap_or_default().cast(), Relaxed);
+        }
+        words.vfork_wait.load(Relaxed)
+    });
+    match (own_wait(place).map(|wait| wait.next(last)), last) {
+        (Some(Continue(())), _) | (None, None) => real(CALL),
+        (Some(Break(result)), _) => {
+            process::set_errno(result.err().unwrap_or(Errno::EAGAIN));
+            leave(-1)
+        }
+        (None, Some(_)) => leave(-1),
+    }
+}
+
+fn leave(pid: c_int) -> Next {
+    let (caller, wait) =
+        with_words(|words| (words.vfork_caller.load(Relaxed), words.vfork_wait.swap(core::ptr::null_mut(), Relaxed)));
+    // SAFETY: the child has gone, and the wait is over.
+    unsafe {
+        lists::unmap_what_was_left_behind();
+        if !wait.is_null() {
+            memory::discard(wait.cast::<OwnWait>());
+        }
+    }
+    tasks::take_thread_back(&Linux);
+    Next(caller, pid as isize)
+}

@@ -1,0 +1,73 @@
+//! The one static: this process's state, filled in by the constructor or the first hook, whichever comes first.
+
+use core::ffi::c_char;
+use tamer_core::kernel::Kernel;
+use tamer_core::steps::life::{self, Arrival};
+use tamer_core::steps::{self, State};
+use tamer_sys::once::FillOnce;
+use tamer_sys::site::ReturnAddress;
+use tamer_sys::{Linux, loader, process};
+
+pub static STATE: FillOnce<State> = FillOnce::new(State::new());
+
+pub type Call = steps::Call<'static, Linux>;
+
+/// `None` where the call is to be forwarded unchanged.
+#[inline]
+pub fn call(name: &'static str, from: ReturnAddress) -> Option<Call> {
+    Call::new(state()?, &Linux, name, from)
+}
+
+#[inline]
+pub fn call_to_start_a_program(name: &'static str, from: ReturnAddress) -> Option<Call> {
+    Call::to_start_a_program(state()?, &Linux, name, from)
+}
+
+/// `None` while it is being filled in.
+#[inline]
+pub fn state() -> Option<&'static State> {
+    STATE.get().or_else(begin)
+}
+
+#[cold]
+#[inline(never)]
+fn begin() -> Option<&'static State> {
+    let mut has_mistakes = false;
+    STATE.fill(|state| {
+        Linux.with_environment(|environment| {
+            let arrival = Arrival {
+                // SAFETY: the program's `main` has not begun, since our constructor has not ended.
+                names: unsafe { process::names() },
+                environment: (!process::is_set_id()).then_some(environment),
+                is_first_copy: is_first_copy(),
+                own_path: loader::own_path(),
+                // SAFETY: no thread has been made yet, or its `pthread_create` would have come here first.
+                is_loaded: &|wanted| unsafe { loader::is_loaded(wanted) },
+            };
+            has_mistakes = life::begin(state, &Linux, &arrival);
+        });
+    });
+    let state = STATE.get()?;
+    if has_mistakes {
+        life::report_mistakes(state, &Linux);
+    }
+    Some(state)
+}
+
+static VERSION: [u8; env!("CARGO_PKG_VERSION").len() + 1] = {
+    match concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes().first_chunk() {
+        Some(version) => *version,
+        None => [0; _],
+    }
+};
+
+/// Lets a program, or another copy of this library, see that tamer is loaded.
+#[unsafe(no_mangle)]
+extern "C" fn tamer_version() -> *const c_char {
+    VERSION.as_ptr().cast()
+}
+
+/// The loader binds the name to the first copy's function.
+fn is_first_copy() -> bool {
+    core::hint::black_box(tamer_version as extern "C" fn() -> _)() == VERSION.as_ptr().cast()
+}

@@ -1,0 +1,91 @@
+//! C's arrays of `NAME=VALUE`.
+
+use crate::files::this_process;
+use crate::{next, process};
+use core::ffi::{CStr, c_char, c_int};
+use tamer_core::limits::environment::Environment;
+
+/// An array of strings that ends with a null. The kernel takes a null array for an empty one.
+pub type List = *const *const c_char;
+
+unsafe extern "C" {
+    static mut environ: List;
+}
+
+pub fn current() -> List {
+    // SAFETY: it is copied, as `getenv` does. Whoever calls `setenv` answers for other threads.
+    unsafe { environ }
+}
+
+/// # Safety
+/// `list` must be a valid one, and stay unchanged while the result is used.
+pub unsafe fn strings(list: List) -> impl Iterator<Item = *const c_char> + Clone {
+    // SAFETY: no entry past the null is read.
+    (0..)
+        .map_while(move |index| (!list.is_null()).then(|| unsafe { list.add(index).read() }).filter(|it| !it.is_null()))
+}
+
+pub struct Variables {
+    list: List,
+    /// A bit for the first two bytes of each. Every process looks for some thirty names, and has hardly any of them.
+    starts: [u64; 4],
+}
+
+fn start_bit([first, second]: [u8; 2]) -> (usize, u64) {
+    let bit = first.wrapping_mul(37).wrapping_add(second);
+    (usize::from(bit / 64), 1 << (bit % 64))
+}
+
+impl Variables {
+    /// # Safety
+    /// `list` must be a valid one, and stay unchanged while this is used.
+    pub unsafe fn new(list: List) -> Self {
+        let mut variables = Self { list, starts: [0; _] };
+        for (word, bit) in variables.entries().map(|(start, _)| start_bit(start)) {
+            variables.starts.get_mut(word).into_iter().for_each(|word| *word |= bit);
+        }
+        variables
+    }
+
+    /// Those that are not empty, with their first two bytes.
+    fn entries(&self) -> impl Iterator<Item = ([u8; 2], *const c_char)> + use<> {
+        // SAFETY: `new`'s caller vouches for the list, and a string that is not empty has a second byte.
+        unsafe {
+            strings(self.list).filter(|entry| entry.read() != 0).map(|entry| (entry.cast::<[u8; 2]>().read(), entry))
+        }
+    }
+}
+
+impl Environment for Variables {
+    fn for_each(&self, prefix: &str, visit: &mut dyn FnMut(&[u8])) {
+        let Some(&wanted) = prefix.as_bytes().first_chunk() else { return };
+        let (word, bit) = start_bit(wanted);
+        if self.starts.get(word).is_some_and(|word| word & bit != 0) {
+            let entries = self.entries().filter(|&(start, _)| start == wanted);
+            // SAFETY: each is a string of the list.
+            let entries = entries.map(|(_, entry)| unsafe { CStr::from_ptr(entry) }.to_bytes());
+            entries.filter(|entry| entry.starts_with(prefix.as_bytes())).for_each(visit);
+        }
+    }
+}
+
+/// As safe as `getenv`: whoever calls `setenv` answers for other threads.
+pub(crate) fn with_own<T>(look: impl FnOnce(&dyn Environment) -> T) -> T {
+    // SAFETY: libc keeps the list valid.
+    let (variables, process) = (unsafe { Variables::new(current()) }, this_process());
+    // A hook called from `.preinit_array` runs before glibc has set it.
+    look(if current().is_null() { &process } else { &variables })
+}
+
+/// It calls libc's `setenv`: bash exports one that is not ready yet.
+///
+/// # Safety
+/// It allocates, and no other thread may be reading the environment: it is for a constructor.
+pub unsafe fn set(name: &CStr, value: &CStr) {
+    let saved = process::errno();
+    if let Some(setenv) = next!("setenv", fn(*const c_char, *const c_char, c_int) -> c_int) {
+        // SAFETY: it copies both strings, and the caller answers for the rest.
+        unsafe { setenv(name.as_ptr(), value.as_ptr(), 1) };
+    }
+    process::set_errno(saved);
+}
