@@ -1,6 +1,7 @@
 //! Commands to paste, for the runtime at hand. A word in capitals is the reader's to fill in, and what no command can do
 //! from here is a comment.
 
+use super::reach::Barrier;
 use super::surroundings::{Surroundings, Unit};
 use crate::cgroups::Cgroup;
 use tamer_core::limits::census::Scope;
@@ -50,6 +51,13 @@ impl Surroundings {
         };
         // With no --pid, the command is evidently there inside.
         self.pid.is_none().then_some(run).into_iter().chain([from_outside]).collect()
+    }
+
+    /// For a program that no preload reaches, wherever it runs.
+    pub fn start_from_outside(&self, barrier: Barrier) -> String {
+        let launcher = if let Some(Runtime::Batch(scheduler)) = self.runtime { scheduler.run_with } else { "" };
+        let flag = if matches!(barrier, Barrier::Go(_)) { "" } else { " --confine" };
+        format!("{launcher}tamer run{flag} -- COMMAND")
     }
 
     /// The library is copied to where the service's user can read it, whatever the command's own place.
@@ -113,11 +121,9 @@ impl Surroundings {
             (Some(Runtime::Docker), ..) => format!("docker update {} {}", to.flags(), quote(id.unwrap_or("CONTAINER"))),
             (Some(Runtime::Podman), ..) => format!("podman run {} IMAGE COMMAND", to.flags()),
             (Some(Runtime::Apptainer), ..) => format!("apptainer exec {} IMAGE COMMAND", to.flags()),
-            (Some(Runtime::Batch(it)), Raise::Cpus(cpus), _) => {
-                format!("{} COMMAND", it.more_cpus.replace('N', &cpus.to_string()))
-            }
-            (Some(Runtime::Batch(Scheduler { more_memory: Some(how), .. })), Raise::Mebibytes(size), _) => {
-                format!("{} COMMAND", how.replace('N', &size.to_string()))
+            (Some(Runtime::Batch(it)), Raise::Cpus(cpus), _) => ask(it, it.more_cpus, cpus),
+            (Some(Runtime::Batch(it @ Scheduler { more_memory: Some(how), .. })), Raise::Mebibytes(size), _) => {
+                ask(it, how, size)
             }
             (Some(Runtime::Kubernetes), ..) => in_kubernetes(last, to),
             (_, _, Some(unit)) => {
@@ -141,6 +147,12 @@ impl Surroundings {
     fn as_root(&self, command: String) -> String {
         if self.uid == 0 { command } else { format!("sudo {command}") }
     }
+}
+
+/// `how` has `N` for the number. Where the scheduler starts no program itself, it belongs to the job's submission.
+fn ask(scheduler: &Scheduler, how: &str, number: u64) -> String {
+    let how = how.replace('N', &number.to_string());
+    if scheduler.run_with.is_empty() { format!("# Submit the job with: {how}") } else { format!("{how} COMMAND") }
 }
 
 /// The kubelet's task limit is on the pod's cgroup, which no container can see. `last` ends the cgroup's name.
@@ -241,6 +253,15 @@ mod tests {
             let given = under(runtime, uid).raise(&Cgroup { name: name.into(), folder: name.into() }, Raise::Tasks(9));
             assert!(given.starts_with(command), "{name}: {given}");
         }
+    }
+
+    #[test]
+    fn a_scheduler_is_asked_in_its_own_words() {
+        let raise = |name: &str| {
+            under(Runtime::Docker, 5).raise(&Cgroup { name: name.into(), folder: name.into() }, Raise::Cpus(4))
+        };
+        let asked = ["srun --cpus-per-task 4 COMMAND", "# Submit the job with: request_cpus = 4"];
+        assert_eq!(["/slurm/uid_5/job_1", "/htcondor/slot1"].map(raise), asked);
     }
 
     #[test]

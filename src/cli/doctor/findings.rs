@@ -7,12 +7,13 @@ use crate::style::{mebibytes, plural};
 use crate::subject::Subject;
 use serde::Serialize;
 use tamer_core::limits::census::{Scope, TaskLimit};
+use tamer_core::limits::host;
 use tamer_core::limits::process::Rlimit;
 use tamer_core::log::Cause;
 use tamer_core::policy::budget::{Bound, Budget};
 use tamer_core::policy::denial::Denial;
-use tamer_core::policy::mpi;
 use tamer_core::policy::refusal::Refusal;
+use tamer_core::policy::{memory, mpi};
 use tamer_core::settings::Mode;
 use tamer_sys::Linux;
 
@@ -46,7 +47,10 @@ pub fn find(
     evidence.memory.iter().for_each(|memory| examination.oom_killed(memory));
     evidence.refusals.iter().for_each(|refusals| examination.refused(refusals));
     evidence.throttling.iter().for_each(|cpu| examination.throttled(cpu));
+    examination.unreached(budget);
+    examination.unreadable(budget);
     examination.count(budget);
+    examination.ranks(budget);
     examination.memory();
     examination.stacks();
     examination.denied_calls();
@@ -61,18 +65,13 @@ pub fn find(
 impl Examination<'_> {
     /// The commands that load tamer, unless it is at work already.
     pub fn cure(&self) -> Vec<String> {
+        if let Some(barrier) = self.diagnosis.process.as_ref().and_then(|live| live.reach.barrier) {
+            return vec![self.surroundings.start_from_outside(barrier)];
+        }
         match (self.subject.settings.mode, self.diagnosis.loaded) {
             (Mode::On, true) => Vec::new(),
             (mode, _) => self.surroundings.load((mode != Mode::On).then_some(("MODE", "on"))),
         }
-    }
-
-    pub fn shares_cpus(&self) -> bool {
-        self.subject.variable("TAMER_SHARE").is_some()
-    }
-
-    pub fn reports_memory(&self) -> bool {
-        self.subject.variable("TAMER_MEMORY").is_some()
     }
 
     pub fn add(&mut self, cause: &str, problem: bool, message: String, commands: impl IntoIterator<Item = String>) {
@@ -90,7 +89,9 @@ impl Examination<'_> {
 
     fn count(&mut self, budget: &Budget) {
         let (host, (code, why, _)) = (self.diagnosis.without_tamer.cpus, told(&budget.bound));
-        if budget.cpus >= host || matches!(budget.bound, Bound::Setting) {
+        // What the library does for a program that it can't reach, `unreached` has judged.
+        let is_judged = self.unreached_process().is_some();
+        if budget.cpus >= host || matches!(budget.bound, Bound::Setting) || is_judged {
             return;
         }
         let (cure, mut raise, mask) = (self.cure(), None, self.subject.asker().mask);
@@ -100,7 +101,10 @@ impl Examination<'_> {
         }
         let is_relieved = raise.is_none() && self.findings.iter().any(|it| it.cause == "throttled" && !it.problem);
         let pins = if mask < host { ", and pin to CPUs that they may not use" } else { "" };
-        let message = match () {
+        let message = match self.diagnosis.process.as_ref().and_then(|live| live.reach.told) {
+            Some(told) if told != budget.cpus => {
+                format!("tamer told it {told} of {host} CPUs. On a restart it would get {}: {why}.", budget.cpus)
+            }
             _ if cure.is_empty() => format!("tamer reports {} of {host} CPUs: {why}.", budget.cpus),
             _ if is_relieved => format!("Its pools are still sized for {host} CPUs: give it tamer at its next start."),
             _ => format!(
@@ -111,18 +115,32 @@ impl Examination<'_> {
         self.add(&code, !cure.is_empty() && !is_relieved, message, cure.into_iter().chain(raise));
     }
 
+    fn ranks(&mut self, budget: &Budget) {
+        let (launch, settings) = (&self.subject.launch, &self.subject.settings);
+        // Ranks that are bound, or have CPUs of their own from a scheduler, share none.
+        let is_shared =
+            matches!(budget.bound, Bound::Host | Bound::Quota(_) | Bound::Request { .. }) && budget.cpus > 1;
+        if let Some(ranks @ 2..) = launch.local_ranks.filter(|_| is_shared && !settings.share_cpus) {
+            let message = format!(
+                "{ranks} ranks each size their pools for the same {} CPUs. TAMER_SHARE=cpus divides them.",
+                budget.cpus
+            );
+            self.add("shared", false, message, self.surroundings.load(Some(("SHARE", "cpus"))));
+        }
+    }
+
     /// A limit near the host's own memory misleads no program by much.
     fn memory(&mut self) {
-        let memory = self.diagnosis.evidence.memory.as_ref().filter(|it| it.oom_kills == 0 && !self.reports_memory());
-        let meminfo = std::fs::read_to_string("/proc/meminfo").unwrap_or_default();
-        if let Some(limit) = memory.and_then(|it| it.limit.as_ref())
-            && let Some(host) = meminfo.split_whitespace().nth(1).and_then(|kib| Some(kib.parse::<u64>().ok()? << 10))
-            && limit.bytes <= host / 2
+        let is_said = self.findings.iter().any(|finding| finding.cause == "oom_killed");
+        if let Some(limit) = memory::work_out(&self.subject.process, &self.subject.launch).limit
+            && let Some((host, _)) = host::memory(&Linux)
+            && limit.total <= host / 2
+            && !(is_said || self.subject.settings.report_memory_limit)
         {
             let message = format!(
                 "Programs size their buffers for {} of memory, but the limit is {}. TAMER_MEMORY=limit tells them.",
                 mebibytes(host),
-                mebibytes(limit.bytes)
+                mebibytes(limit.total)
             );
             self.add("memory", false, message, self.surroundings.load(Some(("MEMORY", "limit"))));
         }

@@ -1,12 +1,14 @@
 //! The table of limits.
 
-use super::recorded::Evidence;
+use crate::style::mebibytes;
 use crate::subject::Subject;
 use serde::Serialize;
 use tamer_core::cpus::{Cpus, List};
 use tamer_core::limits::census::{Scope, TaskLimit};
-use tamer_core::limits::cgroup;
+use tamer_core::limits::memory::{Memory, SetBy};
+use tamer_core::limits::{Fault, cgroup};
 use tamer_core::policy::budget::{Bound, Budget};
+use tamer_core::policy::memory;
 use tamer_sys::Linux;
 
 #[derive(Serialize)]
@@ -38,7 +40,7 @@ pub fn task_limits(subject: &Subject) -> Vec<TaskLimit> {
     limits
 }
 
-pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit], evidence: &Evidence) -> Vec<Row> {
+pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit]) -> Vec<Row> {
     let bound_by = super::told(&budget.bound).0;
     let row = |code, name, value: String, allows_cpus, set_by: &str| Row {
         code,
@@ -50,6 +52,8 @@ pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit], evidence: &
         tasks: None,
     };
     let count = |code, name, cpus: usize| row(code, name, cpus.to_string(), Some(cpus), "the environment");
+    let (quota, memory) = (cgroup::quota(&subject.process), memory::work_out(&subject.process, &subject.launch));
+    let lacking = |fault: &Option<Fault>| if fault.is_some() { "unknown" } else { "none" }.into();
     let mut rows = vec![
         row(
             "host",
@@ -65,7 +69,7 @@ pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit], evidence: &
             Some(subject.mask.count()),
             "cpuset or taskset",
         ),
-        match cgroup::quota(&subject.process).limit {
+        match &quota.limit {
             Some(quota) => row(
                 "quota",
                 "CPU quota",
@@ -73,19 +77,35 @@ pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit], evidence: &
                 Some(quota.cpus()),
                 &format!("cgroup {}", quota.group),
             ),
-            None => row("quota", "CPU quota", "none".into(), None, ""),
+            None => row("quota", "CPU quota", lacking(&quota.fault), None, ""),
         },
     ];
     rows.extend(subject.settings.cpus.map(|cpus| count("setting", "TAMER_CPUS", cpus)));
     let grant = subject.launch.job.as_ref().and_then(|job| job.cpus(&Linux).limit);
     rows.extend(grant.map(|grant| count(grant.scheduler.code, grant.source, grant.cpus)));
     rows.extend(tasks.iter().map(|limit| task_row(subject, budget, limit)));
-    rows.push(match evidence.memory.as_ref().and_then(|memory| memory.limit.as_ref()) {
-        Some(limit) => {
-            let value = format!("{} of {} MiB", limit.used_bytes >> 20, limit.bytes >> 20);
-            row("memory", "memory", value, None, &format!("cgroup {}", limit.cgroup.name))
+    match &budget.bound {
+        Bound::Request { millicpus } => {
+            rows.push(row("request", "CPU request", format!("{millicpus}m"), Some(budget.cpus), "the cgroup's weight"))
         }
-        None => row("memory", "memory", "none".into(), None, ""),
+        Bound::Shared { pool, sharers } => rows.push(row(
+            "shared",
+            "TAMER_SHARE",
+            format!("{pool} CPUs among {sharers}"),
+            Some(budget.cpus),
+            "the environment",
+        )),
+        _ => {}
+    }
+    rows.push(match memory.limit {
+        Some(Memory { total, free, set_by }) => {
+            let set_by = match set_by {
+                SetBy::Cgroup(group) => format!("cgroup {group}"),
+                SetBy::Scheduler(scheduler) => scheduler.name.into(),
+            };
+            row("memory", "memory", format!("{} of {}", (total - free) >> 20, mebibytes(total)), None, &set_by)
+        }
+        None => row("memory", "memory", lacking(&memory.fault), None, ""),
     });
     rows
 }

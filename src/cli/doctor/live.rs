@@ -1,5 +1,6 @@
 //! A running process, from `/proc` alone: nothing attaches to it or signals it.
 
+use super::reach::Reach;
 use crate::subject::Environment;
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -10,15 +11,15 @@ use std::fs;
 use std::os::unix::ffi::OsStrExt;
 use tamer_core::limits::census::{Scope, TaskLimit};
 use tamer_core::limits::{Files, Process};
-use tamer_core::text::{contains, split_once};
+use tamer_core::text::split_once;
 use tamer_sys::Linux;
 
 #[derive(Serialize)]
 pub struct Live {
     pub pid: u32,
     pub name: String,
-    /// `None` where another user's process may not be read.
-    pub loaded: Option<bool>,
+    #[serde(flatten)]
+    pub reach: Reach,
     pub environment_readable: bool,
     pub threads: Vec<Count>,
     /// The fullest task limit, and the other processes under it.
@@ -60,7 +61,7 @@ impl Live {
         Self {
             pid,
             name: name_of(&Process::with_pid(&Linux, pid)).unwrap_or_default(),
-            loaded: fs::read(format!("/proc/{pid}/maps")).ok().map(|maps| contains(&maps, "/libtamer")),
+            reach: Reach::of(pid),
             environment_readable,
             threads: sum(threads),
             shared_limit: fullest.map(|limit| limit.scope.to_string()),

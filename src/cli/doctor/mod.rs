@@ -7,6 +7,7 @@ mod findings;
 mod limits;
 pub mod live;
 mod prometheus;
+mod reach;
 mod recorded;
 mod screen;
 mod surroundings;
@@ -66,7 +67,6 @@ pub fn doctor(options: &DoctorOptions) -> Result<u8> {
     let seccomp = subject.process.has_seccomp_filter();
     let is_denied = |&(call, _): &(Probed, _)| seccomp && Linux.is_filtered_in_child(call) == Some(true);
     let process = pid.map(|pid| live::Live::of(pid, &tasks, is_readable));
-    let evidence = Evidence::of(&subject, pid);
     let mut diagnosis = Diagnosis {
         version: 1,
         tamer: env!("CARGO_PKG_VERSION"),
@@ -74,7 +74,7 @@ pub fn doctor(options: &DoctorOptions) -> Result<u8> {
         runtime: surroundings.runtime.map(|runtime| runtime.name()),
         budget: budget.cpus,
         bound_by: told(&budget.bound).0,
-        limits: limits::rows(&subject, &budget, &tasks, &evidence),
+        limits: limits::rows(&subject, &budget, &tasks),
         without_tamer: Seen {
             cpus: budget.host.unwrap_or(subject.mask.count()),
             mask: List(subject.mask.cpus()).to_string(),
@@ -83,11 +83,11 @@ pub fn doctor(options: &DoctorOptions) -> Result<u8> {
             cpus: budget.cpus,
             mask: List(View::new(&subject.mask[..], budget.cpus).cpus()).to_string(),
         },
-        loaded: process.as_ref().map_or_else(|| subject.preloads_tamer(), |live| live.loaded == Some(true)),
+        loaded: process.as_ref().map_or_else(|| subject.preloads_tamer(), |live| live.reach.loaded == Some(true)),
         seccomp,
         denied_calls: pid.is_none().then(|| Probed::ALL.into_iter().filter(is_denied).map(|(_, name)| name).collect()),
         process,
-        evidence,
+        evidence: Evidence::of(&subject, pid),
         findings: Vec::new(),
     };
     diagnosis.findings = findings::find(&diagnosis, &subject, &budget, &tasks, &surroundings);

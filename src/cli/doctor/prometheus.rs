@@ -37,6 +37,9 @@ impl Metrics {
         self.add("cpu_budget", &[], diagnosis.budget, "CPUs that the library would report");
         self.add("host_cpus", &[], diagnosis.without_tamer.cpus, "CPUs that a program sees without the library");
         self.add("loaded", &[], u8::from(diagnosis.loaded), "Whether the library is loaded");
+        if let Some(told) = diagnosis.process.as_ref().and_then(|live| live.reach.told) {
+            self.add("cpu_told", &[], told, "CPUs that the library did report to the process");
+        }
         for row in &diagnosis.limits {
             // The rest of `set_by` counts the sharers, and would start a new series at each change.
             let labels = &[("limit", row.code), ("set_by", row.set_by.split(", shared by").next().unwrap_or_default())];

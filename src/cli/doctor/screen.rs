@@ -34,7 +34,10 @@ pub fn print(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
     };
     let mut facts = vec![
         ["Without tamer".into(), seen(&diagnosis.without_tamer)],
-        ["With tamer".into(), seen(&diagnosis.with_tamer)],
+        [
+            "With tamer".into(),
+            seen(&diagnosis.with_tamer) + if diagnosis.process.is_some() { ", if restarted" } else { "" },
+        ],
         ["Denied calls".into(), denied],
     ];
     facts.extend(recorded(&diagnosis.evidence).map(|counts| ["Recorded".into(), counts]));
@@ -93,13 +96,8 @@ fn recorded(Evidence { throttling, refusals, memory }: &Evidence) -> Option<Stri
 }
 
 fn live_facts(live: &Live) -> Vec<[String; 2]> {
-    let loaded = match live.loaded {
-        Some(true) => "tamer is loaded",
-        Some(false) => "tamer is not loaded",
-        None => "run as its user or root to see its settings, and whether tamer is loaded",
-    };
     let mut facts = vec![
-        ["Process".into(), format!("{} ({}): {loaded}", live.pid, live.name)],
+        ["Process".into(), format!("{} ({}): {}", live.pid, live.name, live.reach.describe())],
         ["Its threads".into(), list(&live.threads)],
     ];
     facts.extend(
