@@ -35,11 +35,11 @@ masks() {
         awk '/^Cpus_allowed_list/ { print $2 }' | LC_ALL=C sort | uniq -c | awk '{ print $1 "x" $2 }' | paste -sd' '
 }
 
-# finding CAUSE ARG...: doctor's finding with that cause, as JSON. It fails if there is none.
+# finding CAUSE ARG...: doctor's finding with that cause, as JSON.
 finding() {
     cause=$1
     shift
-    tamer doctor --json "$@" | jq -ce --arg cause "$cause" 'first(.findings[] | select(.cause == $cause))'
+    tamer doctor --json "$@" | jq -c --arg cause "$cause" 'first(.findings[] | select(.cause == $cause))'
 }
 
 # verdict CAUSE ARG...: whether doctor has that cause as a `problem`, as a `note` or not at all.
@@ -49,6 +49,7 @@ verdict() { finding "$@" | jq -sr 'if . == [] then "clear" elif .[0].problem the
 follow() {
     pattern=$1
     shift
-    pasted=$(finding "$@" | jq -er --arg pattern "$pattern" 'first(.commands[] | select(test($pattern)))')
+    pasted=$(finding "$@" | jq -r --arg pattern "$pattern" 'first(.commands[] | select(test($pattern)))')
+    [ "$pasted" ] || { echo "doctor gives no command that matches $pattern for $1" >&2 && return 1; }
     eval "$(printf %s "$pasted" | sed -E 's/ (COMMAND|IMAGE)\b/ $\1/g')"
 }

@@ -1,5 +1,5 @@
-//! Commands to paste, for the runtime at hand. A word in capitals is the reader's to fill in, and what no command can do
-//! from here is a comment.
+//! Commands to paste, for the runtime at hand. A word in capitals is the reader's to fill in, and what no command can
+//! do from here is a comment.
 
 use super::reach::Barrier;
 use super::surroundings::{Surroundings, Unit};
@@ -67,11 +67,10 @@ impl Surroundings {
             Some(_) => ("~/.config/systemd/user", "~/.local/lib"),
         };
         let (name, systemctl) = (quote(&unit.name), unit.systemctl());
+        let text = format!(r"[Service]\nEnvironment=LD_PRELOAD=%s{variable}\n");
         let steps = [
             format!("mkdir -p {units}/{name}.d"),
-            format!(
-                r#"printf "[Service]\nEnvironment=LD_PRELOAD=%s{variable}\n" "$(tamer lib --copy-to {libraries})" >{units}/{name}.d/tamer.conf"#
-            ),
+            format!(r#"printf "{text}" "$(tamer lib --copy-to {libraries})" >{units}/{name}.d/tamer.conf"#),
             format!("{systemctl} daemon-reload && {systemctl} restart {name}"),
         ];
         match unit.user.unwrap_or(0) {

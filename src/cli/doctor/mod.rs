@@ -1,6 +1,7 @@
 //! `tamer doctor`: the limits, what the kernel has recorded under them, and what to do.
 
 mod advice;
+mod blind_spots;
 mod culprit;
 mod events;
 mod findings;

@@ -3,18 +3,11 @@
 use super::advice::Raise;
 use super::events::{Memory, Refusals};
 use super::findings::Examination;
-use super::live::Live;
-use super::reach::Barrier;
 use super::throttling::{Periods, Throttling};
 use crate::cgroups::Cgroup;
-use crate::library;
 use crate::style::{mebibytes, plural};
 use crate::subject::Subject;
 use serde::Serialize;
-use tamer_core::limits::census::TaskLimit;
-use tamer_core::limits::cgroup;
-use tamer_core::policy::budget::{Bound, Budget};
-use tamer_core::policy::memory;
 
 pub const CAUSES: [&str; 5] = ["throttled", "refused", "oom_killed", "unreached", "unreadable"];
 
@@ -127,73 +120,5 @@ impl Examination<'_> {
             commands.splice(..0, self.surroundings.load(Some(("MEMORY", "limit"))));
         }
         self.add("oom_killed", true, message, commands);
-    }
-
-    /// The process, if it has the library in `LD_PRELOAD` to no effect.
-    pub fn unreached_process(&self) -> Option<&Live> {
-        let is_meant_to = self.subject.preloads().any(|path| path.ends_with(library::NAME));
-        let live = self.diagnosis.process.as_ref().filter(|_| is_meant_to)?;
-        (live.reach.barrier.is_some() || live.reach.loaded == Some(false)).then_some(live)
-    }
-
-    pub fn unreached(&mut self, budget: &Budget) {
-        let Some(live) = self.unreached_process() else { return };
-        let (barrier, sized_for) = (live.reach.barrier, self.sized_for(live, budget));
-        if sized_for <= budget.cpus {
-            return;
-        }
-        let narrow = "TAMER_STATIC=confine in the process that starts it narrows its mask.";
-        let (what, remedy) = match barrier {
-            Some(Barrier::Go(_)) => {
-                ("is a Go program", "Started by a process that has tamer, it gets GOMAXPROCS, unless that is set.")
-            }
-            Some(Barrier::Static) => ("is statically linked", narrow),
-            Some(Barrier::Foreign) => ("is built for another architecture", narrow),
-            Some(Barrier::SetId) => ("is set-id", "The loader ignores LD_PRELOAD there."),
-            None => ("has failed to load it", "Check that the path is there for it, and that its user can read it."),
-        };
-        let message = format!(
-            "It has tamer in LD_PRELOAD, but {what}, and is sized for {sized_for} CPUs where there is room for {}: {}. {remedy}",
-            budget.cpus,
-            super::told(&budget.bound).1
-        );
-        let confine = format!("tamer confine --pid {}", live.pid);
-        self.add("unreached", true, message, [confine].into_iter().chain(self.cure()));
-    }
-
-    /// The CPUs that a program out of reach goes by.
-    fn sized_for(&self, live: &Live, budget: &Budget) -> usize {
-        let mask = self.subject.asker().mask;
-        let Some(Barrier::Go(go)) = live.reach.barrier else { return mask };
-        let variable = |name| self.subject.variable(name).and_then(|value| value.to_str());
-        let follows = go.follows_quota && !variable("GODEBUG").is_some_and(|it| it.contains("containermaxprocs=0"));
-        let quota = cgroup::quota(&self.subject.process).limit.filter(|quota| follows && quota.is_own);
-        match variable("GOMAXPROCS").and_then(|value| value.parse::<usize>().ok()).filter(|&set| set > 0) {
-            // The room under a task limit may have been larger when it was set.
-            Some(_) if matches!(budget.bound, Bound::Tasks { .. }) => budget.cpus,
-            Some(set) => set.min(mask),
-            // Go never goes below two for a quota.
-            None => quota.map_or(mask, |quota| quota.cpus().max(2).min(mask)),
-        }
-    }
-
-    /// The budget reads no further than it must, so each kind of limit is asked for its own fault.
-    pub fn unreadable(&mut self, budget: &Budget) {
-        let Subject { process, launch, .. } = self.subject;
-        let of_cgroups = [
-            cgroup::quota(process).fault,
-            TaskLimit::of_cgroup(process).fault,
-            memory::work_out(process, launch).fault,
-        ];
-        let faults = [budget.fault.clone()].into_iter().chain(of_cgroups).flatten().map(|fault| fault.to_string());
-        let online = budget.host.is_none().then(|| "/sys/devices/system/cpu/online could not be read".into());
-        let faults = Vec::from_iter(std::collections::BTreeSet::from_iter(faults.chain(online)));
-        if !faults.is_empty() {
-            let message = format!(
-                "A limit may be there, and binds nothing: {}. Run tamer doctor --pid on the host; TAMER_CPUS sets the budget by hand.",
-                faults.join("; ")
-            );
-            self.add("unreadable", true, message, []);
-        }
     }
 }
