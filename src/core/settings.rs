@@ -1,6 +1,6 @@
 //! The `TAMER_` variables. The library, the command's flags and the manual's test all read the one table here.
 
-use crate::text::{Text, commas, file_name, number};
+use crate::text::{Text, commas, file_name, is_among, number};
 use core::time::Duration;
 
 pub const PREFIX: &str = "TAMER_";
@@ -272,12 +272,12 @@ fn unquoted(value: &[u8]) -> &[u8] {
 }
 
 fn is_off(value: &[u8]) -> bool {
-    ["off", "0", "false", "no", "none"].iter().any(|word| is(value, word))
+    is_among("off 0 false no none", value)
 }
 
 /// One of `words`, or any way to say off or on.
 fn choice<T: Copy>(value: &[u8], off: T, on: T, words: &[(&str, T)]) -> Option<T> {
-    let is_on = ["on", "1", "true", "yes"].iter().any(|word| is(value, word));
+    let is_on = is_among("on 1 true yes", value);
     one_of(value, words).or(is_off(value).then_some(off)).or(is_on.then_some(on))
 }
 

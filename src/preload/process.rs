@@ -25,13 +25,14 @@ pub fn call_to_start_a_program(name: &'static str, from: ReturnAddress) -> Optio
 
 /// `None` while it is being filled in.
 #[inline]
-pub fn state() -> Option<&'static State> {
+fn state() -> Option<&'static State> {
     STATE.get().or_else(begin)
 }
 
+/// The constructor calls this outright: a look at the state before the first write would be one more page fault.
 #[cold]
 #[inline(never)]
-fn begin() -> Option<&'static State> {
+pub fn begin() -> Option<&'static State> {
     let mut has_mistakes = false;
     STATE.fill(|state| {
         Linux.with_environment(|environment| {

@@ -1,9 +1,8 @@
 //! C's arrays of `NAME=VALUE`.
 
-use crate::files::this_process;
-use crate::{next, process};
+use crate::{loader, next, process};
 use core::ffi::{CStr, c_char, c_int};
-use tamer_core::limits::environment::Environment;
+use tamer_core::limits::environment::{Environment, value_among};
 
 /// An array of strings that ends with a null. The kernel takes a null array for an empty one.
 pub type List = *const *const c_char;
@@ -54,27 +53,35 @@ impl Variables {
             strings(self.list).filter(|entry| entry.read() != 0).map(|entry| (entry.cast::<[u8; 2]>().read(), entry))
         }
     }
+
+    /// Those that have the first two bytes of `name`.
+    fn starting_like(&self, name: &str) -> impl Iterator<Item = &[u8]> {
+        let wanted = name.as_bytes().first_chunk().copied().unwrap_or_default();
+        let (word, bit) = start_bit(wanted);
+        let list =
+            if self.starts.get(word).is_some_and(|word| word & bit != 0) { self.list } else { core::ptr::null() };
+        let entries = Self { list, ..*self }.entries().filter(move |&(start, _)| start == wanted);
+        // SAFETY: each is a string of the list.
+        entries.map(|(_, entry)| unsafe { CStr::from_ptr(entry) }.to_bytes())
+    }
 }
 
 impl Environment for Variables {
     fn for_each(&self, prefix: &str, visit: &mut dyn FnMut(&[u8])) {
-        let Some(&wanted) = prefix.as_bytes().first_chunk() else { return };
-        let (word, bit) = start_bit(wanted);
-        if self.starts.get(word).is_some_and(|word| word & bit != 0) {
-            let entries = self.entries().filter(|&(start, _)| start == wanted);
-            // SAFETY: each is a string of the list.
-            let entries = entries.map(|(_, entry)| unsafe { CStr::from_ptr(entry) }.to_bytes());
-            entries.filter(|entry| entry.starts_with(prefix.as_bytes())).for_each(visit);
-        }
+        self.starting_like(prefix).filter(|entry| entry.starts_with(prefix.as_bytes())).for_each(visit);
+    }
+
+    fn get(&self, name: &str) -> Option<&[u8]> {
+        value_among(self.starting_like(name), name)
     }
 }
 
 /// As safe as `getenv`: whoever calls `setenv` answers for other threads.
 pub(crate) fn with_own<T>(look: impl FnOnce(&dyn Environment) -> T) -> T {
-    // SAFETY: libc keeps the list valid.
-    let (variables, process) = (unsafe { Variables::new(current()) }, this_process());
     // A hook called from `.preinit_array` runs before glibc has set it.
-    look(if current().is_null() { &process } else { &variables })
+    let list = if current().is_null() { loader::first_environment() } else { current() };
+    // SAFETY: libc keeps the one list valid, and the other is the kernel's.
+    look(&unsafe { Variables::new(list) })
 }
 
 /// It calls libc's `setenv`: bash exports one that is not ready yet.

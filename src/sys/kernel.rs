@@ -112,8 +112,7 @@ impl Kernel for Linux {
     }
 
     fn with_malloc_conf<T>(&self, look: impl FnOnce(&[u8]) -> T) -> Option<T> {
-        let variable =
-            ["malloc_conf", "je_malloc_conf", "_rjem_malloc_conf"].into_iter().find_map(loader::global_symbol)?;
+        let variable = "malloc_conf je_malloc_conf _rjem_malloc_conf".split(' ').find_map(loader::global_symbol)?;
         // SAFETY: jemalloc defines it as null or a string, which it reads itself.
         let options = unsafe { core::ptr::with_exposed_provenance::<*const c_char>(variable.get()).read().as_ref() }?;
         // SAFETY: as above.

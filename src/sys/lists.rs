@@ -8,6 +8,7 @@ use crate::memory::{Mapping, WRITABLE};
 use crate::thread_local::with_words;
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::Relaxed;
+use rustix::process::{Resource, getrlimit};
 use tamer_core::limits::environment::Environment;
 use tamer_core::text::split_once;
 
@@ -42,6 +43,13 @@ fn name(entry: &[u8]) -> Option<&[u8]> {
     split_once(entry, b'=').map(|(name, _)| name)
 }
 
+/// Whether lists of this many bytes fit `ARG_MAX`, with the path. Before glibc 2.24, `posix_spawn` would not say.
+fn kernel_takes(bytes: usize) -> bool {
+    let quarter_of_stack = || getrlimit(Resource::Stack).current.map_or(usize::MAX, |stack| stack as usize / 4);
+    let bytes = bytes + libc::PATH_MAX as usize;
+    bytes <= 128 << 10 || bytes <= quarter_of_stack().min(6 << 20)
+}
+
 impl tamer_core::kernel::Lists for Lists {
     fn argument(&self, index: usize) -> Option<&[u8]> {
         let [mut arguments, _] = self.own();
@@ -62,7 +70,16 @@ impl tamer_core::kernel::Lists for Lists {
         let slots = own_arguments.clone().chain(own_variables.clone()).count()
             + each(arguments).chain(each(variables)).count()
             + 2;
-        let Ok(mapping) = Mapping::new(slots * size_of::<List>() + arguments.len() + variables.len(), WRITABLE) else {
+        // SAFETY: each is a string of a list.
+        let text = own_arguments
+            .clone()
+            .chain(own_variables.clone())
+            .map(|it| unsafe { CStr::from_ptr(it) }.count_bytes() + 1);
+        let size = slots * size_of::<List>() + arguments.len() + variables.len();
+        if !kernel_takes(size + text.sum::<usize>()) {
+            return;
+        }
+        let Ok(mapping) = Mapping::new(size, WRITABLE) else {
             return;
         };
         // SAFETY: the mapping is aligned, zeroed and ours alone, and holds just these three, one after the other.

@@ -28,18 +28,20 @@ struct Anchors {
     glibc: *const Debug,
     musl: *const *const Debug,
     own_dynamic: usize,
+    /// glibc's: where the kernel put the count of arguments.
+    stack_end: *const *const usize,
     /// glibc has it from 2.35.
     find_object: Option<unsafe extern "C" fn(usize, *mut Found) -> c_int>,
 }
 
 // Each libc defines one of the first two, and stable Rust has no weak linkage.
 core::arch::global_asm!(
-    ".weak _r_debug, _dl_debug_addr, _DYNAMIC, _dl_find_object",
+    ".weak _r_debug, _dl_debug_addr, _DYNAMIC, __libc_stack_end, _dl_find_object",
     ".hidden tamer_anchors, _DYNAMIC",
     ".globl tamer_anchors",
     ".pushsection .data.rel.ro.tamer_anchors, \"aw\"",
     ".balign 8",
-    "tamer_anchors: .quad _r_debug, _dl_debug_addr, _DYNAMIC, _dl_find_object",
+    "tamer_anchors: .quad _r_debug, _dl_debug_addr, _DYNAMIC, __libc_stack_end, _dl_find_object",
     ".popsection",
 );
 
@@ -80,6 +82,13 @@ impl LinkMap {
 /// It walks the whole list, so no other thread may be in `dlclose`.
 pub unsafe fn is_loaded(wanted: &dyn Fn(&[u8]) -> bool) -> bool {
     objects().any(|object| wanted(object.file_name()))
+}
+
+/// The array of variables that the kernel put on the first stack, after the arguments. Null but on glibc.
+pub(crate) fn first_environment() -> *const *const c_char {
+    // SAFETY: the loader sets the variable before any code of ours runs. The count is followed by that many pointers
+    // and a null.
+    unsafe { tamer_anchors.stack_end.as_ref().map_or(core::ptr::null(), |count| count.add(count.read() + 2).cast()) }
 }
 
 fn from_ours() -> impl Iterator<Item = &'static LinkMap> {
@@ -143,6 +152,8 @@ impl Next {
 #[macro_export]
 macro_rules! next {
     ($names:expr, fn($($parameters:tt)*) -> $result:ty) => {{
+        // With no `.bss`, these share a page with the start of the state.
+        #[unsafe(link_section = ".data")]
         static NEXT: $crate::loader::Next = $crate::loader::Next::new();
         NEXT.get($names).map(|address| {
             // SAFETY: any address but 0 is a valid function pointer until it is called, which is itself unsafe.

@@ -6,44 +6,37 @@ use crate::text::number;
 pub trait Environment {
     /// Visits each `NAME=VALUE` that starts with `prefix`, which has at least two bytes.
     fn for_each(&self, prefix: &str, visit: &mut dyn FnMut(&[u8]));
+
+    /// The variable's value. An empty one is unset.
+    fn get(&self, name: &str) -> Option<&[u8]>;
+}
+
+/// What `get` gives, from the entries that may be the variable.
+pub fn value_among<'a>(mut entries: impl Iterator<Item = &'a [u8]>, name: &str) -> Option<&'a [u8]> {
+    entries.find_map(|entry| entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")).filter(|value| !value.is_empty())
 }
 
 impl<T: AsRef<[u8]>> Environment for &[T] {
     fn for_each(&self, prefix: &str, visit: &mut dyn FnMut(&[u8])) {
         self.iter().map(T::as_ref).filter(|entry| entry.starts_with(prefix.as_bytes())).for_each(visit);
     }
+
+    fn get(&self, name: &str) -> Option<&[u8]> {
+        value_among(self.iter().map(T::as_ref), name)
+    }
 }
 
 impl dyn Environment + '_ {
-    /// Lends `look` the variable's value. An empty one is unset.
-    pub fn with<T>(&self, name: &str, look: impl FnOnce(&[u8]) -> T) -> Option<T> {
-        let (mut look, mut seen) = (Some(look), None);
-        self.first(name, &mut |value| seen = look.take().map(|look| look(value)));
-        seen
-    }
-
-    fn first(&self, name: &str, visit: &mut dyn FnMut(&[u8])) {
-        let mut is_first = true;
-        self.for_each(name, &mut |entry| {
-            if let Some([b'=', value @ ..]) = entry.get(name.len()..)
-                && core::mem::take(&mut is_first)
-                && !value.is_empty()
-            {
-                visit(value);
-            }
-        });
-    }
-
     pub fn has(&self, name: &str) -> bool {
-        self.with(name, |_| ()).is_some()
+        self.get(name).is_some()
     }
 
     pub fn number(&self, name: &str) -> Option<u32> {
-        self.with(name, number).flatten()
+        number(self.get(name)?)
     }
 
     /// A whole number from 1.
     pub fn count(&self, name: &str) -> Limit<u32> {
-        self.with(name, |value| number(value).filter(|&count| count > 0).into()).unwrap_or(Limit::Absent)
+        self.get(name).map_or(Limit::Absent, |value| number(value).filter(|&count| count > 0).into())
     }
 }

@@ -161,7 +161,10 @@ fn read_go(file: &dyn ReadAt, header: &Header, buffer: &mut [u8]) -> Option<Go> 
     let table = section(header.names_section).filter(|_| header.names_section < header.sections)?;
     let len = buffer.len().min(table.size as usize);
     let names = file.read_at(table.at, buffer.get_mut(..len)?);
-    [".go.buildinfo\0", ".note.go.buildid\0", ".gopclntab\0"].iter().any(|name| contains(names, name)).then_some(())?;
+    names
+        .split(|&byte| byte == 0)
+        .any(|name| is_among(".go.buildinfo .note.go.buildid .gopclntab", name))
+        .then_some(())?;
     let is_build_info = |it: &Section| names.get(it.name as usize..).is_some_and(|name| name.starts_with(BUILD_INFO));
     let build_info = (0..header.sections.min(MOST_SECTIONS)).map_while(section).find(is_build_info);
     Some(Go { follows_quota: build_info.and_then(|info| follows_quota(file, &info, buffer)).unwrap_or(false) })

@@ -15,7 +15,7 @@ const LAUNCHERS: [(&str, &str); 5] = [
 ];
 
 /// One of these is present in a process that may use MPI.
-const MPI_SIGNS: [&str; 4] = ["OMPI_COMM_WORLD_SIZE", "OMPI_COMM_WORLD_RANK", "PMI_RANK", "PMIX_RANK"];
+const MPI_SIGNS: &str = "OMPI_COMM_WORLD_SIZE OMPI_COMM_WORLD_RANK PMI_RANK PMIX_RANK";
 
 /// The programs of MPI that start a host's ranks.
 pub const MPI_LAUNCHERS: &str = "mpirun* mpiexec* orterun orted prterun prted prte hydra_* oshrun";
@@ -45,12 +45,12 @@ impl Launch {
             self.local_ranks = self.local_ranks.max(environment.number(ranks).filter(|&ranks| ranks > 0));
             self.local_rank = self.local_rank.max(environment.number(rank).unwrap_or(0));
         }
-        self.is_mpi_rank = MPI_SIGNS.iter().any(|name| environment.number(name).is_some());
+        self.is_mpi_rank = MPI_SIGNS.split_ascii_whitespace().any(|name| environment.number(name).is_some());
         self.in_kubernetes = environment.has("KUBERNETES_SERVICE_HOST");
         if let Some(scheduler) = SCHEDULERS.iter().find(|scheduler| scheduler.has_started(environment)) {
             let job = self.job.insert(Job::read(scheduler, environment, files, self.local_ranks));
-            self.local_ranks = self.local_ranks.max(job.local_tasks);
-            self.local_rank = self.local_rank.max(job.local_task);
+            self.local_ranks = self.local_ranks.max(job.allocation.local_tasks);
+            self.local_rank = self.local_rank.max(job.allocation.local_task);
         }
     }
 }

@@ -22,6 +22,14 @@ pub struct Fault {
     pub error: Option<Errno>,
 }
 
+impl Fault {
+    #[cold]
+    #[inline(never)]
+    fn note(first: &mut Option<Self>, source: &[u8], error: Option<Errno>) {
+        first.get_or_insert_with(|| Self { source: Text::tail_of(source), error });
+    }
+}
+
 impl<T> Limit<T> {
     /// The value, if it is set. Otherwise `fault`, unless it holds an earlier one, says what is wrong with `source`.
     pub fn or_note(self, source: &[u8], fault: &mut Option<Fault>) -> Option<T> {
@@ -31,7 +39,7 @@ impl<T> Limit<T> {
             Self::Unreadable(error) => Some(error),
             Self::Malformed => None,
         };
-        fault.get_or_insert_with(|| Fault { source: Text::tail_of(source), error });
+        Fault::note(fault, source, error);
         None
     }
 }

@@ -44,7 +44,8 @@ impl Memory {
     /// Nothing counts what such a job uses, so this process's own memory stands for that.
     #[inline(never)]
     pub fn of_job(process: &Process<impl Files>, job: &Job) -> Option<Self> {
-        let (total, used) = (job.memory(process.files)?, process.status_number("RssAnon").unwrap_or(0) << 10);
+        let (total, used) =
+            (job.allocation.memory(process.files)?, process.status_number("RssAnon").unwrap_or(0) << 10);
         Some(Self { total, free: total.saturating_sub(used), set_by: SetBy::Scheduler(job.scheduler) })
     }
 }

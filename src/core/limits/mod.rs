@@ -1,5 +1,6 @@
 //! Readers of the cgroup, `/proc`, scheduler and executable formats.
 
+pub mod allocation;
 pub mod census;
 pub mod cgroup;
 pub mod environment;

@@ -1,6 +1,5 @@
 //! One process's files in `/proc`.
 
-use super::environment::Environment;
 use super::lines::Lines;
 use super::{FileId, Files, Stat};
 use crate::text::{Text, file_name, hash, hex, number, split_once, words};
@@ -94,6 +93,7 @@ impl<'a, F: Files> Process<'a, F> {
     }
 
     /// The soft limit, or `None` for unlimited.
+    #[inline(never)]
     pub fn rlimit(&self, which: Rlimit) -> Option<u64> {
         let title: &[u8] = match which {
             Rlimit::Processes => b"Max processes",
@@ -103,18 +103,22 @@ impl<'a, F: Files> Process<'a, F> {
             Rlimit::LockedMemory => b"Max locked memory",
             Rlimit::RealtimePriority => b"Max realtime priority",
         };
-        self.find::<384, _>("limits", |line| Some(number(words(line.strip_prefix(title)?).next()?)))?
+        self.find::<256, _>("limits", |line| Some(number(words(line.strip_prefix(title)?).next()?)))?
     }
 
     /// The value of a `KEY:\tVALUE` line of `/proc/PID/status`.
+    pub fn status<T>(&self, key: &str, parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
+        self.status_within::<512, T>(key, parse)
+    }
+
     #[inline(never)]
-    pub fn status<T>(&self, key: &str, mut parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
-        self.find::<512, _>("status", |line| parse(line.strip_prefix(key.as_bytes())?.strip_prefix(b":")?.trim_ascii()))
+    fn status_within<const N: usize, T>(&self, key: &str, mut parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
+        self.find::<N, _>("status", |line| parse(line.strip_prefix(key.as_bytes())?.strip_prefix(b":")?.trim_ascii()))
     }
 
     /// The first number of such a line: the real uid of `Uid`, the KiB of `VmSize`.
     pub fn status_number(&self, key: &str) -> Option<u64> {
-        self.status(key, |value| number(words(value).next()?))
+        self.status_within::<192, _>(key, |value| number(words(value).next()?))
     }
 
     pub fn has_seccomp_filter(&self) -> bool {
@@ -123,7 +127,8 @@ impl<'a, F: Files> Process<'a, F> {
 
     /// Whether the process has the capability on the host, which is where limits ask for it.
     pub fn can(&self, capability: Capability) -> bool {
-        !self.in_user_namespace() && self.status("CapEff", hex).is_some_and(|set| set >> capability as u8 & 1 == 1)
+        !self.in_user_namespace()
+            && self.status_within::<192, _>("CapEff", hex).is_some_and(|set| set >> capability as u8 & 1 == 1)
     }
 
     /// `/proc/PID/uid_map` has lines of `INSIDE OUTSIDE LENGTH`; the first namespace maps everything.
@@ -193,15 +198,10 @@ impl<'a, F: Files> Process<'a, F> {
         self.status("Cpus_allowed", |mask| Some((count(mask), hash(mask))))
     }
 
-    /// The first answer that `parse` gives for an argument, the program's name among them.
-    pub fn find_argument<T>(&self, mut parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
-        self.find_string::<160, T>("cmdline", &mut parse)
-    }
-
-    /// In a file of NUL-ended strings. Of an overlong one, `parse` gets the start.
+    /// The first answer that `parse` gives for an argument, the program's name among them. Of a long one, the start.
     #[inline(never)]
-    fn find_string<const N: usize, T>(&self, name: &str, parse: &mut dyn FnMut(&[u8]) -> Option<T>) -> Option<T> {
-        let (mut file, mut buffer) = (self.open(name)?, [0; N]);
+    pub fn find_argument<T>(&self, mut parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
+        let (mut file, mut buffer) = (self.open("cmdline")?, [0; 160]);
         let mut strings = Lines::new(&mut file, &mut buffer).ended_by(0);
         loop {
             let piece = strings.next_piece()?;
@@ -218,10 +218,16 @@ impl<'a, F: Files> Process<'a, F> {
         Some(core::iter::from_fn(|| lines.next_piece().map(|piece| u64::from(piece.starts_line))).sum())
     }
 
-    #[inline(never)]
+    /// A process that can map nothing more makes do with a short buffer, and may miss a long path.
     pub fn file_mapped_at(&self, address: usize) -> Option<MappedFile> {
+        let in_scratch = self.files.with_scratch(|buffer: &mut [u8; 4096]| self.search_maps(address, buffer));
+        in_scratch.unwrap_or_else(|| self.search_maps(address, &mut [0; 256]))
+    }
+
+    #[inline(never)]
+    fn search_maps(&self, address: usize, buffer: &mut [u8]) -> Option<MappedFile> {
         let mut first_page = None;
-        self.find::<1024, _>("maps", |line| {
+        Lines::new(&mut self.open("maps")?, buffer).find(|line| {
             let mut fields = words(line);
             let (start, end) = split_once(fields.next()?, b'-')?;
             let (start, end) = (hex(start)? as usize, hex(end)? as usize);
@@ -234,16 +240,6 @@ impl<'a, F: Files> Process<'a, F> {
             let first_page = first_page.filter(|&(file, _)| file == inode).map(|(_, start)| start);
             (start..end).contains(&address).then(|| MappedFile { start: first_page, name: Text::tail_of(name) })
         })
-    }
-}
-
-/// The variables that the process started with.
-impl<F: Files> Environment for Process<'_, F> {
-    fn for_each(&self, prefix: &str, visit: &mut dyn FnMut(&[u8])) {
-        self.find_string::<640, ()>("environ", &mut |entry| {
-            entry.starts_with(prefix.as_bytes()).then(|| visit(entry));
-            None
-        });
     }
 }
 

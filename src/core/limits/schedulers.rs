@@ -1,17 +1,17 @@
 //! Batch schedulers. All that tamer knows of one is its row, and the function that the row names.
 
+use super::allocation::{Allocation, Format, Reader, is_same_host};
 use super::environment::Environment;
-use super::lines::Lines;
-use super::{Fault, Files, Found, Limit, host};
-use crate::text::{Text, commas, number, split_once, words};
+use super::{Files, Found, Limit, host};
+use crate::text::{commas, number, split_once, words};
 
 #[derive(Debug)]
 pub struct Scheduler {
     /// The `cause` in a log line.
     pub code: &'static str,
     pub name: &'static str,
-    /// A job has every variable of one of these.
-    signs: &'static [&'static [&'static str]],
+    /// A job has any one of these variables, or both of two that are joined by `+`.
+    signs: &'static str,
     read: fn(&mut Reader),
     /// How to ask it for N CPUs, and for N MiB.
     pub more_cpus: &'static str,
@@ -37,7 +37,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
     Scheduler {
         code: "flux",
         name: "Flux",
-        signs: &[&["FLUX_JOB_ID"]],
+        signs: "FLUX_JOB_ID",
         read: flux,
         more_cpus: "flux run --cores-per-task N",
         more_memory: None,
@@ -48,7 +48,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
     Scheduler {
         code: "htcondor",
         name: "HTCondor",
-        signs: &[&["_CONDOR_MACHINE_AD"]],
+        signs: "_CONDOR_MACHINE_AD",
         read: |job| job.file("_CONDOR_MACHINE_AD", Format::MachineAd),
         more_cpus: "request_cpus = N",
         more_memory: Some("request_memory = N"),
@@ -59,7 +59,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
     Scheduler {
         code: "slurm",
         name: "Slurm",
-        signs: &[&["SLURM_JOB_ID"], &["SLURM_STEP_ID"], &["SLURM_STEP_TASKS_PER_NODE"], &["SLURM_CPUS_PER_TASK"]],
+        signs: "SLURM_JOB_ID SLURM_STEP_ID SLURM_STEP_TASKS_PER_NODE SLURM_CPUS_PER_TASK",
         read: slurm,
         more_cpus: "srun --cpus-per-task N",
         more_memory: Some("srun --mem NM"),
@@ -70,7 +70,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
     Scheduler {
         code: "grid_engine",
         name: "Grid Engine",
-        signs: &[&["JOB_ID", "SGE_ROOT"]],
+        signs: "JOB_ID+SGE_ROOT",
         read: grid_engine,
         more_cpus: "qsub -pe smp N",
         more_memory: None,
@@ -81,7 +81,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
     Scheduler {
         code: "torque",
         name: "Torque",
-        signs: &[&["PBS_JOBID", "PBS_NUM_PPN"]],
+        signs: "PBS_JOBID+PBS_NUM_PPN",
         // `PBS_NUM_PPN` is 1 for `procs=8`, and too low where two of the job's "nodes" are one host.
         read: |job| {
             job.cpus("PBS_NUM_PPN");
@@ -96,7 +96,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
     Scheduler {
         code: "pbs",
         name: "PBS",
-        signs: &[&["PBS_JOBID"]],
+        signs: "PBS_JOBID",
         // `NCPUS` is one chunk's. A host's lines are its chunks or its ranks, so the product is never too low.
         read: |job| {
             if let Some(cpus) = job.cpus("NCPUS") {
@@ -112,7 +112,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
     Scheduler {
         code: "lsf",
         name: "LSF",
-        signs: &[&["LSB_JOBID"]],
+        signs: "LSB_JOBID",
         read: lsf,
         more_cpus: "bsub -n N -R 'span[hosts=1]'",
         more_memory: None,
@@ -130,9 +130,9 @@ fn slurm(reader: &mut Reader) {
     reader.job.local_task = environment.number("SLURM_LOCALID").unwrap_or(0);
     // Under `srun --pty`, the first task is a shell and the others end at once.
     let is_shell = (environment.has("SLURM_PTY_PORT") && reader.job.local_task == 0)
-        || environment.with("SLURM_STEP_ID", |step| SLURM_INTERACTIVE_STEP.contains(&step)) == Some(true);
+        || environment.get("SLURM_STEP_ID").is_some_and(|step| SLURM_INTERACTIVE_STEP.contains(&step));
     let node = environment.number("SLURM_NODEID").unwrap_or(0);
-    let tasks = environment.with("SLURM_STEP_TASKS_PER_NODE", |list| slurm_tasks(list, node)).flatten();
+    let tasks = environment.get("SLURM_STEP_TASKS_PER_NODE").map(|list| slurm_tasks(list, node)).flatten();
     reader.job.local_tasks = tasks.filter(|_| !is_shell);
 
     // A lone task has all of its step's CPUs. That also covers a batch script with a stale step from its submitter.
@@ -179,7 +179,7 @@ fn grid_engine(reader: &mut Reader) {
 fn lsf(reader: &mut Reader) {
     const NAME: &str = "LSB_MCPU_HOSTS";
     let host = (reader.host_name)();
-    let slots = reader.environment.with(NAME, |list| {
+    let slots = reader.environment.get(NAME).map(|list| {
         let (mut items, mut sum) = (words(list), 0u32);
         while let Some(name) = items.next() {
             sum = sum.saturating_add(number::<u32>(items.next()?)? * u32::from(is_same_host(name, &host)));
@@ -198,48 +198,10 @@ fn flux(reader: &mut Reader) {
     }
 }
 
-/// A name may be short or qualified, and in either case. Two qualified ones may differ by a network's domain.
-fn is_same_host(a: &[u8], b: &[u8]) -> bool {
-    let [a, b] = [a, b].map(|name| {
-        let is_address = name.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
-        split_once(name, b'.').filter(|_| !is_address).map_or(name, |(short, _)| short)
-    });
-    a.eq_ignore_ascii_case(b)
-}
-
 impl Scheduler {
     pub(super) fn has_started(&self, environment: &dyn Environment) -> bool {
-        self.signs.iter().any(|sign| sign.iter().all(|name| environment.has(name)))
+        self.signs.split_ascii_whitespace().any(|sign| sign.split('+').all(|name| environment.has(name)))
     }
-}
-
-/// A file that says what the job has on this host.
-#[derive(Clone, Copy, Debug)]
-enum Format {
-    /// Lines of `HOST SLOTS QUEUE PROCESSORS`; a host stands once for each queue.
-    HostAndSlots,
-    /// A host's name on each line, which stands for this many CPUs.
-    LinePerSlot(u32),
-    /// Lines of `NAME = VALUE`.
-    MachineAd,
-}
-
-/// The job that a process belongs to, as far as its variables tell.
-#[derive(Clone, Debug)]
-pub struct Job {
-    pub scheduler: &'static Scheduler,
-    /// The tasks that the scheduler has started on this host, and which of those this is.
-    pub local_tasks: Option<u32>,
-    pub local_task: u32,
-    /// Whether the CPUs are each task's own, and not all that the job has on this host.
-    pub is_per_task: bool,
-    cpus: Option<u32>,
-    /// The variable that gave `cpus`.
-    source: &'static str,
-    malformed: Option<&'static str>,
-    mebibytes: Option<u32>,
-    /// It outranks `cpus`, and is not read until a program asks.
-    file: Option<(&'static str, Format, Text<256>)>,
 }
 
 /// The CPUs that a scheduler has given.
@@ -251,100 +213,29 @@ pub struct Grant {
     pub source: &'static str,
 }
 
-struct Reader<'a> {
-    job: Job,
-    environment: &'a dyn Environment,
-    /// What a launcher inside the job says.
-    ranks: Option<u32>,
-    host_name: &'a dyn Fn() -> Text<66>,
-}
-
-impl Reader<'_> {
-    fn cpus(&mut self, variable: &'static str) -> Option<u32> {
-        self.take(variable, self.environment.count(variable))
-    }
-
-    fn take(&mut self, variable: &'static str, cpus: Limit<u32>) -> Option<u32> {
-        let Limit::Set(cpus) = cpus else {
-            self.job.malformed = self.job.malformed.or((cpus == Limit::Malformed).then_some(variable));
-            return None;
-        };
-        (self.job.cpus, self.job.source) = (Some(cpus), variable);
-        Some(cpus)
-    }
-
-    fn file(&mut self, variable: &'static str, format: Format) {
-        self.job.file = self.environment.with(variable, |path| (variable, format, Text::tail_of(path)));
-    }
+/// The job that a process belongs to.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub scheduler: &'static Scheduler,
+    pub allocation: Allocation,
 }
 
 impl Job {
+    /// `ranks` is what a launcher inside the job says.
     pub(super) fn read(
         scheduler: &'static Scheduler,
         environment: &dyn Environment,
         files: &impl Files,
         ranks: Option<u32>,
     ) -> Self {
-        let job = Self {
-            scheduler,
-            local_tasks: None,
-            local_task: 0,
-            is_per_task: false,
-            cpus: None,
-            source: "",
-            malformed: None,
-            mebibytes: None,
-            file: None,
-        };
-        let mut reader = Reader { job, environment, ranks, host_name: &|| host::name(files) };
+        let mut reader = Reader { job: Allocation::default(), environment, ranks, host_name: &|| host::name(files) };
         (scheduler.read)(&mut reader);
-        reader.job
+        Self { scheduler, allocation: reader.job }
     }
 
-    #[inline(never)]
     pub fn cpus(&self, files: &impl Files) -> Found<Grant> {
-        let mut fault = self.malformed.map(|name| Fault { source: Text::tail_of(name.as_bytes()), error: None });
-        let mut given = self.cpus.map(|cpus| (cpus, self.source));
-        if let Some((variable, format, path)) = &self.file {
-            let in_file = Self::read_file(files, *format, path, b"Cpus").or_note(path, &mut fault);
-            given = in_file.map(|cpus| (cpus, *variable)).or(given);
-        }
-        let limit = given.map(|(cpus, source)| Grant { scheduler: self.scheduler, cpus: cpus as usize, source });
-        Found { limit, fault }
-    }
-
-    /// The bytes that the job may use on this host.
-    pub fn memory(&self, files: &impl Files) -> Option<u64> {
-        let mebibytes = match &self.file {
-            Some((_, format @ Format::MachineAd, path)) => {
-                Self::read_file(files, *format, path, b"Memory").or_note(path, &mut None)
-            }
-            _ => self.mebibytes,
-        };
-        Some(u64::from(mebibytes?) << 20)
-    }
-
-    /// This host's slots, or the `attribute` of a machine ad.
-    #[inline(never)]
-    fn read_file(files: &impl Files, format: Format, path: &Text<256>, attribute: &[u8]) -> Limit<u32> {
-        let (host, mut sum) = (host::name(files), Some(0u32));
-        let mut file = match files.open(path.as_c_str()) {
-            Ok(file) => file,
-            Err(error) => return Limit::Unreadable(error),
-        };
-        Lines::new(&mut file, &mut [0; 384]).for_each(|line| {
-            let is_ours = words(line).next().is_some_and(|name| is_same_host(name, &host));
-            let added = match (format, split_once(line, b'=')) {
-                (Format::HostAndSlots, _) if is_ours => words(line).nth(1).and_then(number),
-                (Format::LinePerSlot(cpus), _) if is_ours => Some(cpus),
-                (Format::MachineAd, Some((name, value))) if name.trim_ascii().eq_ignore_ascii_case(attribute) => {
-                    number(value)
-                }
-                _ => Some(0),
-            };
-            sum = sum.zip(added).map(|(sum, added)| sum.saturating_add(added));
-        });
-        sum.filter(|&sum| sum > 0).into()
+        let (scheduler, Found { limit, fault }) = (self.scheduler, self.allocation.cpus(files));
+        Found { limit: limit.map(|(cpus, source)| Grant { scheduler, cpus: cpus as usize, source }), fault }
     }
 }
 
@@ -423,7 +314,10 @@ mod tests {
             ("SLURM_JOB_ID=7;SLURM_MEM_PER_NODE=0", None),
             ("_CONDOR_MACHINE_AD=/.machine.ad", Some(2048)),
         ] {
-            assert_eq!(launch(variables, &tree).job.unwrap().memory(&tree).map(|bytes| bytes >> 20), mebibytes);
+            assert_eq!(
+                launch(variables, &tree).job.unwrap().allocation.memory(&tree).map(|bytes| bytes >> 20),
+                mebibytes
+            );
         }
     }
 }

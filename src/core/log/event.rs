@@ -26,27 +26,51 @@ pub enum Kind {
 }
 
 impl Kind {
-    pub(super) const ALL: [(Self, &str, Level); 12] = [
-        (Self::Failed, "failed", Level::Error),
-        (Self::BadSetting, "bad_setting", Level::Error),
-        (Self::Waited, "waited", Level::Warn),
-        (Self::Waiting, "waiting", Level::Warn),
-        (Self::Moved, "moved", Level::Warn),
-        (Self::Cut, "cut", Level::Warn),
-        (Self::Switched, "switched", Level::Warn),
-        (Self::Observed, "observed", Level::Warn),
-        (Self::Unreached, "unreached", Level::Warn),
-        (Self::Budget, "budget", Level::Info),
-        (Self::Fitted, "fitted", Level::Info),
-        (Self::Question, "question", Level::Debug),
+    pub(super) const ALL: [Self; 12] = [
+        Self::Failed,
+        Self::BadSetting,
+        Self::Waited,
+        Self::Waiting,
+        Self::Moved,
+        Self::Cut,
+        Self::Switched,
+        Self::Observed,
+        Self::Unreached,
+        Self::Budget,
+        Self::Fitted,
+        Self::Question,
     ];
 
     pub fn name(self) -> &'static str {
-        Self::ALL.get(self as usize).map_or("", |row| row.1)
+        match self {
+            Self::Failed => "failed",
+            Self::BadSetting => "bad_setting",
+            Self::Waited => "waited",
+            Self::Waiting => "waiting",
+            Self::Moved => "moved",
+            Self::Cut => "cut",
+            Self::Switched => "switched",
+            Self::Observed => "observed",
+            Self::Unreached => "unreached",
+            Self::Budget => "budget",
+            Self::Fitted => "fitted",
+            Self::Question => "question",
+        }
     }
 
     pub fn level(self) -> Level {
-        Self::ALL.get(self as usize).map_or(Level::Error, |row| row.2)
+        match self {
+            Self::Failed | Self::BadSetting => Level::Error,
+            Self::Waited
+            | Self::Waiting
+            | Self::Moved
+            | Self::Cut
+            | Self::Switched
+            | Self::Observed
+            | Self::Unreached => Level::Warn,
+            Self::Budget | Self::Fitted => Level::Info,
+            Self::Question => Level::Debug,
+        }
     }
 }
 
@@ -133,7 +157,7 @@ mod tests {
 
     #[test]
     fn each_kind_is_in_its_own_row() {
-        assert!(Kind::ALL.iter().enumerate().all(|(index, row)| row.0 as usize == index));
+        assert!(Kind::ALL.iter().enumerate().all(|(index, &kind)| kind as usize == index));
     }
 
     #[test]

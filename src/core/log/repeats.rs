@@ -93,7 +93,7 @@ impl Tally {
     #[inline(never)]
     pub fn report(&self, write: &dyn Fn(&Event)) {
         let head = self.head.load(Acquire);
-        let Some(&(kind, ..)) = Kind::ALL.get(((head >> 32) as usize).wrapping_sub(1)) else { return };
+        let Some(&kind) = Kind::ALL.get(((head >> 32) as usize).wrapping_sub(1)) else { return };
         let count @ 1.. = self.held.swap(0, Relaxed) else { return };
         let label: [u8; LABEL] =
             core::array::from_fn(|index| self.label.get(index).map_or(0, |byte| byte.load(Relaxed)));

@@ -77,14 +77,15 @@ impl Budget {
             return budget;
         }
         budget.fit_job(process, asker);
-        if let Some(cpus) = asker.parent {
-            budget.lower(cpus, || Bound::Parent);
-        }
-        if budget.cpus > 1 {
+        let can_fall = |budget: &Self| budget.cpus > 1 && asker.parent != Some(1);
+        if can_fall(&budget) {
             budget.fit_quota(process, asker);
         }
-        if budget.cpus > 1 && asker.settings.share_cpus {
+        if can_fall(&budget) && asker.settings.share_cpus {
             budget.share(process, asker);
+        }
+        if let Some(cpus) = asker.parent {
+            budget.lower(cpus, || Bound::Parent);
         }
         budget
     }
@@ -115,7 +116,7 @@ impl Budget {
         let Some(grant) = self.take(job.cpus(process.files)) else { return };
         // Where the scheduler has set a mask, that is the allocation: it may be for several tasks, or count SMT threads.
         if !matches!(self.bound, Bound::Mask) {
-            let tasks = if job.is_per_task { asker.launch.local_ranks.unwrap_or(1) } else { 1 };
+            let tasks = if job.allocation.is_per_task { asker.launch.local_ranks.unwrap_or(1) } else { 1 };
             self.pool = self.pool.min(grant.cpus.saturating_mul(tasks as usize));
             self.lower(grant.cpus, || Bound::Scheduler(grant));
         }

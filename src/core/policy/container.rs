@@ -54,7 +54,8 @@ pub fn is_user_unit(path: &[u8]) -> bool {
 
 /// Whether a cgroup under Kubernetes is a whole pod's, and not one container's.
 pub fn is_pod(path: &[u8]) -> bool {
-    contains(file_name(path), "pod")
+    let name = file_name(path);
+    contains(name.strip_prefix(b"kubepods").unwrap_or(name), "pod")
 }
 
 /// Displays as "Raise it (HOW)".

@@ -11,6 +11,7 @@ use crate::text::{Lossy, is_among, number, split_once, words};
 use core::fmt::Write;
 
 /// The cgroup's limit, or else the scheduler's, where that is below the host's memory.
+#[inline(never)]
 pub fn work_out(process: &Process<impl Files>, launch: &Launch) -> Found<Memory> {
     let mut found = Memory::of_cgroup(process);
     let (total, available) = host::memory(process.files).unwrap_or((u64::MAX, u64::MAX));

@@ -132,9 +132,12 @@ impl<'a, C: Cpus + ?Sized> Situation<'a, C> {
         }
     }
 
-    /// Whether `mask` shows that the cpuset has been changed: it has a CPU that is neither allowed nor pinned to.
-    pub fn is_from_outside(&self, mask: &[u8]) -> bool {
-        (0..mask.words()).any(|index| mask.word(index) & !self.allowed.word(index) & !self.named.word(index) != 0)
+    /// Whether `mask` shows that the cpuset has been changed: no pin can account for it.
+    pub fn is_from_outside(&self, mask: &[u8], source: Option<Pin>) -> bool {
+        source.is_none()
+            && !mask.is_same(self.allowed)
+            && !mask.is_within(self.named)
+            && self.cpus_asked_for(mask, None).is_none()
     }
 
     /// What `sched_getcpu` says to a thread that is not pinned to one CPU.

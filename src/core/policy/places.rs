@@ -6,9 +6,9 @@ use crate::text::{number, split_once};
 
 /// Visits each CPU named. A word such as `cores` names none.
 pub fn for_each_named(environment: &dyn Environment, visit: &mut dyn FnMut(usize)) {
-    environment.with("OMP_PLACES", |places| in_places(places, visit));
-    environment.with("GOMP_CPU_AFFINITY", |list| in_list(list, visit));
-    environment.with("KMP_AFFINITY", |options| in_list(split_once(split_once(options, b'[')?.1, b']')?.0, visit));
+    environment.get("OMP_PLACES").map(|places| in_places(places, visit));
+    environment.get("GOMP_CPU_AFFINITY").map(|list| in_list(list, visit));
+    environment.get("KMP_AFFINITY").map(|options| in_list(split_once(split_once(options, b'[')?.1, b']')?.0, visit));
 }
 
 /// `0 3 1-2 4-15:2`, with spaces or commas, and perhaps braces.

@@ -99,6 +99,7 @@ impl Refusal {
         }
     }
 
+    #[inline(never)]
     fn of_memory(process: &Process<impl Files>, stack: u64) -> Self {
         for (rlimit, usage, flag) in [(Rlimit::AddressSpace, "VmSize", 'v'), (Rlimit::Data, "VmData", 'd')] {
             if let (Some(limit), Some(used)) = (process.rlimit(rlimit), process.status_number(usage))
@@ -115,7 +116,8 @@ impl Refusal {
     }
 
     fn of_tasks(process: &Process<impl Files>, probes: &impl Probes) -> Self {
-        let mut nearest = TaskLimit::of_cgroup(process).limit;
+        let mut nearest = None;
+        Self::consider_cgroup(process, &mut nearest);
         Self::consider_others(process, &mut nearest);
         // Short-lived tasks can all have ended by now.
         let is_suspect = |limit: &TaskLimit| {
@@ -128,6 +130,12 @@ impl Refusal {
             Some(limit) => Self::Tasks { limit, zombies: 0 },
             None => Self::NoLimitVisible,
         }
+    }
+
+    // These two stay apart so that their results never share a stack frame.
+    #[inline(never)]
+    fn consider_cgroup(process: &Process<impl Files>, nearest: &mut Option<TaskLimit>) {
+        *nearest = TaskLimit::of_cgroup(process).limit;
     }
 
     #[inline(never)]

@@ -35,7 +35,7 @@ static RUNTIMES: [Runtime; 2] = [
             budget.cpus >= mask
                 || (program.executable.go.is_some_and(|go| go.follows_quota)
                     && matches!(&budget.bound, Bound::Quota(quota) if quota.is_own && budget.cpus >= 2)
-                    && program.environment.with("GODEBUG", |all| contains(all, "containermaxprocs=0")) != Some(true))
+                    && program.environment.get("GODEBUG").map(|all| contains(all, "containermaxprocs=0")) != Some(true))
         },
     },
     // Erlang starts two threads for each configured CPU. By the time that its emulator starts, every `+S`, `+SP` and

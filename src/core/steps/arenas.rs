@@ -16,7 +16,7 @@ const FREE_ARENAS: u32 = 8;
 pub(super) fn is_set_by_user(environment: &dyn Environment) -> bool {
     environment.has("MALLOC_ARENA_MAX")
         || environment.has("MALLOC_ARENA_TEST")
-        || environment.with("GLIBC_TUNABLES", |tunables| contains(tunables, "malloc.arena_")) == Some(true)
+        || environment.get("GLIBC_TUNABLES").is_some_and(|tunables| contains(tunables, "malloc.arena_"))
 }
 
 pub(super) fn leave_alone(state: &State) {

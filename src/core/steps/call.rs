@@ -95,6 +95,11 @@ impl<'a, K: Kernel> Call<'a, K> {
         if self.state.is_sandboxed() { Err(Pass::Sandboxed) } else { Ok(()) }
     }
 
+    /// Whether a filter of the program's, or of its `vfork` child's, leaves us free to look at what it starts.
+    pub fn may_look_at_programs(&self) -> bool {
+        !self.state.is_sandboxed() && !self.kernel.with_thread(|thread| thread.is_child_sandboxed.load(Relaxed))
+    }
+
     pub(super) fn own_mask<'b>(&self, buffer: &'b mut MaskBuffer) -> Option<&'b mut [u8]> {
         self.outside_sandbox().ok().and_then(|()| self.kernel.affinity(buffer))
     }
@@ -182,7 +187,7 @@ impl<'a, K: Kernel> Call<'a, K> {
                 .and_then(|()| self.kernel.read_link(c"/etc/malloc.conf", &mut [0; 256]).map(wants))
         };
         self.state.has_hidden_jemalloc
-            || self.kernel.with_environment(|environment| environment.with("MALLOC_CONF", wants)) == Some(true)
+            || self.kernel.with_environment(|environment| environment.get("MALLOC_CONF").map(wants)) == Some(true)
             || self.kernel.with_malloc_conf(wants) == Some(true)
             || link() == Some(true)
     }

@@ -28,9 +28,13 @@ pub struct Arrival<'a> {
 
 /// Fills the state in. Says whether a setting was bad, for `report_mistakes`.
 pub fn begin(state: &mut State, kernel: &impl Kernel, arrival: &Arrival) -> bool {
-    let mut has_mistakes = false;
+    // The lists among the settings are not touched unless they may have been set.
+    let (mut has_settings, mut has_mistakes) = (false, false);
     if let Some(environment) = arrival.environment {
-        for_each_setting(environment, &mut |name, value| has_mistakes |= state.settings.apply(name, value).is_err());
+        for_each_setting(environment, &mut |name, value| {
+            has_settings = true;
+            has_mistakes |= state.settings.apply(name, value).is_err();
+        });
     }
     if state.settings.mode == Mode::Off || !arrival.is_first_copy {
         return false;
@@ -38,7 +42,7 @@ pub fn begin(state: &mut State, kernel: &impl Kernel, arrival: &Arrival) -> bool
     state.names = arrival.names.map(Text::tail_of);
     state.stderr = kernel.stderr();
     state.record.standing = match state.settings.mode {
-        _ if !callers::is_selected(&state.settings, state.names()) => Standing::Skipped,
+        _ if has_settings && !callers::is_selected(&state.settings, state.names()) => Standing::Skipped,
         Mode::Observe => Standing::Observing,
         _ => Standing::Acting,
     };
@@ -52,7 +56,7 @@ pub fn begin(state: &mut State, kernel: &impl Kernel, arrival: &Arrival) -> bool
     if (arrival.is_loaded)(&|name| is_among(TOPOLOGY_LIBRARIES, name)) {
         state.keep_cpu_real();
     }
-    if !matches!(*state.settings.log_file, [] | [b'/', ..]) {
+    if has_settings && !matches!(*state.settings.log_file, [] | [b'/', ..]) {
         anchor_log_file(state, kernel);
     }
     has_mistakes
@@ -69,7 +73,7 @@ fn for_each_setting(environment: &dyn Environment, visit: &mut dyn FnMut(&[u8], 
 fn note_environment(state: &mut State, kernel: &impl Kernel, environment: &dyn Environment, own_path: &[u8]) {
     state.launch.read(environment, kernel);
     state.preloaded_as = Some(hash(file_name(own_path))).filter(|&name| start::preloads(environment, name));
-    let wants = |name| environment.with(name, callers::wants_arena_per_cpu) == Some(true);
+    let wants = |name| environment.get(name).is_some_and(callers::wants_arena_per_cpu);
     state.has_hidden_jemalloc = wants("JE_MALLOC_CONF") || wants("_RJEM_MALLOC_CONF");
     if arenas::is_set_by_user(environment) {
         arenas::leave_alone(state);

@@ -87,7 +87,7 @@ fn narrow_to_named(call: &Call<impl Kernel>, mask: &mut [u8]) -> Result<usize, P
 /// This thread's mask, which may show that the cpuset has been changed.
 pub(super) fn look_at_own<'a>(call: &Call<impl Kernel>, buffer: &'a mut MaskBuffer) -> Option<&'a [u8]> {
     let (state, mask) = (call.state, &*call.own_mask(buffer)?);
-    if state.situation().is_from_outside(mask) && state.history.source_of(mask).is_none() {
+    if state.situation().is_from_outside(mask, state.history.source_of(mask)) {
         state.note_allowed(mask);
     }
     Some(mask)

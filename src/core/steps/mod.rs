@@ -8,6 +8,7 @@ mod call;
 pub mod count;
 pub mod current_cpu;
 pub mod files;
+mod hand_on;
 mod inquiry;
 mod journal;
 pub mod life;

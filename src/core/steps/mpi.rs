@@ -24,7 +24,7 @@ fn switch(state: &State, kernel: &impl Kernel, has_ucx: bool, set: &dyn Fn(&CStr
     let setting = |switch: &Switch| {
         let name = switch.name.to_str().unwrap_or_default();
         let of_users =
-            kernel.with_environment(|environment| environment.with(name, |value| switch.setting(Some(value))));
+            kernel.with_environment(|environment| environment.get(name).map(|value| switch.setting(Some(value))));
         of_users.unwrap_or_else(|| switch.setting(None))
     };
     // A process that started this one has done it.

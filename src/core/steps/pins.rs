@@ -164,6 +164,12 @@ impl<'a, K: Kernel> Attempt<'a, K> {
                 place_within(request, own);
                 self.apply(Some(own))
             }
+            // The kernel trims a share to a cpuset that has shrunk unseen, and the pin must still be known by its mask.
+            Ok(pin) if self.thread == ThreadKey::of(call.kernel.thread_name()) => {
+                let real = call.own_mask(&mut buffer).map(|own| Pin::new(self.thread, request, own));
+                real.filter(|&real| real != pin).inspect(|&real| record(state, real));
+                Ok(pin)
+            }
             result => result,
         }
     }

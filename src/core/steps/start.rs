@@ -4,8 +4,8 @@
 //! up. The usual program costs a `stat` and one read, and no limit is read for it.
 
 use super::call::Call;
+use super::hand_on::{cpus_handed_on, with_mask_handed_on};
 use super::journal::Journal;
-use crate::cpus::{Cpus, MaskBuffer, keep_first, keep_from};
 use crate::errno::Errno;
 use crate::kernel::{Kernel, Lists};
 use crate::limits::environment::Environment;
@@ -15,34 +15,26 @@ use crate::log::{Cause, Event, Kind, Tell};
 use crate::policy::budget::{Asker, Bound, Budget};
 use crate::policy::callers;
 use crate::policy::start::{Program, Remedy, Setting};
-use crate::record::Told;
 use crate::settings::{Mode, PREFIX, Settings};
 use crate::text::{Lossy, Text, file_name, hash, mix, split_once};
 use bytemuck::Zeroable;
 use core::ffi::CStr;
 use core::fmt::Write;
 use core::mem::MaybeUninit;
-use core::sync::atomic::Ordering::Relaxed;
 
 /// How a call names its program.
 #[derive(Clone, Copy)]
 pub enum Target<'a> {
-    Path(&'a [u8]),
     /// To be looked for in `PATH`.
     Name(&'a [u8]),
-    /// A descriptor, and a path from it that may be empty.
+    /// A descriptor or `AT_FDCWD`, and a path from it that may be empty.
     At(i32, &'a [u8]),
-}
-
-/// Whether the process may make system calls of its own to look at a program.
-pub fn may_look(call: &Call<impl Kernel>) -> bool {
-    !call.state.is_sandboxed() && !call.kernel.with_thread(|thread| thread.is_child_sandboxed.load(Relaxed))
 }
 
 /// Amends `lists` as the program needs, and gives how many CPUs it is to be confined to, for `launch`.
 #[inline(never)]
 pub fn prepare(call: &Call<impl Kernel>, target: Target, lists: &mut impl Lists) -> Option<usize> {
-    let found = may_look(call).then(|| find(call, target))??;
+    let found = call.may_look_at_programs().then(|| find(call, target))??;
     call.kernel.with_scratch(|scratch| plan(call, &found, scratch, lists))?
 }
 
@@ -51,52 +43,12 @@ pub fn launch<L: Lists>(
     call: &Call<impl Kernel>,
     confine: Option<usize>,
     lists: &mut L,
-    real: &dyn Fn(&L) -> Result<(), Errno>,
+    real: impl Fn(&L) -> Result<(), Errno>,
 ) -> Result<(), Errno> {
-    with_mask_handed_on(call, confine, &mut || match real(lists) {
+    with_mask_handed_on(call, confine, || match real(lists) {
         Err(Errno::E2BIG) if lists.revert() => real(lists),
         result => result,
     })
-}
-
-/// A pin passes on as it was asked, and not as the share that it stands for here.
-#[inline]
-pub(super) fn with_mask_handed_on<T>(
-    call: &Call<impl Kernel>,
-    confine: Option<usize>,
-    work: &mut dyn FnMut() -> T,
-) -> T {
-    #[inline(never)]
-    fn narrowed<T>(call: &Call<impl Kernel>, confine: Option<usize>, work: &mut dyn FnMut() -> T) -> T {
-        let mut buffer = [0; _];
-        let own = call.kernel.affinity(&mut buffer).filter(|_| narrow_own_mask(call, confine) == Some(true));
-        let result = work();
-        own.map(|own| call.kernel.set_affinity(own));
-        result
-    }
-    let may_be_widened =
-        call.state.acts() && call.state.record.told() != Told::Nothing && !call.state.history.is_empty();
-    if (may_be_widened || confine.is_some()) && may_look(call) { narrowed(call, confine, work) } else { work() }
-}
-
-#[inline(never)]
-fn narrow_own_mask(call: &Call<impl Kernel>, confine: Option<usize>) -> Option<bool> {
-    let mut buffer = [0; _];
-    let (mask, before) = mask_as_asked(call, &mut buffer)?;
-    if let Some(cpus) = confine {
-        keep_from(mask, cpus, call.kernel.current_cpu());
-    }
-    Some(mask.count() < before && call.kernel.set_affinity(mask).is_ok())
-}
-
-/// This thread's mask as the program asked for it, and how many CPUs the real one has.
-fn mask_as_asked<'a>(call: &Call<impl Kernel>, buffer: &'a mut MaskBuffer) -> Option<(&'a mut [u8], usize)> {
-    let (state, mask) = (call.state, call.kernel.affinity(buffer)?);
-    let real = mask.count();
-    if state.acts() && !state.history.is_empty() {
-        keep_first(mask, state.situation().cpus_asked_for(mask, state.history.source_of(mask)).unwrap_or(real));
-    }
-    Some((mask, real))
 }
 
 /// A program that may need something.
@@ -110,14 +62,14 @@ struct Found {
 fn find(call: &Call<impl Kernel>, target: Target) -> Option<Found> {
     let mut path = ProgramPath::new();
     match target {
-        Target::Path(name) | Target::At(libc::AT_FDCWD, name) | Target::At(_, name @ [b'/', ..]) => path.set(name),
+        Target::At(libc::AT_FDCWD, name) | Target::At(_, name @ [b'/', ..]) => path.set(name),
         Target::At(folder, name) => {
             write!(path, "/proc/self/fd/{folder}").ok()?;
             path.push_all(&[if name.is_empty() { b"" } else { b"/" }, name])
         }
         Target::Name(name) => call.kernel.with_environment(|environment| {
             let mut search = |folders: Option<&[u8]>| executable::search(call.kernel, name, folders, &mut path);
-            environment.with("PATH", |folders| search(Some(folders))).unwrap_or_else(|| search(None))
+            environment.get("PATH").map(|folders| search(Some(folders))).unwrap_or_else(|| search(None))
         }),
     }?;
     let file = Text::tail_of(file_name(&path));
@@ -185,7 +137,7 @@ fn has_library(call: &Call<impl Kernel>, environment: &dyn Environment) -> bool 
 pub(super) fn preloads(environment: &dyn Environment, name_hash: u64) -> bool {
     let is_listed =
         |list: &[u8]| list.split(|byte| b" :".contains(byte)).any(|path| hash(file_name(path)) == name_hash);
-    environment.with("LD_PRELOAD", is_listed) == Some(true)
+    environment.get("LD_PRELOAD").is_some_and(is_listed)
 }
 
 /// `TAMER_FOLLOW`: adds what a cleared environment has lost. A container runtime's child would not find the library.
@@ -201,7 +153,7 @@ fn follow(call: &Call<impl Kernel>, found: &Found, environment: &dyn Environment
     if !has_library {
         let mut put =
             |separator: &[u8], others: &[u8]| to.push_all(&[b"LD_PRELOAD=", path.to_bytes(), separator, others, b"\0"]);
-        environment.with("LD_PRELOAD", |others| put(b":", others)).unwrap_or_else(|| put(b"", b""))?;
+        environment.get("LD_PRELOAD").map(|others| put(b":", others)).unwrap_or_else(|| put(b"", b""))?;
     }
     for entry in state.carried.split_inclusive(|&byte| byte == 0).skip(1) {
         if split_once(entry, b'=')
@@ -216,10 +168,6 @@ fn follow(call: &Call<impl Kernel>, found: &Found, environment: &dyn Environment
 
 #[inline(never)]
 fn fit(call: &Call<impl Kernel>, program: &Program, settings: &Settings, launch: &Launch) -> Option<Remedy> {
-    #[inline(never)]
-    fn cpus_handed_on(call: &Call<impl Kernel>) -> Option<usize> {
-        mask_as_asked(call, &mut [0; _]).map(|(mask, _)| mask.count())
-    }
     let mask = cpus_handed_on(call)?;
     let asker = Asker { executable: Some(program.executable.file.id), ..Asker::new(mask, settings, launch) };
     let budget = Budget::work_out(&call.process(), &asker);

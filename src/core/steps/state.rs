@@ -15,23 +15,11 @@ use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 use once_cell::race::{OnceBool, OnceRef};
 
-/// What a quiet process writes to comes last, next to the library's other data, so that it dirties few pages.
+/// All that a quiet process touches comes first, down to the head of `settings`, so that it is in one page.
 ///
 /// Each atomic stands alone and is relaxed, unless it says otherwise.
 #[repr(C)]
 pub struct State {
-    /// For a process that can map nothing more, which may be just what it has to report.
-    pub(super) unshared_repeats: Repeats,
-    /// Under `TAMER_FOLLOW`: the library's path, then each `TAMER_` variable, with a NUL after each.
-    pub(super) carried: Text<4096>,
-    pub(super) history: PinHistory,
-    /// Empty until the mask is changed from outside.
-    allowed: SharedCpus,
-    pub(super) named: SharedCpus,
-    pub(super) settings: Settings,
-
-    /// The start mask; empty if the kernel would not tell.
-    pub(super) mask: SharedCpus,
     pub(super) mask_cpus: usize,
     pub(super) launch: Launch,
     pub(super) names: [Text<128>; 2],
@@ -62,6 +50,18 @@ pub struct State {
     /// Unset until there is something to count, or a child to share with.
     pub(super) has_shared_repeats: OnceBool,
     pub(super) log_file_has_failed: AtomicBool,
+    /// The start mask; empty if the kernel would not tell.
+    pub(super) mask: SharedCpus,
+    pub(super) settings: Settings,
+
+    /// For a process that can map nothing more, which may be just what it has to report.
+    pub(super) unshared_repeats: Repeats,
+    /// Under `TAMER_FOLLOW`: the library's path, then each `TAMER_` variable, with a NUL after each.
+    pub(super) carried: Text<4096>,
+    pub(super) history: PinHistory,
+    /// Empty until the mask is changed from outside.
+    allowed: SharedCpus,
+    pub(super) named: SharedCpus,
 }
 
 impl State {

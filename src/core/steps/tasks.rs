@@ -1,8 +1,9 @@
 //! Each libc call that makes a task, and how it says that the kernel refused.
 
+use super::arenas;
 use super::call::Call;
+use super::hand_on::with_mask_handed_on;
 use super::queue::{self, Task, Tried};
-use super::{arenas, start};
 use crate::errno::Errno;
 use crate::kernel::{Demands, Kernel};
 use crate::limits::census::TaskLimit;
@@ -98,26 +99,27 @@ pub fn spawn(call: &Call<impl Kernel>, mut real: impl FnMut() -> Result<(), Errn
 
 /// `real` says whether it gave a stream. glibc 2.29 to 2.36 reports every failure to start the shell as `ENOMEM`.
 pub fn popen(call: &Call<impl Kernel>, mut real: impl FnMut() -> bool) {
-    let _ = queue::create(call, Task::Spawn, || {
-        match (start::with_mask_handed_on(call, None, &mut real), call.kernel.errno()) {
+    let _ =
+        queue::create(call, Task::Spawn, || match (with_mask_handed_on(call, None, &mut real), call.kernel.errno()) {
             (true, _) => Tried::Made,
             (false, Errno::EAGAIN | Errno::ENOMEM) => Tried::refused(Errno::EAGAIN),
             (false, error) => Tried::Failed(error),
-        }
-    });
+        });
 }
 
 /// `system`. A shell that could not be started is -1, or from glibc 2.29 an exit status of 127, with `errno` set.
 pub fn system(call: &Call<impl Kernel>, mut real: impl FnMut() -> i32) -> i32 {
     const NOT_FOUND: i32 = 127 << 8;
     if !queue::may_wait(call) {
-        return start::with_mask_handed_on(call, None, &mut real);
+        return with_mask_handed_on(call, None, &mut real);
     }
     let mut status = -1;
     let _ = queue::create(call, Task::Command, || {
         let work_before = call.kernel.work_of_children();
-        status = start::with_mask_handed_on(call, None, &mut real);
-        let looks_refused = matches!(status, -1 | NOT_FOUND) && call.kernel.errno() == Errno::EAGAIN;
+        status = with_mask_handed_on(call, None, &mut real);
+        // Where glibc 2.28 has `posix_spawn` do it, a refusal is EPERM.
+        let is_refusal = |error| error == Errno::EAGAIN || (error == Errno::EPERM && !call.kernel.libc_uses_clone3());
+        let looks_refused = matches!(status, -1 | NOT_FOUND) && is_refusal(call.kernel.errno());
         if looks_refused && !may_have_run(call, work_before) { Tried::refused(Errno::EAGAIN) } else { Tried::Made }
     });
     status

@@ -5,7 +5,7 @@ use crate::process::{Call, call_to_start_a_program};
 use crate::results::{from_errno, to_errno};
 use core::ffi::{CStr, c_char, c_int};
 use tamer_core::steps::start::{self, Target};
-use tamer_sys::environment::{self, List, strings};
+use tamer_sys::environment::{List, current, strings};
 use tamer_sys::lists::Lists;
 use tamer_sys::memory;
 use tamer_sys::site::ReturnAddress;
@@ -14,29 +14,46 @@ type Path = *const c_char;
 
 export!(execve, execv, execvp, execvpe, fexecve, execveat);
 
+/// How a call names its program.
+#[derive(Clone, Copy)]
+pub struct Program {
+    pub path: Path,
+    pub is_in_path: bool,
+    folder: c_int,
+    flags: c_int,
+}
+
+impl Program {
+    pub fn at(path: Path) -> Self {
+        Self { path, is_in_path: false, folder: libc::AT_FDCWD, flags: 0 }
+    }
+
+    pub fn named(name: Path) -> Self {
+        Self { is_in_path: true, ..Self::at(name) }
+    }
+}
+
 unsafe extern "C" fn execve(from: ReturnAddress, path: Path, argv: List, envp: List) -> c_int {
     // SAFETY: these are the caller's own arguments, or its lists' copies.
     unsafe {
-        exec("execve", from, (path, &Target::Path), [argv, envp], &|[argv, envp]| real!("execve", path, argv, envp))
+        exec("execve", from, Program::at(path), [argv, envp], |it, [argv, envp]| real!("execve", it.path, argv, envp))
     }
 }
 
 unsafe extern "C" fn execv(from: ReturnAddress, path: Path, argv: List) -> c_int {
-    let own = environment::current();
     // SAFETY: these are the caller's own arguments, or its lists' copies.
     unsafe {
-        exec("execv", from, (path, &Target::Path), [argv, own], &|[argv, envp]| {
-            if envp == own { real!("execv", path, argv) } else { real!("execve", path, argv, envp) }
+        exec("execv", from, Program::at(path), [argv, current()], |Program { path, .. }, [argv, envp]| {
+            if envp == current() { real!("execv", path, argv) } else { real!("execve", path, argv, envp) }
         })
     }
 }
 
 unsafe extern "C" fn execvp(from: ReturnAddress, name: Path, argv: List) -> c_int {
-    let own = environment::current();
     // SAFETY: these are the caller's own arguments, or its lists' copies.
     unsafe {
-        exec("execvp", from, (name, &Target::Name), [argv, own], &|[argv, envp]| {
-            if envp == own { real!("execvp", name, argv) } else { real!("execvpe", name, argv, envp) }
+        exec("execvp", from, Program::named(name), [argv, current()], |Program { path, .. }, [argv, envp]| {
+            if envp == current() { real!("execvp", path, argv) } else { real!("execvpe", path, argv, envp) }
         })
     }
 }
@@ -44,14 +61,20 @@ unsafe extern "C" fn execvp(from: ReturnAddress, name: Path, argv: List) -> c_in
 unsafe extern "C" fn execvpe(from: ReturnAddress, name: Path, argv: List, envp: List) -> c_int {
     // SAFETY: these are the caller's own arguments, or its lists' copies.
     unsafe {
-        exec("execvpe", from, (name, &Target::Name), [argv, envp], &|[argv, envp]| real!("execvpe", name, argv, envp))
+        exec("execvpe", from, Program::named(name), [argv, envp], |it, [argv, envp]| {
+            real!("execvpe", it.path, argv, envp)
+        })
     }
 }
 
 unsafe extern "C" fn fexecve(from: ReturnAddress, file: c_int, argv: List, envp: List) -> c_int {
-    let target: Named = (c"".as_ptr(), &|path| Target::At(file, path));
+    let program = Program { folder: file, ..Program::at(c"".as_ptr()) };
     // SAFETY: these are the caller's own arguments, or its lists' copies.
-    unsafe { exec("fexecve", from, target, [argv, envp], &|[argv, envp]| real!("fexecve", file, argv, envp)) }
+    let real: Real = |it, [argv, envp]| unsafe { real!("fexecve", it.folder, argv, envp) };
+    // SAFETY: as above. glibc refuses a null environment, and must still get to.
+    unsafe {
+        if envp.is_null() { real(program, [argv, envp]) } else { exec("fexecve", from, program, [argv, envp], real) }
+    }
 }
 
 /// glibc has it from 2.34, and musl does not.
@@ -63,9 +86,10 @@ unsafe extern "C" fn execveat(
     envp: List,
     flags: c_int,
 ) -> c_int {
+    let program = Program { folder, flags, ..Program::at(path) };
     // SAFETY: these are the caller's own arguments, or its lists' copies.
     unsafe {
-        exec("execveat", from, (path, &|path| Target::At(folder, path)), [argv, envp], &|[argv, envp]| {
+        exec("execveat", from, program, [argv, envp], |Program { path, folder, flags, .. }, [argv, envp]| {
             let arguments = [folder as usize, path as usize, argv as usize, envp as usize, flags as usize, 0];
             match tamer_sys::next!("execveat", fn(c_int, Path, List, List, c_int) -> c_int) {
                 Some(real) => real(folder, path, argv, envp, flags),
@@ -109,37 +133,34 @@ unsafe extern "C" fn exec_with_environment_last(from: ReturnAddress, path: Path,
     unsafe { execve(from, path, argv, argv.add(strings(argv).count() + 1).cast::<List>().read()) }
 }
 
-/// The program's string, and what it means.
-pub type Named<'a> = (Path, &'a dyn Fn(&'a [u8]) -> Target<'a>);
+type Real = unsafe fn(Program, [List; 2]) -> c_int;
 
 /// # Safety
-/// As for `prepare`.
-unsafe fn exec(
-    name: &'static str,
-    from: ReturnAddress,
-    target: Named,
-    lists: [List; 2],
-    real: &dyn Fn([List; 2]) -> c_int,
-) -> c_int {
-    let Some(call) = call_to_start_a_program(name, from) else { return real(lists) };
+/// As for `prepare`, and `real` must take those lists or their copies.
+unsafe fn exec(name: &'static str, from: ReturnAddress, program: Program, lists: [List; 2], real: Real) -> c_int {
     // SAFETY: as the caller says.
-    let (mut lists, confine) = unsafe { prepare(&call, target, lists) };
-    to_errno(start::launch(&call, confine, &mut lists, &|lists| from_errno(real(lists.get()))))
+    unsafe {
+        let Some(call) = call_to_start_a_program(name, from) else { return real(program, lists) };
+        let (mut lists, confine) = prepare(&call, program, lists);
+        to_errno(start::launch(&call, confine, &mut lists, |lists| from_errno(real(program, lists.get()))))
+    }
 }
 
 /// A pointer that the kernel would refuse is left for it to refuse.
 ///
 /// # Safety
 /// The string and the lists must each be valid, or start at an address that can't be read.
-pub unsafe fn prepare(call: &Call, (path, target): Named, [argv, envp]: [List; 2]) -> (Lists, Option<usize>) {
+pub unsafe fn prepare(call: &Call, program: Program, [argv, envp]: [List; 2]) -> (Lists, Option<usize>) {
     // SAFETY: as the caller says. Nothing reads the lists unless `start::prepare` is called.
     unsafe {
         let is_there = |pointer: *const u8| memory::readable(pointer, 1).is_some();
         let mut lists = Lists::new(argv, envp);
-        let is_valid = start::may_look(call)
-            && is_there(path.cast())
+        let is_valid = call.may_look_at_programs()
+            && is_there(program.path.cast())
             && [argv, envp].into_iter().all(|list| list.is_null() || is_there(list.cast()));
-        let confine = is_valid.then(|| start::prepare(call, target(CStr::from_ptr(path).to_bytes()), &mut lists));
+        let target = |path| if program.is_in_path { Target::Name(path) } else { Target::At(program.folder, path) };
+        let confine =
+            is_valid.then(|| start::prepare(call, target(CStr::from_ptr(program.path).to_bytes()), &mut lists));
         (lists, confine.flatten())
     }
 }

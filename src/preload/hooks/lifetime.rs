@@ -1,6 +1,6 @@
 //! The start of the process, its sandbox and its end.
 
-use crate::process::{STATE, call_to_start_a_program, state};
+use crate::process::{STATE, begin, call_to_start_a_program};
 use core::ffi::{c_char, c_int};
 use tamer_core::steps::{life, mpi};
 use tamer_sys::site::ReturnAddress;
@@ -17,7 +17,7 @@ ctor::declarative::ctor! {
 }
 
 fn construct() {
-    let Some(state) = state() else { return };
+    let Some(state) = begin() else { return };
     // SAFETY: constructors run before the program has threads of its own, under the loader's lock.
     let has_ucx = || unsafe { loader::is_loaded(&|name| name.starts_with(b"libucs")) };
     // SAFETY: as above.

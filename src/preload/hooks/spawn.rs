@@ -1,13 +1,12 @@
 //! `posix_spawn` and `posix_spawnp`.
 
-use super::exec::{Named, prepare};
+use super::exec::{Program, prepare};
 use crate::process::call_to_start_a_program;
 use crate::results::{from_result, to_result};
 use core::ffi::{c_char, c_int};
 use tamer_core::errno::Errno;
 use tamer_core::kernel::Site;
-use tamer_core::steps::start::{self, Target};
-use tamer_core::steps::tasks;
+use tamer_core::steps::{start, tasks};
 use tamer_core::text::contains;
 use tamer_sys::elf::Version;
 use tamer_sys::environment::List;
@@ -30,7 +29,7 @@ unsafe extern "C" fn posix_spawn(
 ) -> c_int {
     let real = tamer_sys::next!("posix_spawn", fn(usize, Path, usize, usize, List, List) -> c_int);
     // SAFETY: these are the caller's own arguments.
-    unsafe { spawn("posix_spawn", from, real, (path, &Target::Path), [pid, actions, attr], [argv, envp]) }
+    unsafe { spawn("posix_spawn", from, real, Program::at(path), [pid, actions, attr], [argv, envp]) }
 }
 
 unsafe extern "C" fn posix_spawnp(
@@ -44,7 +43,7 @@ unsafe extern "C" fn posix_spawnp(
 ) -> c_int {
     let real = tamer_sys::next!("posix_spawnp", fn(usize, Path, usize, usize, List, List) -> c_int);
     // SAFETY: these are the caller's own arguments.
-    unsafe { spawn("posix_spawnp", from, real, (name, &Target::Name), [pid, actions, attr], [argv, envp]) }
+    unsafe { spawn("posix_spawnp", from, real, Program::named(name), [pid, actions, attr], [argv, envp]) }
 }
 
 /// # Safety
@@ -53,13 +52,13 @@ unsafe fn spawn(
     name: &'static str,
     from: ReturnAddress,
     real: Option<Spawn>,
-    target: Named,
+    program: Program,
     [pid, actions, attr]: [usize; 3],
     lists: [List; 2],
 ) -> c_int {
     let attempt = |[argv, envp]: [List; 2]| {
         // SAFETY: as the caller says. Both versions of each function take the same arguments.
-        let run = |function: Spawn| from_result(unsafe { function(pid, target.0, actions, attr, argv, envp) });
+        let run = |function: Spawn| from_result(unsafe { function(pid, program.path, actions, attr, argv, envp) });
         match real.map_or(Err(Errno::ENOSYS), run) {
             Err(Errno::ENOEXEC) => old_version(name, from).map_or(Err(Errno::ENOEXEC), run),
             result => result,
@@ -67,8 +66,8 @@ unsafe fn spawn(
     };
     let Some(call) = call_to_start_a_program(name, from) else { return to_result(attempt(lists)) };
     // SAFETY: as the caller says.
-    let (mut lists, confine) = unsafe { prepare(&call, target, lists) };
-    to_result(tasks::spawn(&call, || start::launch(&call, confine, &mut lists, &|lists| attempt(lists.get()))))
+    let (mut lists, confine) = unsafe { prepare(&call, program, lists) };
+    to_result(tasks::spawn(&call, || start::launch(&call, confine, &mut lists, |lists| attempt(lists.get()))))
 }
 
 /// Before glibc 2.15 these ran a script that lacks `#!` with the shell, and a program built then still gets that

@@ -15,6 +15,7 @@ use tamer_sys::loader::Next;
 use tamer_sys::site::ReturnAddress;
 
 /// The entry point reads it as a word, which is 0 before the first call.
+#[unsafe(link_section = ".data")]
 static REAL: Next = Next::new();
 
 extern "C" fn resolve() -> usize {
