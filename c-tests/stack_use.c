@@ -27,17 +27,21 @@ static void refusal(void) {
 
 static void denial(void) { process_vm_readv(getpid(), NULL, 0, NULL, 0, 0), mlock(count, 1ul << 40); }
 
+static void memory(void) { sysconf(_SC_PHYS_PAGES), open("/proc/meminfo", O_RDONLY); }
+
+/* A static program, with a pin to hand on. The kernel refuses the arguments, so the call returns. */
+static char *too_long[] = {"busybox", NULL, NULL};
+static void start(void) {
+    count(), sched_setaffinity(0, sizeof below_count, &below_count), execv("/bin/busybox", too_long);
+}
+
 static unsigned char stack[1 << 17] __attribute__((aligned(4096))), *top;
 static char **arguments;
 
 static void *measured(void *argument) {
-    static const struct behaviour all[] = {BEHAVIOUR(count),
-                                           BEHAVIOUR(cpuinfo),
-                                           BEHAVIOUR(pin),
-                                           BEHAVIOUR(attribute),
-                                           BEHAVIOUR(refusal),
-                                           BEHAVIOUR(denial),
-                                           {0}};
+    static const struct behaviour all[] = {BEHAVIOUR(count),     BEHAVIOUR(cpuinfo), BEHAVIOUR(pin),
+                                           BEHAVIOUR(attribute), BEHAVIOUR(refusal), BEHAVIOUR(denial),
+                                           BEHAVIOUR(memory),    BEHAVIOUR(start),   {0}};
     top = __builtin_frame_address(0);
     CHECK(run_named(all, 2, arguments) == 0);
     unsigned char *deepest = stack;
@@ -54,6 +58,7 @@ int main(int argc, char **argv) {
 #ifdef __GLIBC__
     pthread_attr_setaffinity_np(&pinning, sizeof not_allowed, &not_allowed);
 #endif
+    too_long[1] = memset(calloc(1, 200000), 'x', 199999);
     arguments = argv, memset(stack, 0xa5, sizeof stack);
     pthread_attr_init(&attributes), pthread_attr_setstack(&attributes, stack, sizeof stack);
     in_thread(measured, &attributes);

@@ -4,6 +4,8 @@ use elf::ElfBytes;
 use elf::endian::AnyEndian;
 use std::collections::BTreeSet;
 use std::fs;
+use tamer_core::limits::schedulers::SCHEDULERS;
+use tamer_core::policy::callers::SEE_HOST_PROGRAMS;
 use tamer_core::settings::VARIABLES;
 
 const HOOKS: &str = "sysconf get_nprocs \
@@ -37,11 +39,33 @@ fn the_library_exports_only_what_is_meant() {
 
 #[test]
 fn the_library_imports_nothing_that_allocates_locks_or_unwinds() {
-    let harmless = "__errno_location _dl_debug_addr _dl_find_object _r_debug abort bcmp environ fileno getauxval \
+    let harmless = "__errno_location __libc_stack_end _dl_debug_addr _dl_find_object _r_debug abort bcmp environ fileno getauxval \
         memcmp memcpy memmove memset program_invocation_short_name pthread_self strlen";
     let imports = symbols(env!("CARRIED_LIBRARY")).1;
     let others: Vec<_> = imports.iter().filter(|name| !harmless.split_whitespace().any(|it| it == *name)).collect();
     assert!(others.is_empty(), "{others:?}");
+}
+
+/// A cancelled thread unwinds through `open`, `fopen` and `system`.
+#[test]
+fn the_hooks_have_unwind_tables() {
+    let bytes = fs::read(env!("CARRIED_LIBRARY")).unwrap();
+    let index = ElfBytes::<AnyEndian>::minimal_parse(&bytes).unwrap().section_header_by_name(".eh_frame_hdr").unwrap();
+    // It has eight bytes for each function, and Rust's own library brings only a few dozen.
+    assert!(index.unwrap().sh_size > 8 * 300);
+}
+
+#[test]
+#[cfg(target_arch = "x86_64")]
+fn each_entry_in_assembly_starts_with_a_landing_pad() {
+    let bytes = fs::read(env!("CARRIED_LIBRARY")).unwrap();
+    let file = ElfBytes::<AnyEndian>::minimal_parse(&bytes).unwrap();
+    let ((table, names), text) = (file.dynamic_symbol_table().unwrap().unwrap(), file.section_header_by_name(".text"));
+    let text = text.unwrap().unwrap();
+    let in_assembly = |name: &str| HOOKS.split_whitespace().any(|hook| hook == name) && !name.ends_with("getcpu");
+    for symbol in table.iter().filter(|it| in_assembly(names.get(it.st_name as usize).unwrap())) {
+        assert!(bytes[(symbol.st_value - text.sh_addr + text.sh_offset) as usize..].starts_with(b"\xf3\x0f\x1e\xfa"));
+    }
 }
 
 #[test]
@@ -62,6 +86,7 @@ fn the_settings_page_is_the_table_in_the_code() {
 #[test]
 fn the_manual_lists_every_caller_that_sees_the_host() {
     let page = manual("how-it-works.md");
-    let names = tamer_core::policy::callers::SEE_HOST_PROGRAMS.iter().flat_map(|row| row.split_whitespace());
+    let rows = SEE_HOST_PROGRAMS.into_iter().chain(SCHEDULERS.iter().map(|scheduler| scheduler.programs));
+    let names = rows.flat_map(str::split_whitespace);
     assert_eq!(names.filter(|name| !page.contains(&format!("`{name}`"))).collect::<Vec<_>>(), [""; 0]);
 }

@@ -2,13 +2,15 @@
 #![no_main]
 
 use std::ffi::CStr;
+use tamer_core::errno::Errno;
 use tamer_core::limits::launcher::Launch;
+use tamer_core::limits::memory::Memory;
 use tamer_core::limits::{Files, Process, Stat};
 use tamer_core::log::Cause;
 use tamer_core::policy::budget::{Asker, Budget};
 use tamer_core::settings::Settings;
 
-const FILES: [&str; 12] = [
+const FILES: [&str; 16] = [
     "/cgroup",
     "/mountinfo",
     "/cpu.max",
@@ -21,6 +23,10 @@ const FILES: [&str; 12] = [
     "/uid_map",
     "/stat",
     "/loadavg",
+    "/cpu.weight",
+    "/memory.max",
+    "/memory.current",
+    "/memory.stat",
 ];
 
 struct Input<'a>(&'a [u8]);
@@ -28,8 +34,9 @@ struct Input<'a>(&'a [u8]);
 impl<'a> Files for Input<'a> {
     type File = &'a [u8];
 
-    fn open(&self, path: &CStr) -> Option<&'a [u8]> {
-        self.0.split(|&byte| byte == 0).nth(FILES.iter().position(|name| path.to_bytes().ends_with(name.as_bytes()))?)
+    fn open(&self, path: &CStr) -> Result<&'a [u8], Errno> {
+        let index = FILES.iter().position(|name| path.to_bytes().ends_with(name.as_bytes()));
+        index.and_then(|index| self.0.split(|&byte| byte == 0).nth(index)).ok_or(Errno::ENOENT)
     }
 
     fn stat(&self, path: &CStr) -> Option<Stat> {
@@ -42,8 +49,9 @@ impl<'a> Files for Input<'a> {
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
-    let asker = Asker { mask: 64, settings: &Settings::DEFAULT, launch: &Launch::NONE, parent: None, freed_tasks: 0 };
-    let budget = Budget::work_out(&Process::this(&Input(input)), &asker);
+    let (settings, launch) = (Settings { share_cpus: true, take_request: true, ..Settings::DEFAULT }, Launch::NONE);
+    let budget = Budget::work_out(&Process::this(&Input(input)), &Asker::new(64, &settings, &launch));
+    assert!(Memory::of_cgroup(&Process::this(&Input(input))).limit.is_none_or(|memory| memory.free <= memory.total));
     assert!((1..=64).contains(&budget.cpus));
-    budget.bound.tell(&mut |_, why, fix| assert!(!format!("{why}{fix}").is_empty()));
+    budget.tell(&mut |_, why, fix| assert!(!format!("{why}{fix}").is_empty()));
 });

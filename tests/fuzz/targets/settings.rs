@@ -1,10 +1,13 @@
 //! An environment, one `NAME=VALUE` a line.
 #![no_main]
 
+use tamer_core::cpus::MAX_CPUS;
 use tamer_core::limits::launcher::Launch;
 use tamer_core::policy::callers;
+use tamer_core::policy::places::for_each_named;
 use tamer_core::settings::Settings;
 use tamer_core::text::split_once;
+use tamer_sys::Linux;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (entries, mut settings) = (input.split(|&byte| byte == b'\n'), Settings::DEFAULT);
@@ -12,7 +15,10 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         assert_eq!(settings.apply(name, value).is_ok(), Settings::check(name, value).is_ok());
     }
     assert_ne!(settings.cpus, Some(0));
-    assert_ne!(Launch::read(&|visit| entries.clone().for_each(visit)).local_ranks, Some(0));
+    let (entries, mut launch) = (entries.collect::<Vec<_>>(), Launch::NONE);
+    launch.read(&&entries[..], &Linux);
+    assert_ne!(launch.local_ranks, Some(0));
+    for_each_named(&&entries[..], &mut |cpu| assert!(cpu < MAX_CPUS));
     callers::is_selected(&settings, [b"train.py", b"python3"]);
-    assert!(callers::library_sees_host(&settings, b"libnuma.so.1"));
+    callers::library_sees_host(&settings, b"libfoo.so.1", Default::default());
 });

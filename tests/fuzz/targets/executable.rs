@@ -1,0 +1,30 @@
+//! A file that may be a script or a program. It stands at every path, and claims to be large enough for Go.
+#![no_main]
+
+use std::ffi::CStr;
+use tamer_core::errno::Errno;
+use tamer_core::limits::executable::{Executable, Linkage, ProgramPath};
+use tamer_core::limits::{Files, Stat};
+
+struct Input<'a>(&'a [u8]);
+
+impl<'a> Files for Input<'a> {
+    type File = &'a [u8];
+
+    fn open(&self, _: &CStr) -> Result<&'a [u8], Errno> {
+        Ok(self.0)
+    }
+
+    fn stat(&self, _: &CStr) -> Option<Stat> {
+        Some(Stat { mode: 0o100755, size: 1 << 30, ..Stat::default() })
+    }
+
+    fn for_each_pid(&self, _: &mut dyn FnMut(u32)) {}
+}
+
+libfuzzer_sys::fuzz_target!(|input: &[u8]| {
+    if let Some(found) = Executable::inspect(&Input(input), &mut ProgramPath::of("/program")) {
+        assert!(input.starts_with(b"\x7fELF") && !found.is_script);
+        assert!(found.linkage != Linkage::Foreign || found.go.is_none());
+    }
+});

@@ -1,0 +1,77 @@
+//! The shape that `docs/architecture.md` describes, checked on the source.
+
+use regex::Regex;
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs;
+use std::path::{Path, PathBuf};
+
+fn source(folder: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("src").join(folder)
+}
+
+/// The code of a file, or of all the files in a folder, without comments and tests.
+fn code(path: &Path) -> String {
+    if path.is_dir() {
+        return modules(path).values().map(|path| code(path)).collect();
+    }
+    let text = fs::read_to_string(path).unwrap();
+    let lines = text.lines().take_while(|line| *line != "#[cfg(test)]");
+    lines.filter(|line| !line.trim_start().starts_with("//")).collect::<Vec<_>>().join("\n")
+}
+
+fn modules(folder: &Path) -> BTreeMap<String, PathBuf> {
+    let paths = fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().path());
+    let named = paths.map(|path| (path.file_stem().unwrap().to_string_lossy().into_owned(), path));
+    named.filter(|(name, _)| !["Cargo", "tests", "fixture"].contains(&&**name)).collect()
+}
+
+/// The modules of a folder that import one another in a circle, or import from one.
+fn circles(folder: &Path, prefix: &str) -> Vec<String> {
+    let (paths, word) =
+        (Regex::new(&format!(r"\b{prefix}::(\w+|\{{[^;]*)")).unwrap(), Regex::new(r"[{,]\s*(\w+)|^(\w+)").unwrap());
+    let imports = |path: &Path| -> BTreeSet<String> {
+        let code = code(path);
+        let names = paths.captures_iter(&code).flat_map(|path| word.captures_iter(path.get(1).unwrap().as_str()));
+        names.map(|name| name.get(1).or(name.get(2)).unwrap().as_str().into()).collect()
+    };
+    let mut left: BTreeMap<_, _> = modules(folder).iter().map(|(name, path)| (name.clone(), imports(path))).collect();
+    let needs_none = |left: &BTreeMap<String, BTreeSet<String>>| {
+        left.iter()
+            .find(|(name, imports)| imports.iter().all(|it| it == *name || !left.contains_key(it)))
+            .map(|it| it.0.clone())
+    };
+    while let Some(name) = needs_none(&left) {
+        left.remove(&name);
+    }
+    left.into_keys().collect()
+}
+
+#[test]
+fn no_modules_import_one_another_in_a_circle() {
+    let crates = ["core", "sys", "preload"].map(|folder| (folder, "crate"));
+    let folders =
+        ["core/limits", "core/log", "core/policy", "core/steps", "preload/hooks"].map(|folder| (folder, "super"));
+    for (folder, prefix) in crates.into_iter().chain(folders) {
+        assert_eq!(circles(&source(folder), prefix), [""; 0], "in {folder}");
+    }
+}
+
+#[test]
+fn sys_knows_nothing_of_policy_or_the_log() {
+    let forbidden = Regex::new(r"tamer_core::(policy|log|steps|settings|record)").unwrap();
+    assert_eq!(forbidden.find(&code(&source("sys"))).map(|found| found.as_str()), None);
+}
+
+#[test]
+fn the_state_is_the_only_static_that_changes() {
+    let changing = Regex::new(r"static (?:mut )?(\w+): [^=]*(Atomic|Once|Cell|Line|Shared)").unwrap();
+    let code = ["core", "sys", "preload"].map(|folder| code(&source(folder))).concat();
+    assert_eq!(changing.captures_iter(&code).map(|found| found[1].to_owned()).collect::<Vec<_>>(), ["STATE"]);
+}
+
+#[test]
+fn only_its_own_row_names_a_scheduler() {
+    let others =
+        ["limits/launcher.rs", "policy", "steps", "../sys", "../preload"].map(|path| code(&source("core").join(path)));
+    assert!(!others.concat().to_lowercase().contains("slurm"));
+}
