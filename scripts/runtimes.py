@@ -49,7 +49,8 @@ def routes(runtime: Probe, log: Path) -> str:
     calls = {
         event["call"]
         for event in events
-        if event["event"] == "question" and any(fnmatch(event["caller"], asker) for asker in runtime.askers)
+        if (event["event"], event["cause"]) == ("question", "view")
+        and any(fnmatch(event["caller"], asker) for asker in runtime.askers)
     }
     return ", ".join(f"`{call}`" for call in sorted(calls)) or "none seen"
 

@@ -19,12 +19,13 @@ import rig
 
 # On cgroup v1, lxcfs looks for the quota under the path of the cpuset, so the job needs both.
 LIMITS = "--quota 1 --cpuset 0-1 --memory 1G"
-# What LXC mounts in a container.
+# What LXC mounts in a container. For /proc/stat, lxcfs wants that path in cpuacct too.
 MOUNTS = """set -e; lxcfs=$1; shift
 for file in $(cd "$lxcfs"; echo proc/* sys/devices/system/cpu); do
     [ ! -e /$file ] || mount --bind "$lxcfs/$file" /$file
 done
-exec "$@"
+usage=/sys/fs/cgroup/cpuacct$(cat /proc/self/cpuset); mkdir -p "$usage"; trap 'rmdir "$usage"' EXIT
+(echo 0 >"$usage/cgroup.procs"; exec "$@")
 """
 
 
