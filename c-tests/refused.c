@@ -1,6 +1,7 @@
 /* Brings about one cause of a refusal. Exit status 0 means that the thread or process was made after all. */
 #include "check.h"
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 static void threads(void) {
     pthread_t thread;
@@ -28,7 +29,7 @@ static void zombies(void) {
     for (int i = 0; i < 30; i++) {
         pid_t child = fork();
         if (!child) _exit(0);
-        CHECK(child > 0);
+        CHECK(child > 0 && waitid(P_PID, child, &(siginfo_t){0}, WEXITED | WNOWAIT) == 0);
     }
 }
 
