@@ -31,11 +31,10 @@ impl Memory {
         let mut limit: Option<Self> = None;
         let fault = cgroup::for_each_level(process, "memory", &mut |level| {
             let Some((total, free)) = figures(level) else { return };
-            let set_by = SetBy::Cgroup(level.name());
-            let tightest = limit.get_or_insert(Self { total: u64::MAX, free, set_by: set_by.clone() });
-            tightest.free = tightest.free.min(free);
-            if total < tightest.total {
-                (tightest.total, tightest.set_by) = (total, set_by);
+            let free = limit.as_ref().map_or(free, |inner| inner.free.min(free));
+            match &mut limit {
+                Some(inner) if inner.total <= total => inner.free = free,
+                _ => limit = Some(Self { total, free, set_by: SetBy::Cgroup(level.name()) }),
             }
         });
         Found { limit, fault }

@@ -132,7 +132,7 @@ fn slurm(reader: &mut Reader) {
     let is_shell = (environment.has("SLURM_PTY_PORT") && reader.job.local_task == 0)
         || environment.get("SLURM_STEP_ID").is_some_and(|step| SLURM_INTERACTIVE_STEP.contains(&step));
     let node = environment.number("SLURM_NODEID").unwrap_or(0);
-    let tasks = environment.get("SLURM_STEP_TASKS_PER_NODE").map(|list| slurm_tasks(list, node)).flatten();
+    let tasks = environment.get("SLURM_STEP_TASKS_PER_NODE").and_then(|list| slurm_tasks(list, node));
     reader.job.local_tasks = tasks.filter(|_| !is_shell);
 
     // A lone task has all of its step's CPUs. That also covers a batch script with a stale step from its submitter.

@@ -11,15 +11,20 @@ use crate::text::{Lossy, is_among, number, split_once, words};
 use core::fmt::Write;
 
 /// The cgroup's limit, or else the scheduler's, where that is below the host's memory.
-#[inline(never)]
+#[inline]
 pub fn work_out(process: &Process<impl Files>, launch: &Launch) -> Found<Memory> {
     let mut found = Memory::of_cgroup(process);
+    fit_host(process, launch, &mut found.limit);
+    found
+}
+
+/// Apart, so that its copies are not on the stack while the cgroups are walked.
+#[inline(never)]
+fn fit_host(process: &Process<impl Files>, launch: &Launch, limit: &mut Option<Memory>) {
     let (total, available) = host::memory(process.files).unwrap_or((u64::MAX, u64::MAX));
     let is_below_host = |memory: &Memory| memory.total < total;
     let of_job = || Memory::of_job(process, launch.job.as_ref()?).filter(is_below_host);
-    found.limit =
-        found.limit.filter(is_below_host).or_else(of_job).map(|it| Memory { free: it.free.min(available), ..it });
-    found
+    *limit = limit.take().filter(is_below_host).or_else(of_job).map(|it| Memory { free: it.free.min(available), ..it });
 }
 
 /// The cache is in what is free already, and programs add these to that.
