@@ -55,39 +55,46 @@ pub enum Bound {
 }
 
 impl Budget {
-    #[inline(never)]
+    /// Before any limit is read. Hooks fit this in place, since each copy of a budget takes much of their stack.
+    pub const UNBOUNDED: Self =
+        Self { cpus: usize::MAX, host: None, bound: Bound::Host, fault: None, pool: usize::MAX };
+
     pub fn work_out(process: &Process<impl Files>, asker: &Asker) -> Self {
-        let mut budget = Self::of_cpus(process, asker);
-        if budget.cpus > 1 && asker.settings.cpus.is_none() && asker.settings.threads_per_cpu > 0 {
-            budget.fit_cgroup(process, asker);
-            budget.fit_user(process, asker);
-        }
+        let mut budget = Self::UNBOUNDED;
+        budget.fit(process, asker);
         budget
     }
 
+    pub fn fit(&mut self, process: &Process<impl Files>, asker: &Asker) {
+        self.fit_cpus(process, asker);
+        if self.cpus > 1 && asker.settings.cpus.is_none() && asker.settings.threads_per_cpu > 0 {
+            self.fit_cgroup(process, asker);
+            self.fit_user(process, asker);
+        }
+    }
+
     /// With the task limits left out.
-    #[inline(always)]
-    pub fn of_cpus(process: &Process<impl Files>, asker: &Asker) -> Self {
-        let host = host::online_cpus(process.files);
-        let all = host.unwrap_or(usize::MAX);
-        let mut budget = Self { cpus: all, host, bound: Bound::Host, fault: None, pool: all };
-        budget.lower(asker.mask, || Bound::Mask);
+    #[inline(never)]
+    pub fn fit_cpus(&mut self, process: &Process<impl Files>, asker: &Asker) {
+        self.host = host::online_cpus(process.files);
+        if let Some(all) = self.host {
+            (self.cpus, self.pool) = (all, all);
+        }
+        self.lower(asker.mask, || Bound::Mask);
         if let Some(cpus) = asker.settings.cpus {
-            budget.lower(cpus, || Bound::Setting);
-            return budget;
+            return self.lower(cpus, || Bound::Setting);
         }
-        budget.fit_job(process, asker);
+        self.fit_job(process, asker);
         let can_fall = |budget: &Self| budget.cpus > 1 && asker.parent != Some(1);
-        if can_fall(&budget) {
-            budget.fit_quota(process, asker);
+        if can_fall(self) {
+            self.fit_quota(process, asker);
         }
-        if can_fall(&budget) && asker.settings.share_cpus {
-            budget.share(process, asker);
+        if can_fall(self) && asker.settings.share_cpus {
+            self.share(process, asker);
         }
         if let Some(cpus) = asker.parent {
-            budget.lower(cpus, || Bound::Parent);
+            self.lower(cpus, || Bound::Parent);
         }
-        budget
     }
 
     /// Whether libc's own answers are right.

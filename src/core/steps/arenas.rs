@@ -48,7 +48,8 @@ fn cap(call: &Call<impl Kernel>) {
     if state.is_sandboxed() || state.mask_cpus == 0 || call.program_sees_host() {
         return;
     }
-    let budget = Budget::of_cpus(&call.process(), &Asker::new(state.mask_cpus, &state.settings, &state.launch));
+    let mut budget = Budget::UNBOUNDED;
+    budget.fit_cpus(&call.process(), &Asker::new(state.mask_cpus, &state.settings, &state.launch));
     if budget.is_whole_host() {
         return;
     }

@@ -53,8 +53,8 @@ fn work_out(call: &Call<impl Kernel>, old: Kept, is_asked: bool) -> Result<Kept,
         return parent.map(|_| old).ok_or(Pass::Sandboxed);
     }
     let mask = Some(state.mask_cpus).filter(|&count| count > 0).ok_or(Pass::NoMask)?;
-    let budget =
-        Budget::work_out(&call.process(), &Asker { parent, ..Asker::new(mask, &state.settings, &state.launch) });
+    let mut budget = Budget::UNBOUNDED;
+    budget.fit(&call.process(), &Asker { parent, ..Asker::new(mask, &state.settings, &state.launch) });
     let new = old.with(budget.cpus, budget.is_whole_host(), is_asked);
     if let Err(theirs) = state.record.keep(old, new) {
         return Ok(theirs);

@@ -34,8 +34,10 @@ pub enum Target<'a> {
 /// Amends `lists` as the program needs, and gives how many CPUs it is to be confined to, for `launch`.
 #[inline(never)]
 pub fn prepare(call: &Call<impl Kernel>, target: Target, lists: &mut impl Lists) -> Option<usize> {
-    let found = call.may_look_at_programs().then(|| find(call, target))??;
-    call.kernel.with_scratch(|scratch| plan(call, &found, scratch, lists))?
+    call.may_look_at_programs().then_some(())?;
+    let found = find(call, target);
+    let found = found.as_ref()?;
+    call.kernel.with_scratch(|scratch| plan(call, found, scratch, lists))?
 }
 
 /// Calls the real function. A program whose lists no longer fit is started with its own.
@@ -87,6 +89,7 @@ struct Scratch {
     settings: MaybeUninit<Settings>,
     launch: MaybeUninit<Launch>,
     variables: MaybeUninit<Variables>,
+    budget: MaybeUninit<Budget>,
 }
 
 /// The new program is judged by the settings in its own environment, as it would judge itself.
@@ -115,7 +118,7 @@ fn plan(call: &Call<impl Kernel>, found: &Found, scratch: &mut Scratch, lists: &
         let program = Program { executable: found.executable, names: [&found.file, second], environment, has_argument };
         program.is_to_be_fitted(settings).then_some(())?;
         launch.read(environment, call.kernel);
-        fit(call, &program, settings, launch)
+        fit(call, &program, settings, launch, scratch.budget.write(Budget::UNBOUNDED))
     });
     (settings.mode == Mode::On).then_some(())?;
     let _ = match remedy {
@@ -167,12 +170,18 @@ fn follow(call: &Call<impl Kernel>, found: &Found, environment: &dyn Environment
 }
 
 #[inline(never)]
-fn fit(call: &Call<impl Kernel>, program: &Program, settings: &Settings, launch: &Launch) -> Option<Remedy> {
+fn fit(
+    call: &Call<impl Kernel>,
+    program: &Program,
+    settings: &Settings,
+    launch: &Launch,
+    budget: &mut Budget,
+) -> Option<Remedy> {
     let mask = cpus_handed_on(call)?;
     let asker = Asker { executable: Some(program.executable.file.id), ..Asker::new(mask, settings, launch) };
-    let budget = Budget::work_out(&call.process(), &asker);
-    let remedy = program.remedy(settings, &budget, mask)?;
-    announce(call, &Journal { settings, ..call.journal() }, program, remedy, &budget, mask);
+    budget.fit(&call.process(), &asker);
+    let remedy = program.remedy(settings, budget, mask)?;
+    announce(call, &Journal { settings, ..call.journal() }, program, remedy, budget, mask);
     Some(remedy)
 }
 
