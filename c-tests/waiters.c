@@ -1,5 +1,6 @@
 /* Threads that wait for room under a task limit. */
 #include "check.h"
+#include "wave.h"
 #include <dlfcn.h>
 #include <signal.h>
 
@@ -53,7 +54,7 @@ static void cancelled(void) {
     CHECK(in_thread(cancelled_creator, NULL) == PTHREAD_CANCELED && reached);
 }
 
-static int c11_work(void *unused) { return usleep(20000), unused ? 1 : 42; }
+static int c11_work(void *unused) { return ride_the_wave(20), unused ? 1 : 42; }
 
 /* Looked up by name, since glibc 2.17 has no <threads.h>. */
 static void c11(void) {
