@@ -3,7 +3,9 @@
 use crate::cgroups::Cgroup;
 use crate::tasks::{self, Mask, Task};
 use anyhow::{Result, bail, ensure};
+use std::cell::LazyCell;
 use std::collections::{BTreeMap, HashSet};
+use std::ops::Deref;
 use std::thread;
 use std::time::{Duration, Instant};
 use tamer_core::cpus::{Cpus, List};
@@ -21,40 +23,58 @@ pub type Tally = BTreeMap<(Task, Mask, Mask), u64>;
 
 /// Gives each thread the mask that `target` has for its process, id and present mask. A thread inherits its creator's
 /// mask, so this goes round until no new thread has needed a change for a while.
-pub fn sweep(processes: impl Fn() -> Vec<Task>, mut target: impl FnMut(Task, u32, &Mask) -> Mask) -> Result<Tally> {
-    let (mut tally, mut seen, began) = (Tally::new(), HashSet::new(), Instant::now());
+pub fn sweep(processes: impl Fn() -> Vec<Task>, target: impl FnMut(Task, u32, &Mask) -> Mask) -> Result<Tally> {
+    let (mut sweep, began) =
+        (Sweep { target, tally: Tally::new(), seen: HashSet::new(), is_first: true }, Instant::now());
     let mut last_change = began;
     loop {
-        let (is_first, pass_began, mut is_restless) = (seen.is_empty(), Instant::now(), false);
+        let pass_began = Instant::now();
         for process in processes().into_iter().filter(|process| process.is_alive()) {
-            for thread in process.thread_ids().into_iter().filter(|&thread| seen.insert(thread)) {
-                let Some(from) = tasks::mask_of(thread) else {
-                    is_restless = true;
-                    continue;
-                };
-                let to = target(process, thread, &from);
-                if to != from {
-                    set(process, thread, &from, &to)?;
-                    (last_change, is_restless) = (Instant::now(), true);
-                }
-                if is_first || to != from {
-                    *tally.entry((process, from, to)).or_default() += 1;
-                }
+            let cpuset = LazyCell::new(|| cpuset(process));
+            // Threads that each start the next are outrun only if nothing slow comes between two looks.
+            while sweep.look(process, &cpuset)? {
+                last_change = Instant::now();
+                ensure!(last_change - began < PATIENCE, "it keeps starting threads that set their own masks");
             }
         }
         if pass_began.saturating_duration_since(last_change) >= QUIET {
-            return Ok(tally);
+            return Ok(sweep.tally);
         }
-        ensure!(last_change - began < PATIENCE, "it keeps starting threads that set their own masks");
-        if !is_restless {
-            thread::sleep(PAUSE);
-        }
+        sweep.is_first = false;
+        thread::sleep(PAUSE);
     }
 }
 
-fn set(process: Task, thread: u32, from: &Mask, to: &Mask) -> Result<()> {
+struct Sweep<F> {
+    target: F,
+    tally: Tally,
+    seen: HashSet<u32>,
+    is_first: bool,
+}
+
+impl<F: FnMut(Task, u32, &Mask) -> Mask> Sweep<F> {
+    /// Sets the threads not seen before, and says whether any needed it. The newest go first: they may be about to start more.
+    fn look(&mut self, process: Task, cpuset: &impl Deref<Target = Option<String>>) -> Result<bool> {
+        let mut has_changed = false;
+        for thread in process.thread_ids().into_iter().rev().filter(|&thread| self.seen.insert(thread)) {
+            let Some(from) = tasks::mask_of(thread) else { continue };
+            let to = (self.target)(process, thread, &from);
+            if to != from {
+                let is_whole = to.count() > from.count() && **cpuset == Some(List(to.cpus()).to_string());
+                set(process, thread, &to, is_whole)?;
+                has_changed = true;
+            }
+            if self.is_first || to != from {
+                *self.tally.entry((process, from, to)).or_default() += 1;
+            }
+        }
+        Ok(has_changed)
+    }
+}
+
+fn set(process: Task, thread: u32, to: &Mask, is_whole_cpuset: bool) -> Result<()> {
     // Since Linux 6.2 a mask that was asked for outlasts a change of cpuset. One that had it all must go on following.
-    let everything = (to.count() > from.count() && is_whole_cpuset(process, to)).then(|| vec![u8::MAX; to.len()]);
+    let everything = is_whole_cpuset.then(|| vec![u8::MAX; to.len()]);
     match sched::set_affinity(thread, everything.as_ref().unwrap_or(to)) {
         Ok(()) | Err(Errno::ESRCH) => Ok(()),
         Err(error) => {
@@ -69,8 +89,7 @@ fn set(process: Task, thread: u32, from: &Mask, to: &Mask) -> Result<()> {
     }
 }
 
-fn is_whole_cpuset(process: Task, mask: &Mask) -> bool {
+fn cpuset(process: Task) -> Option<String> {
     let cgroups = Cgroup::all_of(&process.process(), "cpuset");
-    let cpuset = cgroups.iter().find_map(|it| it.text(&["cpuset.cpus.effective", "cpuset.effective_cpus"]));
-    cpuset == Some(List(mask.cpus()).to_string())
+    cgroups.iter().find_map(|it| it.text(&["cpuset.cpus.effective", "cpuset.effective_cpus"]))
 }
