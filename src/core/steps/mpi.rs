@@ -60,7 +60,9 @@ fn announce(journal: &Journal<impl Kernel>, denial: &Denial, insisted: Option<&s
     let slower = "Large messages are slower.";
     match insisted {
         Some(name) => write(Kind::Failed, format_args!("and {name} asks for it"), "Unset that to do without it."),
-        None if ucx_will_try => write(Kind::Failed, format_args!("and UCX is loaded already"), "Set UCX_MODULES=^cma."),
+        None if ucx_will_try => {
+            write(Kind::Failed, format_args!("and UCX is loaded already"), "If the job uses it, set UCX_MODULES=^cma.")
+        }
         None if journal.state.acts() => write(Kind::Switched, format_args!("so told MPI to do without it"), slower),
         None => write(Kind::Observed, format_args!("so would tell MPI to do without it"), slower),
     }
