@@ -39,7 +39,9 @@ masks() {
 finding() {
     cause=$1
     shift
-    tamer doctor --json "$@" | jq -c --arg cause "$cause" 'first(.findings[] | select(.cause == $cause))'
+    # In a pipe, jq's start would take a good part of a small quota while doctor takes its sample.
+    diagnosis=$(tamer doctor --json "$@") || [ $? = 1 ]
+    printf %s "$diagnosis" | jq -c --arg cause "$cause" 'first(.findings[] | select(.cause == $cause))'
 }
 
 # verdict CAUSE ARG...: whether doctor has that cause as a `problem`, as a `note` or not at all.
