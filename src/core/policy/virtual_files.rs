@@ -41,6 +41,16 @@ static FILES: [VirtualFile; 9] = [
     row("meminfo", Some("/proc"), Content::Meminfo),
 ];
 
+/// The last four bytes of each name, by which nearly every other path is turned away.
+const ENDINGS: [u32; FILES.len()] = {
+    let (mut endings, mut index) = ([0; FILES.len()], 0);
+    while index < FILES.len() {
+        endings[index] = u32::from_ne_bytes(*FILES[index].name.as_bytes().last_chunk().unwrap());
+        index += 1;
+    }
+    endings
+};
+
 /// A file that a path may lead to.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Candidate {
@@ -51,8 +61,14 @@ pub struct Candidate {
 
 impl Candidate {
     /// Every `open` runs this. It goes by the path's last parts, since the rest may be relative or roundabout.
-    #[inline]
+    #[inline(always)]
     pub fn suggested_by(path: &[u8]) -> Option<Self> {
+        let ending = u32::from_ne_bytes(*path.last_chunk()?);
+        if ENDINGS.iter().fold(false, |found, &it| found | (it == ending)) { Self::named_by(path) } else { None }
+    }
+
+    #[inline(never)]
+    fn named_by(path: &[u8]) -> Option<Self> {
         let name = file_name(path);
         let file = FILES.iter().find(|file| file.name.as_bytes() == name)?;
         let folder = path.strip_suffix(name)?;
