@@ -31,6 +31,9 @@ pub const SEE_HOST_PROGRAMS: [&str; 10] = [
     "tamer",
 ];
 
+/// It sees the host, except where it [is run to count](is_run_to_count).
+pub const COUNTING_TOOL: &str = "lscpu";
+
 pub const SHELLS: &str = "sh bash dash ash zsh ksh ksh93 mksh fish";
 
 /// Something that a caller does, for which it needs answers of its own.
@@ -103,8 +106,8 @@ pub fn is_run_to_count(settings: &Settings, program: Names, process: &Process<im
         let columns = ["--parse=", "-p=", "-p"].iter().find_map(|flag| argument.strip_prefix(flag.as_bytes()))?;
         Some(!columns.is_empty() && commas(columns).all(|column| is_among("core socket", column)))
     };
-    program.contains(&&b"lscpu"[..])
-        && !matches_any(names(&settings.see_host), b"lscpu")
+    program.contains(&COUNTING_TOOL.as_bytes())
+        && !matches_any(names(&settings.see_host), COUNTING_TOOL.as_bytes())
         && process.find_argument(only_counts) == Some(true)
 }
 

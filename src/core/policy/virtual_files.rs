@@ -1,6 +1,6 @@
 //! The files that show the view, or the memory limit, in place of the host.
 
-use super::callers::Habit;
+use super::callers::{COUNTING_TOOL, Habit};
 use crate::text::{Text, file_name, number};
 
 pub const CPU_FOLDER: &core::ffi::CStr = c"/sys/devices/system/cpu";
@@ -15,25 +15,38 @@ pub enum Content {
     Meminfo,
 }
 
+/// Who gets a file's view. Everyone else reads the real one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Readers {
+    All,
+    Callers(Habit),
+    Program(&'static str),
+}
+
 #[derive(Debug, PartialEq)]
 pub struct VirtualFile {
     name: &'static str,
     /// `None` is each CPU's `topology` folder.
     folder: Option<&'static str>,
     pub content: Content,
-    pub only_for: Option<Habit>,
+    pub readers: Readers,
 }
 
 const fn row(name: &'static str, folder: Option<&'static str>, content: Content) -> VirtualFile {
-    VirtualFile { name, folder, content, only_for: None }
+    VirtualFile { name, folder, content, readers: Readers::All }
 }
 
-static FILES: [VirtualFile; 9] = [
+static FILES: [VirtualFile; 10] = [
     row("online", Some("/sys/devices/system/cpu"), Content::List),
     row("present", Some("/sys/devices/system/cpu"), Content::List),
+    // It prints only the CPUs that are present, but would first read the topology of every possible one.
+    VirtualFile {
+        readers: Readers::Program(COUNTING_TOOL),
+        ..row("possible", Some("/sys/devices/system/cpu"), Content::List)
+    },
     row("cpuinfo", Some("/proc"), Content::Cpuinfo),
     // Monitors keep one descriptor and read it again, so they need the live file.
-    VirtualFile { only_for: Some(Habit::CountsInStat), ..row("stat", Some("/proc"), Content::Stat) },
+    VirtualFile { readers: Readers::Callers(Habit::CountsInStat), ..row("stat", Some("/proc"), Content::Stat) },
     row("core_cpus_list", None, Content::SiblingList),
     row("thread_siblings_list", None, Content::SiblingList),
     row("core_cpus", None, Content::SiblingMask),

@@ -11,7 +11,7 @@ use crate::limits::FileId;
 use crate::policy::callers::Habit;
 use crate::policy::cpu_files::{self, Output};
 use crate::policy::memory::write_meminfo;
-use crate::policy::virtual_files::{CPU_FOLDER, Candidate, Content};
+use crate::policy::virtual_files::{CPU_FOLDER, Candidate, Content, Readers};
 
 /// Room for a file's new content. Only the pages that are written to cost anything.
 const ROOM: usize = 256 << 10;
@@ -19,7 +19,9 @@ const ROOM_PER_CPU: usize = 4 << 10;
 
 #[inline(never)]
 pub fn swap(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Opened) {
-    if candidate.file.content == Content::Meminfo && !call.state.settings.report_memory_limit {
+    if (candidate.file.content == Content::Meminfo && !call.state.settings.report_memory_limit)
+        || matches!(candidate.file.readers, Readers::Program(name) if !call.state.names().contains(&name.as_bytes()))
+    {
         return;
     }
     let path = candidate.path();
@@ -53,7 +55,9 @@ fn check(call: &Call<impl Kernel>, candidate: Candidate, opened: &impl Opened) -
 }
 
 fn replace(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Opened) -> Result<(), Pass> {
-    candidate.file.only_for.is_none_or(|habit| call.has_habit(habit)).then_some(()).ok_or(Pass::LiveFile)?;
+    if matches!(candidate.file.readers, Readers::Callers(habit) if !call.has_habit(habit)) {
+        return Err(Pass::LiveFile);
+    }
     if candidate.file.content == Content::Meminfo {
         return replace_meminfo(call, candidate, opened);
     }
