@@ -70,8 +70,18 @@ pub fn workers<F: Files>(process: &Process<F>, executable: Option<FileId>, quota
             && !ancestors.contains(&twin.life.pid)
             && quota.map_or_else(|| owner(&twin.process) == owner(process), |group| group.holds(&twin.process, "cpu"))
             && twin.process.mask() == mask
-            && twin.process.find_argument(|argument| contains(argument, HELPER).then_some(())).is_none()
+            && !may_be_helper(&twin.process)
     })
+}
+
+/// One that is in the middle of `exec` has no arguments yet, and the parent that started it is already running again.
+fn may_be_helper(process: &Process<impl Files>) -> bool {
+    let mut is_blank = true;
+    let named = process.find_argument(|argument| {
+        is_blank = false;
+        contains(argument, HELPER).then_some(())
+    });
+    named.is_some() || is_blank
 }
 
 #[cfg(test)]
@@ -102,7 +112,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pools_parent_its_helper_and_an_idle_old_copy_are_no_workers() {
+    fn a_pools_parent_its_helpers_and_an_idle_old_copy_are_no_workers() {
         let me = Task { pid: 50, parent: 40, exe: 7, started: 9000, ..Task::default() };
         let tree = Tree::default()
             .with_self(me)
@@ -110,6 +120,8 @@ mod tests {
             .with_task(Task { pid: 40, parent: 0, ..me })
             .with_task(Task { pid: 49, ..me })
             .with("/proc/49/cmdline", "python\0-c\0from multiprocessing.resource_tracker import main")
+            .with_task(Task { pid: 48, ..me })
+            .with("/proc/48/cmdline", "")
             .with_task(Task { pid: 10, started: 1, ..me });
         assert_eq!(workers(&Process::this(&tree), Some((0, 7)), None), 2);
     }
