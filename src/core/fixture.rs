@@ -129,7 +129,6 @@ impl Tree {
             &format!("{folder}/stat"),
             &format!("{pid} ({name}) {state} {parent} {}{started} 0\n", "0 ".repeat(17)),
         )
-        .with(&format!("{folder}/cmdline"), &format!("{name}\0"))
         .with(&format!("{folder}/cgroup"), &format!("0::/{}\n", task.cgroup.trim_start_matches('/')))
     }
 }

@@ -59,29 +59,21 @@ fn after_flag<'a>(argument: &'a [u8], flag: &str) -> Option<&'a [u8]> {
 }
 
 /// The copies of `executable` that work on the same CPUs, `process` among them. An older one counts if it is running.
-/// An ancestor does not: it waits for its workers.
+/// An ancestor does not: it waits for its workers. Nor does a child, which looks like a copy until its `exec` is done.
 #[inline(never)]
 pub fn workers<F: Files>(process: &Process<F>, executable: Option<FileId>, quota: Option<&Group>) -> u64 {
     let mut ancestors = ArrayVec::<u32, GENERATIONS>::new();
     let _ = process.ancestors().try_for_each(|(_, life)| ancestors.try_push(life.pid));
     let (mask, owner) = (process.mask(), |process: &Process<F>| process.owner_and_threads().map(|(owner, _)| owner));
+    let own = process.life().map(|life| life.pid);
     count_copies(process, executable, &|twin: &Twin<F>| {
         (twin.is_of_same_launch || twin.life.is_running)
             && !ancestors.contains(&twin.life.pid)
+            && Some(twin.life.parent) != own
             && quota.map_or_else(|| owner(&twin.process) == owner(process), |group| group.holds(&twin.process, "cpu"))
             && twin.process.mask() == mask
-            && !may_be_helper(&twin.process)
+            && twin.process.find_argument(|argument| contains(argument, HELPER).then_some(())).is_none()
     })
-}
-
-/// One that is in the middle of `exec` has no arguments yet, and the parent that started it is already running again.
-fn may_be_helper(process: &Process<impl Files>) -> bool {
-    let mut is_blank = true;
-    let named = process.find_argument(|argument| {
-        is_blank = false;
-        contains(argument, HELPER).then_some(())
-    });
-    named.is_some() || is_blank
 }
 
 #[cfg(test)]
@@ -112,7 +104,7 @@ mod tests {
     }
 
     #[test]
-    fn a_pools_parent_its_helpers_and_an_idle_old_copy_are_no_workers() {
+    fn a_parent_its_helper_a_child_and_an_idle_old_copy_are_no_workers() {
         let me = Task { pid: 50, parent: 40, exe: 7, started: 9000, ..Task::default() };
         let tree = Tree::default()
             .with_self(me)
@@ -120,8 +112,7 @@ mod tests {
             .with_task(Task { pid: 40, parent: 0, ..me })
             .with_task(Task { pid: 49, ..me })
             .with("/proc/49/cmdline", "python\0-c\0from multiprocessing.resource_tracker import main")
-            .with_task(Task { pid: 48, ..me })
-            .with("/proc/48/cmdline", "")
+            .with_task(Task { pid: 52, parent: 50, ..me })
             .with_task(Task { pid: 10, started: 1, ..me });
         assert_eq!(workers(&Process::this(&tree), Some((0, 7)), None), 2);
     }
