@@ -125,7 +125,7 @@ impl Waiter<'_> {
     fn longest_pause_in_front(&self, now: Duration) -> Duration {
         let due = Duration::from_micros(self.line.last_long_wait.load(Relaxed));
         match due.checked_sub(self.waited(now)) {
-            Some(left) => (left / 2).min(due / 4).clamp(PAUSE_WHEN_DUE, GRACE / 2),
+            Some(left) => (left - left / 4).min(due / 3).clamp(PAUSE_WHEN_DUE, GRACE / 2),
             None => (self.waited(now).saturating_sub(due) / 2).clamp(PAUSE_WHEN_DUE, LONGEST_PAUSE),
         }
     }
@@ -193,8 +193,8 @@ mod tests {
         let line = Line::new();
         line.join(ms(0)).leave(Some(ms(50)));
         let mut waiter = line.join(ms(100));
-        let pauses = [110, 110, 110, 110, 110, 146, 150, 200].map(|now| waiter.next_pause(ms(now), ms(2000)).unwrap());
-        assert_eq!(pauses[4..7], [ms(50) / 4, ms(2), PAUSE_WHEN_DUE]);
+        let pauses = [110, 110, 110, 110, 110, 110, 146, 150].map(|now| waiter.next_pause(ms(now), ms(2000)).unwrap());
+        assert_eq!(pauses[5..8], [ms(50) / 3, ms(3), PAUSE_WHEN_DUE]);
     }
 
     #[test]
