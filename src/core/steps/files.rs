@@ -19,12 +19,9 @@ const ROOM_PER_CPU: usize = 4 << 10;
 
 #[inline(never)]
 pub fn swap(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Opened) {
-    if (candidate.file.content == Content::Meminfo && !call.state.settings.report_memory_limit)
-        || matches!(candidate.file.readers, Readers::Program(name) if !call.state.names().contains(&name.as_bytes()))
-    {
+    if !is_wanted(call, candidate) {
         return;
     }
-    let path = candidate.path();
     let result = check(call, candidate, opened).and_then(|is_last_descriptor| {
         // The limits and the real file can be read only through the descriptor that the program is about to get.
         if is_last_descriptor {
@@ -32,13 +29,25 @@ pub fn swap(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Op
         }
         let result = replace(call, candidate, opened);
         if is_last_descriptor && result.is_err() {
-            opened.reopen(path.as_c_str());
+            reopen(candidate, opened);
         }
         result
     });
     if candidate.file.content != Content::Meminfo {
         let _ = count::answered(call, result.map(|()| call.state.record.kept().cpus()));
     }
+}
+
+#[inline(never)]
+fn is_wanted(call: &Call<impl Kernel>, Candidate { file, .. }: Candidate) -> bool {
+    (file.content != Content::Meminfo || call.state.settings.report_memory_limit)
+        && !matches!(file.readers, Readers::Program(name) if !call.state.names().contains(&name.as_bytes()))
+}
+
+/// Apart, so that the path takes no stack while the limits are read.
+#[inline(never)]
+fn reopen(candidate: Candidate, opened: &mut impl Opened) {
+    opened.reopen(candidate.path().as_c_str());
 }
 
 /// Whether the swap may go on, and if so whether the process has no descriptor left.
