@@ -55,6 +55,7 @@ static FILES: [VirtualFile; 10] = [
 ];
 
 /// The last four bytes of each name, by which nearly every other path is turned away.
+#[expect(clippy::indexing_slicing, reason = "it is worked out while compiling")]
 const ENDINGS: [u32; FILES.len()] = {
     let (mut endings, mut index) = ([0; FILES.len()], 0);
     while index < FILES.len() {
