@@ -119,6 +119,7 @@ pub struct Twin<'a, F> {
     pub process: Process<'a, F>,
     pub life: Life,
     pub is_of_same_launch: bool,
+    pub is_child: bool,
 }
 
 /// `process`, and the others that run `executable` and that `counts` picks.
@@ -139,7 +140,8 @@ pub fn count_copies<F: Files>(
             && let Some(life) = other.life()
         {
             let is_of_same_launch = life.started.abs_diff(started) <= SAME_LAUNCH_TICKS;
-            copies += u64::from(counts(&Twin { process: other, life, is_of_same_launch }));
+            let is_child = life.parent == own;
+            copies += u64::from(counts(&Twin { process: other, life, is_of_same_launch, is_child }));
         }
     });
     copies

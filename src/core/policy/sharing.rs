@@ -65,11 +65,10 @@ pub fn workers<F: Files>(process: &Process<F>, executable: Option<FileId>, quota
     let mut ancestors = ArrayVec::<u32, GENERATIONS>::new();
     let _ = process.ancestors().try_for_each(|(_, life)| ancestors.try_push(life.pid));
     let (mask, owner) = (process.mask(), |process: &Process<F>| process.owner_and_threads().map(|(owner, _)| owner));
-    let own = process.life().map(|life| life.pid);
     count_copies(process, executable, &|twin: &Twin<F>| {
         (twin.is_of_same_launch || twin.life.is_running)
             && !ancestors.contains(&twin.life.pid)
-            && Some(twin.life.parent) != own
+            && !twin.is_child
             && quota.map_or_else(|| owner(&twin.process) == owner(process), |group| group.holds(&twin.process, "cpu"))
             && twin.process.mask() == mask
             && twin.process.find_argument(|argument| contains(argument, HELPER).then_some(())).is_none()
