@@ -58,6 +58,8 @@ static void files(void) {
 static void others(void) {
     struct sched_param *volatile bad = (struct sched_param *)(page + 4096), wrong = {.sched_priority = 5};
     struct iovec here = {page, 1}, nowhere = {page + 4096, 1};
+    /* Below every address that mmap chooses. A hole made by munmap would be filled again, as by stdio's buffer. */
+    void *unmapped = (void *)4096;
     pid_t child;
     SHOW(sysconf(-1)), SHOW(sysconf(_SC_PAGESIZE)), SHOW(sysconf(_SC_TZNAME_MAX)),
         SHOW(sysconf(_SC_NPROCESSORS_ONLN) > 0);
@@ -65,7 +67,7 @@ static void others(void) {
     SHOW(process_vm_readv(getpid(), &here, 1, &here, 1, 0)),
         SHOW(process_vm_writev(getpid(), &here, 1, &nowhere, 1, 0));
     SHOW(process_vm_readv(getpid(), &here, 1, &here, 1, 7));
-    SHOW(mlock(page, 1)), SHOW(mlock(page + 8192, 1)), SHOW(mlockall(0));
+    SHOW(mlock(page, 1)), SHOW(mlock(unmapped, 1)), SHOW(mlockall(0));
     SHOW(sched_setscheduler(0, SCHED_OTHER, bad)), SHOW(sched_setscheduler(0, SCHED_OTHER, &wrong));
     SHOW_PTHREAD(pthread_setschedparam(pthread_self(), SCHED_OTHER, &wrong));
     SHOW(in_thread(nothing, NULL));
@@ -74,8 +76,8 @@ static void others(void) {
 }
 
 int main(int argc, char **argv) {
-    page = mmap(NULL, 3 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    CHECK(mprotect(page + 4096, 4096, PROT_NONE) == 0 && munmap(page + 8192, 4096) == 0);
+    page = mmap(NULL, 2 * 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    CHECK(mprotect(page + 4096, 4096, PROT_NONE) == 0);
     if (argc > 1 && argv[1]) sysconf(_SC_NPROCESSORS_ONLN);
     masks(), files(), others();
 }
