@@ -43,9 +43,10 @@ fn switch(state: &State, kernel: &impl Kernel, has_ucx: bool, set: &dyn Fn(&CStr
             Setting::Set(_) | Setting::Leave => {}
         }
     }
-    // The host's ranks would all say the same.
-    if state.launch.local_rank == 0 {
-        let ucx_will_try = is_fatal && has_ucx && setting(&UCX_MODULES) != Setting::Leave;
+    let ucx_will_try = is_fatal && has_ucx && setting(&UCX_MODULES) != Setting::Leave;
+    let may_be_killed = ucx_will_try || (is_fatal && insisted.is_some());
+    // The host's ranks would all say the same. But one that is killed ends the job, perhaps before the first has spoken.
+    if state.launch.local_rank == 0 || may_be_killed {
         announce(&Journal::new(state, kernel), &denial, insisted, ucx_will_try);
     }
 }
