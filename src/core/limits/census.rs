@@ -138,6 +138,7 @@ pub fn count_copies<F: Files>(
             && (!busy || pid.abs_diff(own) <= NEARBY_PIDS)
             && other.executable() == executable
             && let Some(life) = other.life()
+            && !life.is_trial
         {
             let is_of_same_launch = life.started.abs_diff(started) <= SAME_LAUNCH_TICKS;
             let is_child = life.parent == own;

@@ -40,6 +40,8 @@ pub struct Life {
     pub name: Text<20>,
     pub is_zombie: bool,
     pub is_running: bool,
+    /// It sends no signal as it ends (field 38), like the child in which a system call is tried. `exec` changes that.
+    pub is_trial: bool,
     pub parent: u32,
     /// In hundredths of a second since boot.
     pub started: u64,
@@ -175,6 +177,7 @@ impl<'a, F: Files> Process<'a, F> {
             is_running: state == b"R",
             parent: number(fields.next()?)?,
             started: number(fields.nth(17)?)?,
+            is_trial: fields.nth(15) == Some(b"0"),
         })
     }
 
