@@ -78,6 +78,7 @@ pub struct Task {
     pub namespace: u64,
     pub started: u64,
     pub zombie: bool,
+    pub trial: bool,
     pub cgroup: &'static str,
 }
 
@@ -125,9 +126,14 @@ impl Tree {
             );
         }
         let state = if task.zombie { 'Z' } else { 'S' };
+        let exit_signal = if task.trial { 0 } else { libc::SIGCHLD };
         self.with(
             &format!("{folder}/stat"),
-            &format!("{pid} ({name}) {state} {parent} {}{started} 0\n", "0 ".repeat(17)),
+            &format!(
+                "{pid} ({name}) {state} {parent} {}{started} {}{exit_signal} 1\n",
+                "0 ".repeat(17),
+                "5 ".repeat(15)
+            ),
         )
         .with(&format!("{folder}/cgroup"), &format!("0::/{}\n", task.cgroup.trim_start_matches('/')))
     }

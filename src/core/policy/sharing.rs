@@ -119,13 +119,13 @@ mod tests {
     #[test]
     fn a_siblings_child_is_a_worker_unless_it_is_a_trial() {
         let me = Task { pid: 50, parent: 40, exe: 7, started: 9000, ..Task::default() };
-        for (exit_signal, count) in [(17, 3), (0, 2)] {
-            let stat = format!("52 (rank) R 51 {}9000 {}{exit_signal} 1\n", "0 ".repeat(17), "5 ".repeat(15));
-            let tree = Tree::default()
-                .with_self(me)
-                .with_task(Task { pid: 51, ..me })
-                .with_task(Task { pid: 52, parent: 51, ..me })
-                .with("/proc/52/stat", &stat);
+        for (trial, count) in [(false, 3), (true, 2)] {
+            let tree = Tree::default().with_self(me).with_task(Task { pid: 51, ..me }).with_task(Task {
+                pid: 52,
+                parent: 51,
+                trial,
+                ..me
+            });
             assert_eq!(workers(&Process::this(&tree), Some((0, 7)), None), count);
         }
     }
