@@ -1,6 +1,5 @@
 //! The command line.
 
-use crate::WRONG_CALL;
 use clap::builder::{OsStringValueParser, TypedValueParser};
 use clap::error::ErrorKind;
 use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, Parser, Subcommand, ValueHint};
@@ -8,6 +7,8 @@ use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use tamer_core::settings::{PREFIX, Settings, VARIABLES, Variable};
+
+pub const WRONG_CALL: u8 = 2;
 
 /// Fits a program's thread pools to its container or batch job
 #[derive(Parser)]

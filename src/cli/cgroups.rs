@@ -29,6 +29,12 @@ impl Cgroup {
         all
     }
 
+    /// The library keeps only the end of a long name.
+    pub fn is(&self, group: &cgroup::Group) -> bool {
+        let name = group.to_string();
+        self.name == name || name.strip_prefix("...").is_some_and(|end| self.name.ends_with(end))
+    }
+
     /// The first of `names` that can be read: the two versions name some files differently.
     pub fn text(&self, names: &[&str]) -> Option<String> {
         names.iter().find_map(|name| fs::read_to_string(self.folder.join(name)).ok()).map(|it| it.trim().into())

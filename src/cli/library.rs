@@ -1,6 +1,6 @@
 //! The library that the command carries, and where to find or put a copy.
 
-use crate::say;
+use crate::style::say;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::geteuid;
@@ -17,6 +17,9 @@ use tamer_sys::this_process;
 
 pub const NAME: &str = "libtamer.so";
 pub static BYTES: &[u8] = include_bytes!(env!("CARRIED_LIBRARY"));
+
+/// A file above this size is no release of the library.
+pub const MOST_BYTES: u64 = 2 << 20;
 
 /// How an owner from outside a user namespace, such as root, appears inside it.
 const OVERFLOW_UID: u32 = 65534;
@@ -94,6 +97,15 @@ fn write_into(folder: &Path) -> Result<PathBuf> {
     let written = file.write_all(BYTES).and_then(|()| file.set_permissions(Permissions::from_mode(0o755)));
     written.and_then(|()| fs::rename(&draft, &path)).inspect_err(|_| drop(fs::remove_file(&draft)))?;
     Ok(path)
+}
+
+/// Whether the file is some release of the library, under any name: no other library has a setting's name in it and
+/// exports `sched_getcpu`. `None` if it can't be read.
+pub fn is_copy(path: &Path) -> Option<bool> {
+    let file = path.metadata().ok()?;
+    let bytes = if file.is_file() && file.len() <= MOST_BYTES { fs::read(path).ok()? } else { Vec::new() };
+    let has = |text: &str| memchr::memmem::find(&bytes, text.as_bytes()).is_some();
+    Some(bytes.starts_with(b"\x7fELF") && has("TAMER_THREADS_PER_CPU") && has("\0sched_getcpu\0"))
 }
 
 fn is_current(path: &Path) -> bool {

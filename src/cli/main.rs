@@ -18,15 +18,12 @@ mod style;
 mod subject;
 mod tasks;
 
-use args::{Action, Cli};
+use args::{Action, Cli, WRONG_CALL};
 use clap::{CommandFactory, Parser};
 use std::ffi::c_int;
-use std::fmt::Display;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use tamer_core::log::Printable;
-
-const WRONG_CALL: u8 = 2;
+use style::say;
 
 #[allow(unsafe_code)]
 #[cfg_attr(not(test), unsafe(no_mangle))]
@@ -59,9 +56,4 @@ fn act(action: Action) -> anyhow::Result<u8> {
         Action::Man { to: None } => clap_mangen::Man::new(Cli::command()).render(&mut io::stdout())?,
     }
     Ok(0)
-}
-
-/// One line on stderr, which may be closed.
-fn say(message: impl Display) {
-    let _ = io::stderr().write_all(format!("tamer: {}\n", Printable(message)).as_bytes());
 }

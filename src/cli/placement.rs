@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 use std::{fs, thread};
 use tamer_core::cpus::{Cpus, insert};
-use tamer_core::limits::Process;
-use tamer_sys::{Linux, sched};
+use tamer_sys::sched;
 
 const SAMPLE: Duration = Duration::from_millis(100);
 /// A sample is ten ticks of each CPU, so a finer scale would rank noise.
@@ -33,7 +32,7 @@ impl Ranking {
         let busy = busy_shares(&before, &read());
         let mask_if_bound = |pid| {
             // A kernel thread has no memory, and there are some on every CPU.
-            let is_program = || Process::with_pid(&Linux, pid).status_number("VmSize").is_some();
+            let is_program = || tasks::process(pid).status_number("VmSize").is_some();
             tasks::mask_of(pid).filter(|mask| mask.count() < busy.len() && is_program())
         };
         let bound = tasks::other_pids().filter(|pid| !placed.contains(pid)).filter_map(mask_if_bound).collect();

@@ -1,9 +1,9 @@
-//! Colours and tables. Output goes through `anstream`, which drops the colours for a pipe and for `NO_COLOR`.
+//! Wording, colours and tables. Output goes through `anstream`, which drops the colours for a pipe and for `NO_COLOR`.
 
 use anstyle::{AnsiColor, Style};
 use std::fmt::Display;
 use std::io::{self, Write};
-use tamer_core::log::Printable;
+use tamer_core::log::{Cause, Printable};
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();
@@ -50,4 +50,30 @@ pub fn json(value: &impl serde::Serialize) -> anyhow::Result<()> {
         if c != '\n' && tamer_core::text::is_unprintable(c) { format!("\\u{:04x}", c as u32) } else { c.into() }
     };
     Ok(writeln!(io::stdout(), "{}", serde_json::to_string_pretty(value)?.chars().map(escape).collect::<String>())?)
+}
+
+/// One line on stderr, which may be closed.
+pub fn say(message: impl Display) {
+    let _ = io::stderr().write_all(format!("tamer: {}\n", Printable(message)).as_bytes());
+}
+
+/// A cause in the library's own words.
+#[derive(Default)]
+pub struct Explanation {
+    pub code: String,
+    pub why: String,
+    pub fix: String,
+}
+
+pub fn explain(cause: &dyn Cause) -> Explanation {
+    let mut all = Explanation::default();
+    cause.tell(&mut |code, why, fix| {
+        all = Explanation { code: code.into(), why: why.to_string(), fix: fix.to_string() }
+    });
+    all
+}
+
+/// As one word of a shell command.
+pub fn quote(word: &str) -> String {
+    shlex::try_quote(word).unwrap_or_default().into()
 }

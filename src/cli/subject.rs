@@ -1,5 +1,6 @@
 //! A process as the library would find it: its environment, its mask, and so its budget.
 
+use crate::{library, tasks};
 use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
@@ -10,6 +11,7 @@ use tamer_core::limits::Process;
 use tamer_core::limits::launcher::Launch;
 use tamer_core::policy::budget::{Asker, Budget};
 use tamer_core::settings::{Mistake, Settings};
+use tamer_core::text::split_once;
 use tamer_sys::{Linux, sched, this_process};
 
 pub type Environment = BTreeMap<OsString, OsString>;
@@ -17,6 +19,8 @@ pub type Environment = BTreeMap<OsString, OsString>;
 pub struct Subject {
     pub process: Process<'static, Linux>,
     pub environment: Environment,
+    /// False for a process that is not ours to read. Its `environment` is then empty.
+    pub is_readable: bool,
     pub mask: Vec<u8>,
     pub settings: Settings,
     pub mistakes: Vec<(OsString, Mistake)>,
@@ -38,7 +42,17 @@ impl Subject {
         let mut launch = Launch::NONE;
         launch.read(&&entries(&environment)[..], &Linux);
         let threads = process.status_number("Threads").unwrap_or(1).saturating_sub(1);
-        Ok(Self { process, environment, mask, settings, mistakes, launch, threads })
+        Ok(Self { process, environment, is_readable: true, mask, settings, mistakes, launch, threads })
+    }
+
+    /// Another process, with the environment that it started with.
+    pub fn running(pid: u32) -> Result<Self> {
+        let thread = tasks::live_thread(pid).with_context(|| format!("process {pid} has ended"))?;
+        let all = tasks::read(&Process::with_pid(&Linux, thread), "environ");
+        let entries = all.iter().flat_map(|all| all.split(|&byte| byte == 0)).filter_map(|it| split_once(it, b'='));
+        let owned = |text| OsStr::from_bytes(text).to_owned();
+        let subject = Self::new(Some(thread), entries.map(|(name, value)| (owned(name), owned(value))).collect())?;
+        Ok(Self { is_readable: all.is_some(), ..subject })
     }
 
     pub fn asker(&self) -> Asker<'_> {
@@ -59,14 +73,16 @@ impl Subject {
         entries.filter(|entry| !entry.is_empty()).map(|entry| Path::new(OsStr::from_bytes(entry)))
     }
 
-    /// Whether `LD_PRELOAD` names a copy of the library that the loader may find.
+    /// Whether `LD_PRELOAD` or `/etc/ld.so.preload` names a copy of the library that the loader may find.
     pub fn preloads_tamer(&self) -> bool {
-        self.preloads().any(is_tamer)
+        let everywhere = std::fs::read_to_string("/etc/ld.so.preload").unwrap_or_default();
+        let listed = everywhere.lines().flat_map(|line| line.split('#').next().unwrap_or(line).split([' ', '\t', ':']));
+        self.preloads().chain(listed.map(Path::new)).any(is_tamer)
     }
 }
 
 pub fn is_tamer(preload: &Path) -> bool {
-    preload.ends_with(crate::library::NAME) && preload.exists()
+    (preload.ends_with(library::NAME) && preload.exists()) || library::is_copy(preload) == Some(true)
 }
 
 /// Each as `NAME=VALUE`.

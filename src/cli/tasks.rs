@@ -5,7 +5,11 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::{fmt, fs};
 use tamer_core::limits::Process;
+use tamer_core::limits::process::Life;
 use tamer_sys::{Linux, sched};
+
+/// `PF_EXITING`: the kernel has begun to take the thread apart.
+const IS_EXITING: u64 = 4;
 
 /// An affinity mask, at the kernel's own length.
 pub type Mask = Vec<u8>;
@@ -34,22 +38,20 @@ impl Task {
         Ok(task)
     }
 
-    pub fn process(self) -> Process<'static, Linux> {
-        Process::with_pid(&Linux, self.id)
+    fn life(self) -> Option<Life> {
+        Process::with_pid(&Linux, self.id).life()
     }
 
-    /// A process whose first thread has ended shows as a zombie while the others run on.
     pub fn is_alive(self) -> bool {
-        let life = self.process().life().filter(|life| life.started == self.started);
-        life.is_some_and(|life| !life.is_zombie || self.thread_ids().len() > 1)
+        Self::with_id(self.id) == Some(self) && live_thread(self.id).is_some()
     }
 
     pub fn name(self) -> String {
-        self.process().life().map(|life| life.name.to_string()).unwrap_or_default()
+        self.life().map(|life| life.name.to_string()).unwrap_or_default()
     }
 
     pub fn parent(self) -> Option<Self> {
-        Self::with_id(self.process().life()?.parent)
+        Self::with_id(self.life()?.parent)
     }
 
     pub fn thread_ids(self) -> Vec<u32> {
@@ -75,6 +77,45 @@ impl fmt::Display for Task {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         write!(f, "{} ({})", self.id, self.name())
     }
+}
+
+/// Of `ID (NAME) STATE PARENT ...` in `/proc/ID/stat`, where the flags are field 9 and the times are fields 14 and 15.
+pub struct Stat {
+    is_exiting: bool,
+    pub parent: u32,
+    /// The CPU time of the whole process.
+    pub ticks: u64,
+}
+
+impl Stat {
+    pub fn of(id: u32) -> Option<Self> {
+        let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
+        let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
+        let fields: Vec<_> = after_name.split_ascii_whitespace().collect();
+        let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
+        Some(Self {
+            is_exiting: number(9)? & IS_EXITING != 0,
+            parent: number(4)? as u32,
+            ticks: number(14)? + number(15)?,
+        })
+    }
+}
+
+/// The oldest thread of a process that has not ended. Once the main thread has exited, `/proc/PID` shows no memory and
+/// no environment, and on cgroup v1 the top cgroup; under a live thread's id it shows the truth.
+pub fn live_thread(pid: u32) -> Option<u32> {
+    let is_live = |&id: &u32| Stat::of(id).is_some_and(|stat| !stat.is_exiting);
+    Some(pid).filter(is_live).or_else(|| ids_in(&format!("/proc/{pid}/task")).into_iter().find(is_live))
+}
+
+/// A process's files in `/proc`, by way of its [`live_thread`].
+pub fn process(pid: u32) -> Process<'static, Linux> {
+    Process::with_pid(&Linux, live_thread(pid).unwrap_or(pid))
+}
+
+/// One of those files.
+pub fn read(process: &Process<Linux>, name: &str) -> Option<Vec<u8>> {
+    fs::read(process.path(name).to_string()).ok()
 }
 
 /// Every process but this one.

@@ -110,7 +110,7 @@ fn undo(root: Task, tree: bool, ledger: &Ledger, to: &mut dyn Write) -> Result<(
 /// The kernel's own rule, applied before anything is changed. Whatever else it refuses is rolled back.
 fn check_ours(process: Task) -> Result<()> {
     let uids = |line: &[u8]| Some([number::<u32>(words(line).next()?)?, number(words(line).nth(1)?)?]);
-    let Some(owners) = process.process().status("Uid", uids) else { return Ok(()) };
+    let Some(owners) = tasks::process(process.id).status("Uid", uids) else { return Ok(()) };
     ensure!(
         geteuid().is_root() || owners.contains(&geteuid().as_raw()) || this_process().can(Capability::SysNice),
         "process {process} belongs to uid {}: run this as that user, or as root",
@@ -121,11 +121,10 @@ fn check_ours(process: Task) -> Result<()> {
 
 /// The budget for all the CPUs that the process has, and its reason. Its first thread may be pinned to fewer.
 fn budget(process: Task, mask: Mask) -> Result<(usize, String)> {
-    let environment = crate::doctor::live::environment(process.id)?.unwrap_or_default();
-    let mut subject = Subject::new(Some(process.id), environment)?;
+    let mut subject = Subject::running(process.id)?;
     subject.mask = mask;
     let budget = subject.budget();
-    Ok((budget.cpus, crate::doctor::told(&budget.bound).1))
+    Ok((budget.cpus, style::explain(&budget.bound).why))
 }
 
 fn threads(process: Task, ledger: &Ledger) -> Vec<Thread> {

@@ -90,6 +90,6 @@ fn set(process: Task, thread: u32, to: &Mask, is_whole_cpuset: bool) -> Result<(
 }
 
 fn cpuset(process: Task) -> Option<String> {
-    let cgroups = Cgroup::all_of(&process.process(), "cpuset");
+    let cgroups = Cgroup::all_of(&tasks::process(process.id), "cpuset");
     cgroups.iter().find_map(|it| it.text(&["cpuset.cpus.effective", "cpuset.effective_cpus"]))
 }

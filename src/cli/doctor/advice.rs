@@ -4,6 +4,7 @@
 use super::reach::Barrier;
 use super::surroundings::{Surroundings, Unit};
 use crate::cgroups::Cgroup;
+use crate::style::quote;
 use tamer_core::limits::census::Scope;
 use tamer_core::limits::process::Rlimit;
 use tamer_core::limits::schedulers::Scheduler;
@@ -20,14 +21,12 @@ pub enum Raise {
     Mebibytes(u64),
 }
 
-fn quote(word: &str) -> String {
-    shlex::try_quote(word).unwrap_or_default().into()
-}
-
 impl Surroundings {
     /// The ways to start the program with the library, and with `setting`.
     pub fn load(&self, setting: Option<Setting>) -> Vec<String> {
-        let flag = setting.map(|(name, value)| format!(" --{} {value}", name.to_lowercase())).unwrap_or_default();
+        let flag =
+            setting.map(|(name, value)| format!(" --{} {}", name.to_lowercase().replace('_', "-"), quote(value)));
+        let flag = flag.unwrap_or_default();
         let variable =
             |option| setting.map(|(name, value)| format!("{option}TAMER_{name}={value}")).unwrap_or_default();
         let run = format!("tamer run{flag} -- COMMAND");
@@ -82,13 +81,7 @@ impl Surroundings {
     /// How to raise a task limit. `cgroups` are the process's own for `pids`.
     pub fn raise_tasks(&self, scope: &Scope, tasks: u64, cgroups: &[Cgroup]) -> Option<String> {
         Some(match scope {
-            Scope::Cgroup(group) => {
-                let name = group.to_string();
-                let cgroup = cgroups
-                    .iter()
-                    .find(|it| it.name == name || name.strip_prefix("...").is_some_and(|end| it.name.ends_with(end)))?;
-                self.raise(cgroup, Raise::Tasks(tasks))
-            }
+            Scope::Cgroup(group) => self.raise(cgroups.iter().find(|it| it.is(group))?, Raise::Tasks(tasks)),
             Scope::User(_) => self.raise_rlimit(Rlimit::Processes, tasks),
             Scope::ThreadsMax => self.as_root(format!("sysctl -w kernel.threads-max={tasks}")),
             Scope::PidMax => self.as_root(format!("sysctl -w kernel.pid_max={}", tasks.min(1 << 22))),

@@ -1,11 +1,13 @@
 //! The findings about what tamer can't reach or read. Silence there would pass for an all-clear.
 
-use super::findings::Examination;
+use super::examination::Examination;
 use super::live::Live;
 use super::reach::Barrier;
 use crate::library;
+use crate::style::explain;
 use crate::subject::Subject;
 use std::collections::BTreeSet;
+use std::path::Path;
 use tamer_core::limits::census::TaskLimit;
 use tamer_core::limits::cgroup;
 use tamer_core::policy::budget::{Bound, Budget};
@@ -14,7 +16,9 @@ use tamer_core::policy::memory;
 impl Examination<'_> {
     /// The process, if it has the library in `LD_PRELOAD` to no effect.
     pub fn unreached_process(&self) -> Option<&Live> {
-        let is_meant_to = self.subject.preloads().any(|path| path.ends_with(library::NAME));
+        let root = self.subject.process.path("root");
+        let is_copy = |path: &Path| library::is_copy(format!("{root}/{}", path.display()).as_ref()) == Some(true);
+        let is_meant_to = self.subject.preloads().any(|path| path.ends_with(library::NAME) || is_copy(path));
         let live = self.diagnosis.process.as_ref().filter(|_| is_meant_to)?;
         (live.reach.barrier.is_some() || live.reach.loaded == Some(false)).then_some(live)
     }
@@ -39,7 +43,7 @@ impl Examination<'_> {
             "It has tamer in LD_PRELOAD, but {what}, and is sized for {sized_for} CPUs \
              where there is room for {}: {}. {remedy}",
             budget.cpus,
-            super::told(&budget.bound).1
+            explain(&budget.bound).why
         );
         let confine = format!("tamer confine --pid {}", live.pid);
         self.add("unreached", true, message, [confine].into_iter().chain(self.cure()));

@@ -1,7 +1,7 @@
 //! Which process, or tree of them, spends a cgroup's CPU time.
 
 use crate::cgroups::Cgroup;
-use crate::tasks::{self, Task};
+use crate::tasks::{self, Stat, Task};
 use serde::Serialize;
 use std::collections::BTreeMap;
 use std::iter::successors;
@@ -10,7 +10,7 @@ use tamer_core::cpus::Cpus;
 /// Whoever has this many fifths of the time has most of it.
 const MOST: u64 = 4;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Culprit {
     pub pid: u32,
     pub name: String,
@@ -23,24 +23,19 @@ pub struct Culprit {
 }
 
 /// Each process's parent, and its ticks of CPU time.
+#[derive(Default)]
 pub struct Usage(BTreeMap<u32, (u32, u64)>);
 
 impl Usage {
     pub fn of(cgroup: &Cgroup) -> Self {
-        // After the name, `/proc/PID/stat` has the state, the parent, nine more fields, and user and system time.
-        let read = |pid: u32| {
-            let stat = std::fs::read(format!("/proc/{pid}/stat")).ok()?;
-            let fields: Vec<_> = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?.split(' ').collect();
-            let number = |index: usize| fields.get(index)?.parse::<u64>().ok();
-            Some((pid, (number(2)? as u32, number(12)? + number(13)?)))
-        };
+        let read = |pid| Stat::of(pid).map(|stat| (pid, (stat.parent, stat.ticks)));
         Self(cgroup.pids().into_iter().filter(|&pid| pid != std::process::id()).filter_map(read).collect())
     }
 
     /// By the time spent since `before`, or if there was none, since each process began. `asked` is preferred.
     pub fn culprit(&self, before: &Self, asked: Option<u32>) -> Option<Culprit> {
         let spent = self.spent_since(before);
-        let (running, spent) = (spent.len(), if spent.is_empty() { self.spent_since(&Self([].into())) } else { spent });
+        let (running, spent) = (spent.len(), if spent.is_empty() { self.spent_since(&Self::default()) } else { spent });
         let (pid, tree) = self.blame(&spent, asked)?;
         let spenders = spent.keys().filter(|&&it| it == pid || (tree && self.lineage(it).any(|above| above == pid)));
         let threads = spenders.chain([&pid]).filter_map(|&pid| Task::with_id(pid)).flat_map(Task::thread_ids);

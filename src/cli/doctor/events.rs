@@ -5,9 +5,13 @@
 
 use crate::cgroups::Cgroup;
 use serde::Serialize;
+use tamer_core::limits::census::Scope;
 
 /// Version 1 shows no limit as the largest number of pages.
 const NO_MEMORY_LIMIT: u64 = 1 << 62;
+
+/// Each cgroup's count, innermost first. A metric needs them all: its series must be there before the first event.
+pub type Counts = Vec<(Cgroup, u64)>;
 
 #[derive(Serialize)]
 pub struct Refusals {
@@ -18,25 +22,42 @@ pub struct Refusals {
     pub limit: Option<(Cgroup, u64)>,
     /// Every limit is in sight, and now above the most tasks that it has ever had.
     pub raised_since: bool,
+    #[serde(skip)]
+    pub each: Counts,
 }
 
 impl Refusals {
     /// `cgroups` has the process's own first.
     pub fn of(cgroups: &[Cgroup]) -> Option<Self> {
-        let max = |cgroup: &Cgroup| cgroup.number(&["pids.max"]);
-        let (cgroup, count) = highest(cgroups, |cgroup, is_own| match is_own {
+        let each = counts(cgroups, |cgroup, is_own| match is_own {
             true => cgroup.counter(&["pids.events"], "max"),
-            false => cgroup.counter(&["pids.events.local", "pids.events"], "max"),
-        })?;
-        let limits = || cgroups.iter().filter_map(|it| Some((it.clone(), max(it)?)));
+            false => own_refusals(cgroup),
+        });
+        Self::worst_of(each, cgroups)
+    }
+
+    /// `lineage` has the cgroups whose limits may be the cause, innermost first.
+    pub fn worst_of(each: Counts, lineage: &[Cgroup]) -> Option<Self> {
+        let (cgroup, count) = highest(&each)?;
+        let limits = || lineage.iter().filter_map(|it| Some((it.clone(), it.number(&["pids.max"])?)));
         let room =
             |(it, max): &(Cgroup, u64)| max.saturating_sub(it.number(&["pids.peak", "pids.current"]).unwrap_or(0));
         // Only the real top has no `pids.current`.
-        let sees_all = cgroups.last()?.text(&["pids.current"]).is_none();
+        let sees_all = lineage.last()?.text(&["pids.current"]).is_none();
         let raised_since =
             count > 0 && sees_all && limits().all(|(it, max)| it.number(&["pids.peak"]).is_some_and(|peak| peak < max));
-        Some(Self { cgroup, count, limit: limits().min_by_key(room), raised_since })
+        Some(Self { cgroup, count, limit: limits().min_by_key(room), raised_since, each })
     }
+
+    pub fn are_due_to(&self, scope: &Scope) -> bool {
+        let is_that = |(cgroup, _): &(Cgroup, u64)| matches!(scope, Scope::Cgroup(group) if cgroup.is(group));
+        self.count > 0 && !self.raised_since && self.limit.as_ref().is_some_and(is_that)
+    }
+}
+
+/// Without those of the cgroups below it.
+pub fn own_refusals(cgroup: &Cgroup) -> Option<u64> {
+    cgroup.counter(&["pids.events.local", "pids.events"], "max")
 }
 
 #[derive(Serialize)]
@@ -45,6 +66,8 @@ pub struct Memory {
     pub oom_kills: u64,
     /// The tightest over the ancestors.
     pub limit: Option<MemoryLimit>,
+    #[serde(skip)]
+    pub each: Counts,
 }
 
 #[derive(Serialize)]
@@ -55,28 +78,52 @@ pub struct MemoryLimit {
 }
 
 impl Memory {
+    /// `cgroups` has the process's own first.
     pub fn of(cgroups: &[Cgroup]) -> Option<Self> {
-        let (cgroup, oom_kills) = highest(cgroups, |cgroup, is_own| {
-            let is_elsewhere = !is_own && cgroup.counter(&["memory.events.local"], "oom") == Some(0);
-            let kills = cgroup.counter(&["memory.events", "memory.oom_control"], "oom_kill").unwrap_or(0);
-            (is_own || MemoryLimit::of(cgroup).is_some()).then_some(if is_elsewhere { 0 } else { kills })
-        })?;
-        Some(Self { cgroup, oom_kills, limit: cgroups.iter().filter_map(MemoryLimit::of).min_by_key(|it| it.bytes) })
+        let each = counts(cgroups, |cgroup, is_own| {
+            let is_elsewhere = !is_own && (MemoryLimit::of(cgroup).is_none() || has_run_out(cgroup) == Some(false));
+            Some(if is_elsewhere { 0 } else { kills(cgroup).unwrap_or(0) })
+        });
+        Self::worst_of(each, cgroups)
+    }
+
+    /// `lineage` has the cgroups whose limits may be the cause.
+    pub fn worst_of(each: Counts, lineage: &[Cgroup]) -> Option<Self> {
+        let (cgroup, oom_kills) = highest(&each)?;
+        Some(Self {
+            cgroup,
+            oom_kills,
+            limit: lineage.iter().filter_map(MemoryLimit::of).min_by_key(|it| it.bytes),
+            each,
+        })
     }
 }
 
+fn kills(cgroup: &Cgroup) -> Option<u64> {
+    cgroup.counter(&["memory.events", "memory.oom_control"], "oom_kill")
+}
+
+/// Whether its own limit has ever been the cause of a kill. Version 1 does not say.
+fn has_run_out(cgroup: &Cgroup) -> Option<bool> {
+    cgroup.counter(&["memory.events.local"], "oom").map(|times| times > 0)
+}
+
 impl MemoryLimit {
-    fn of(cgroup: &Cgroup) -> Option<Self> {
+    pub fn of(cgroup: &Cgroup) -> Option<Self> {
         let bytes = cgroup.number(&["memory.max", "memory.limit_in_bytes"]).filter(|&bytes| bytes < NO_MEMORY_LIMIT)?;
         let used_bytes = cgroup.number(&["memory.current", "memory.usage_in_bytes"]).unwrap_or(0);
         Some(Self { cgroup: cgroup.clone(), bytes, used_bytes })
     }
 }
 
-/// The innermost of the cgroups with the highest `count`, which is told whether a cgroup is the process's own.
-fn highest(cgroups: &[Cgroup], count: impl Fn(&Cgroup, bool) -> Option<u64>) -> Option<(Cgroup, u64)> {
-    let counts = cgroups.iter().enumerate().rev().filter_map(|(depth, it)| Some((it.clone(), count(it, depth == 0)?)));
-    counts.max_by_key(|&(_, count)| count)
+/// `count` is told whether a cgroup is the process's own.
+fn counts(cgroups: &[Cgroup], count: impl Fn(&Cgroup, bool) -> Option<u64>) -> Counts {
+    cgroups.iter().enumerate().filter_map(|(depth, it)| Some((it.clone(), count(it, depth == 0)?))).collect()
+}
+
+/// Of equals, the innermost.
+fn highest(each: &Counts) -> Option<(Cgroup, u64)> {
+    each.iter().rev().max_by_key(|&(_, count)| count).cloned()
 }
 
 #[cfg(test)]

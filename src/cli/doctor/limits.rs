@@ -1,6 +1,6 @@
 //! The table of limits.
 
-use crate::style::mebibytes;
+use crate::style::{explain, mebibytes};
 use crate::subject::Subject;
 use serde::Serialize;
 use tamer_core::cpus::{Cpus, List};
@@ -41,7 +41,7 @@ pub fn task_limits(subject: &Subject) -> Vec<TaskLimit> {
 }
 
 pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit]) -> Vec<Row> {
-    let bound_by = super::told(&budget.bound).0;
+    let bound_by = explain(&budget.bound).code;
     let row = |code, name, value: String, allows_cpus, set_by: &str| Row {
         code,
         name,

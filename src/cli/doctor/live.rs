@@ -1,23 +1,24 @@
 //! A running process, from `/proc` alone: nothing attaches to it or signals it.
 
 use super::reach::Reach;
-use crate::subject::Environment;
-use anyhow::{Result, ensure};
+use crate::subject::Subject;
+use crate::tasks;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use std::ffi::OsStr;
 use std::fs;
-use std::os::unix::ffi::OsStrExt;
 use tamer_core::limits::census::{Scope, TaskLimit};
 use tamer_core::limits::{Files, Process};
-use tamer_core::text::split_once;
+use tamer_core::text::file_name;
 use tamer_sys::Linux;
 
 #[derive(Serialize)]
 pub struct Live {
     pub pid: u32,
     pub name: String,
+    /// Those that `TAMER_SKIP` goes by: the file that was run, or the script, and `argv[0]`.
+    #[serde(skip)]
+    pub program_names: [Vec<u8>; 2],
     #[serde(flatten)]
     pub reach: Reach,
     pub environment_readable: bool,
@@ -33,17 +34,8 @@ pub struct Count {
     pub tasks: u64,
 }
 
-/// `None` if the process exists, but is not ours to read.
-pub fn environment(pid: u32) -> Result<Option<Environment>> {
-    ensure!(Process::with_pid(&Linux, pid).life().is_some(), "there is no process {pid} in /proc");
-    Ok(fs::read(format!("/proc/{pid}/environ")).ok().map(|all| {
-        let entries = all.split(|&byte| byte == 0).filter_map(|entry| split_once(entry, b'='));
-        entries.map(|(name, value)| (OsStr::from_bytes(name).into(), OsStr::from_bytes(value).into())).collect()
-    }))
-}
-
 impl Live {
-    pub fn of(pid: u32, limits: &[TaskLimit], environment_readable: bool) -> Self {
+    pub fn of(pid: u32, subject: &Subject, limits: &[TaskLimit]) -> Self {
         let name_of = |process: &Process<_>| process.life().map(|life| life.name.to_string());
         let threads = fs::read_dir(format!("/proc/{pid}/task")).into_iter().flatten().flatten().filter_map(|task| {
             let name = fs::read(task.path().join("comm")).ok()?;
@@ -54,20 +46,29 @@ impl Live {
         let (fullest, mut others) = (limits.iter().filter(is_shared_out).min_by_key(|limit| limit.room()), Vec::new());
         Linux.for_each_pid(&mut |other| {
             let process = Process::with_pid(&Linux, other);
-            if other != pid && fullest.is_some_and(|limit| limit.applies_to(&process)) {
+            if other != pid && fullest.is_some_and(|limit| limit.applies_to(&tasks::process(other))) {
                 others.extend(name_of(&process).zip(process.owner_and_threads().map(|(_, threads)| threads)));
             }
         });
         Self {
             pid,
             name: name_of(&Process::with_pid(&Linux, pid)).unwrap_or_default(),
-            reach: Reach::of(pid),
-            environment_readable,
+            program_names: program_names(&subject.process),
+            reach: Reach::of(&subject.process),
+            environment_readable: subject.is_readable,
             threads: sum(threads),
             shared_limit: fullest.map(|limit| limit.scope.to_string()),
             others: sum(others.into_iter()),
         }
     }
+}
+
+/// The kernel names a process after the file that was run, but keeps only 15 bytes. An argument may have the rest.
+fn program_names(process: &Process<Linux>) -> [Vec<u8>; 2] {
+    let [short, command] = ["comm", "cmdline"].map(|name| tasks::read(process, name).unwrap_or_default());
+    let (short, mut arguments) = (short.trim_ascii_end(), command.split(|&byte| byte == 0).map(file_name));
+    let whole = arguments.clone().find(|argument| short.len() == 15 && argument.starts_with(short));
+    [whole.unwrap_or(short).into(), arguments.next().unwrap_or_default().into()]
 }
 
 /// The threads of a pool differ by a number at the end.

@@ -3,10 +3,14 @@
 mod advice;
 mod blind_spots;
 mod culprit;
+mod diagnosis;
 mod events;
-mod findings;
+mod examination;
+mod finding;
+mod forecasts;
 mod limits;
-pub mod live;
+mod live;
+mod maps;
 mod prometheus;
 mod reach;
 mod recorded;
@@ -17,81 +21,20 @@ mod throttling;
 use crate::args::DoctorOptions;
 use crate::style;
 use crate::subject::Subject;
-use anyhow::Result;
-use findings::Finding;
-use recorded::Evidence;
-use serde::Serialize;
+use crate::tasks::{self, Task};
+use anyhow::{Result, bail, ensure};
+use diagnosis::Diagnosis;
+use examination::Examination;
 use surroundings::Surroundings;
-use tamer_core::cpus::{Cpus, List};
-use tamer_core::kernel::{Probed, Probes};
-use tamer_core::log::Cause;
-use tamer_core::policy::view::View;
-use tamer_sys::Linux;
 
-/// The fields of `--json`.
-#[derive(Serialize)]
-struct Diagnosis {
-    version: u64,
-    tamer: &'static str,
-    kernel: String,
-    runtime: Option<&'static str>,
-    /// The number that the library gives.
-    budget: usize,
-    /// The code of the limit that binds.
-    bound_by: String,
-    limits: Vec<limits::Row>,
-    without_tamer: Seen,
-    with_tamer: Seen,
-    loaded: bool,
-    seccomp: bool,
-    /// `None` for another process, whose filter can't be tried.
-    denied_calls: Option<Vec<&'static str>>,
-    process: Option<live::Live>,
-    evidence: Evidence,
-    /// The verdict is the first.
-    findings: Vec<Finding>,
-}
-
-#[derive(Serialize)]
-struct Seen {
-    cpus: usize,
-    mask: String,
-}
+/// How often to start again, where the thread through which a process is read ends meanwhile.
+const TRIES: usize = 3;
 
 pub fn doctor(options: &DoctorOptions) -> Result<u8> {
-    let pid = options.pid;
-    let environment = pid.map_or_else(|| Ok(Some(std::env::vars_os().collect())), live::environment)?;
-    let is_readable = environment.is_some();
-    let subject = Subject::new(pid, environment.unwrap_or_default())?;
-    let (budget, surroundings) = (subject.budget(), Surroundings::of(&subject, pid));
-    let tasks = limits::task_limits(&subject);
-    let seccomp = subject.process.has_seccomp_filter();
-    let is_denied = |&(call, _): &(Probed, _)| seccomp && Linux.is_filtered_in_child(call) == Some(true);
-    let process = pid.map(|pid| live::Live::of(pid, &tasks, is_readable));
-    let mut diagnosis = Diagnosis {
-        version: 1,
-        tamer: env!("CARGO_PKG_VERSION"),
-        kernel: std::fs::read_to_string("/proc/sys/kernel/osrelease").unwrap_or_default().trim().into(),
-        runtime: surroundings.runtime.map(|runtime| runtime.name()),
-        budget: budget.cpus,
-        bound_by: told(&budget.bound).0,
-        limits: limits::rows(&subject, &budget, &tasks),
-        without_tamer: Seen {
-            cpus: budget.host.unwrap_or(subject.mask.count()),
-            mask: List(subject.mask.cpus()).to_string(),
-        },
-        with_tamer: Seen {
-            cpus: budget.cpus,
-            mask: List(View::new(&subject.mask[..], budget.cpus).cpus()).to_string(),
-        },
-        loaded: process.as_ref().map_or_else(|| subject.preloads_tamer(), |live| live.reach.loaded == Some(true)),
-        seccomp,
-        denied_calls: pid.is_none().then(|| Probed::ALL.into_iter().filter(is_denied).map(|(_, name)| name).collect()),
-        process,
-        evidence: Evidence::of(&subject, pid),
-        findings: Vec::new(),
+    let diagnosis = match options.pid {
+        Some(pid) => diagnose_running(Task::find(pid)?)?,
+        None => diagnose(&Subject::new(None, std::env::vars_os().collect())?, None),
     };
-    diagnosis.findings = findings::find(&diagnosis, &subject, &budget, &tasks, &surroundings);
     if options.json {
         style::json(&diagnosis)?
     } else if options.prometheus {
@@ -102,9 +45,39 @@ pub fn doctor(options: &DoctorOptions) -> Result<u8> {
     Ok(u8::from(diagnosis.findings.iter().any(|finding| finding.problem)))
 }
 
-/// A cause's code, reason and fix, in the library's own words.
-pub fn told(cause: &dyn Cause) -> (String, String, String) {
-    let mut parts = Default::default();
-    cause.tell(&mut |code, why, fix| parts = (code.into(), why.to_string(), fix.to_string()));
-    parts
+/// The files of a thread that has ended are missing or empty, which would pass for no limit, or for no permission.
+fn diagnose_running(process: Task) -> Result<Diagnosis> {
+    let name = process.to_string();
+    for _ in 0..TRIES {
+        let thread = tasks::live_thread(process.id);
+        let diagnosis = Subject::running(process.id).map(|subject| diagnose(&subject, Some(process.id)));
+        ensure!(
+            process.is_alive(),
+            "process {name} ended while doctor was looking at it; tamer doctor --all shows what its cgroup has recorded"
+        );
+        if tasks::live_thread(process.id) == thread {
+            return diagnosis;
+        }
+    }
+    bail!("the threads of process {name} end too fast to be read; tamer doctor --all shows its cgroup")
+}
+
+fn diagnose(subject: &Subject, pid: Option<u32>) -> Diagnosis {
+    let (budget, surroundings, tasks) =
+        (subject.budget(), Surroundings::of(subject, pid), limits::task_limits(subject));
+    let diagnosis = Diagnosis::of(subject, &budget, &tasks, &surroundings);
+    let mut examination = Examination::new(&diagnosis, subject, &surroundings);
+    tasks.iter().for_each(|limit| examination.tasks(limit, &budget));
+    examination.recorded();
+    examination.unreached(&budget);
+    examination.unreadable(&budget);
+    examination.count(&budget);
+    examination.ranks(&budget);
+    examination.memory();
+    examination.stacks();
+    examination.denied_calls();
+    examination.settings();
+    let mut findings = examination.findings;
+    findings.sort_by_key(|finding| !finding.problem);
+    Diagnosis { findings, ..diagnosis }
 }

@@ -1,11 +1,15 @@
 //! The diagnosis in Prometheus's text format, for node_exporter's textfile collector.
 
-use super::Diagnosis;
-use super::recorded::{CAUSES, Evidence};
+use super::diagnosis::{Diagnosis, Evidence};
+use super::events::{Counts, MemoryLimit};
+use super::throttling::Throttling;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::io::{self, Write};
 use tamer_core::log::Printable;
+
+/// These have a series even where they are not found.
+const CAUSES: [&str; 5] = ["throttled", "refused", "oom_killed", "unreached", "unreadable"];
 
 type Label<'a> = (&'a str, &'a str);
 
@@ -53,27 +57,39 @@ impl Metrics {
         }
     }
 
-    fn add_evidence(&mut self, evidence: &Evidence) {
-        if let Some(cpu) = &evidence.throttling {
-            let (labels, total) = (&[("cgroup", &*cpu.cgroup.name)], cpu.total);
-            self.add("cpu_periods_total", labels, total.periods, "Periods of the quota in which the cgroup ran");
-            self.add("cpu_throttled_periods_total", labels, total.throttled, "Periods in which it was throttled");
-            self.add("cpu_throttled_seconds_total", labels, total.lost_seconds, "Time lost, summed over the CPUs");
-            self.add("cpu_throttled_ratio", labels, cpu.now.share(), "The share throttled in the last second");
+    /// Every cgroup has its own series from the start: one that appears with its first event shows no increase.
+    fn add_evidence(&mut self, Evidence { refusals, memory, quotas, .. }: &Evidence) {
+        quotas.iter().for_each(|cpu| self.add_throttling(cpu));
+        refusals.iter().for_each(|it| self.add_refusals(&it.each));
+        memory.iter().for_each(|it| self.add_kills(&it.each));
+        memory.iter().flat_map(|it| &it.limit).for_each(|limit| self.add_memory(limit));
+    }
+
+    fn add_throttling(&mut self, cpu: &Throttling) {
+        let (labels, total) = (&[("cgroup", &*cpu.cgroup.name)], cpu.total);
+        self.add("cpu_periods_total", labels, total.periods, "Periods of the quota in which the cgroup ran");
+        self.add("cpu_throttled_periods_total", labels, total.throttled, "Periods in which it was throttled");
+        self.add("cpu_throttled_seconds_total", labels, total.lost_seconds, "Time lost, summed over the CPUs");
+        self.add("cpu_throttled_ratio", labels, cpu.now.share(), "The share throttled in the last second");
+    }
+
+    fn add_refusals(&mut self, each: &Counts) {
+        for (cgroup, count) in each {
+            let help = "Threads and processes that pids.max has refused";
+            self.add("tasks_refused_total", &[("cgroup", &cgroup.name)], count, help);
         }
-        if let Some(refusals) = &evidence.refusals {
-            let labels = &[("cgroup", &*refusals.cgroup.name)];
-            self.add("tasks_refused_total", labels, refusals.count, "Tasks that pids.max has refused");
+    }
+
+    fn add_kills(&mut self, each: &Counts) {
+        for (cgroup, count) in each {
+            self.add("oom_kills_total", &[("cgroup", &cgroup.name)], count, "Processes that the OOM killer has killed");
         }
-        if let Some(memory) = &evidence.memory {
-            let labels = &[("cgroup", &*memory.cgroup.name)];
-            self.add("oom_kills_total", labels, memory.oom_kills, "Processes killed for want of memory");
-            if let Some(limit) = &memory.limit {
-                let labels = &[("cgroup", &*limit.cgroup.name)];
-                self.add("memory_limit_bytes", labels, limit.bytes, "The tightest memory limit");
-                self.add("memory_used_bytes", labels, limit.used_bytes, "Memory in use under it, with the page cache");
-            }
-        }
+    }
+
+    fn add_memory(&mut self, limit: &MemoryLimit) {
+        let labels = &[("cgroup", &*limit.cgroup.name)];
+        self.add("memory_limit_bytes", labels, limit.bytes, "The memory limit");
+        self.add("memory_used_bytes", labels, limit.used_bytes, "Memory in use under it, with the page cache");
     }
 
     fn add(&mut self, name: &'static str, labels: &[Label], value: impl Display, help: &str) {

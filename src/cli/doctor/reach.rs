@@ -1,8 +1,12 @@
-//! Whether the library has reached a running process, and what it told it.
+//! Whether the library has reached a running process, and what CPU count it reported there.
 
+use super::maps::MappedFile;
+use crate::{library, tasks};
 use serde::Serialize;
-use std::fs::{self, File};
+use std::fs::File;
+use std::ops::Range;
 use std::os::unix::fs::FileExt;
+use tamer_core::limits::Process;
 use tamer_core::limits::executable::{Executable, Go, Linkage, ProgramPath};
 use tamer_core::record::{self, Snapshot, Standing};
 use tamer_sys::Linux;
@@ -34,29 +38,39 @@ pub struct Reach {
 }
 
 impl Reach {
-    pub fn of(pid: u32) -> Self {
-        let maps = fs::read(format!("/proc/{pid}/maps")).ok().map(|maps| String::from_utf8_lossy(&maps).into_owned());
-        let loaded = maps.as_ref().map(|maps| maps.contains("/libtamer"));
-        let data = maps.filter(|_| loaded == Some(true)).map(|maps| library_data(pid, &maps));
+    pub fn of(process: &Process<Linux>) -> Self {
+        let mut copies = MappedFile::all_of(process);
+        copies.iter_mut().for_each(|files| files.retain(|file| is_library(process, file)));
+        let loaded = copies.as_ref().map(|copies| !copies.is_empty());
+        let read_all = |copies: Vec<_>| copies.iter().map(|file| read_data(process, file)).collect::<Option<Vec<_>>>();
+        let data = copies.filter(|_| loaded == Some(true)).map(read_all);
         // Of two copies of the library, the second is off.
-        let records = data.iter().flatten().flatten().filter_map(|bytes| record::find(bytes));
+        let records = data.iter().flatten().flatten().flatten().filter_map(|bytes| record::find(bytes));
         let record = records.min_by_key(|record| record.standing == Standing::Off);
         Self {
             loaded,
             told: record.filter(|record| record.standing == Standing::Acting).and_then(|record| record.cpus),
             memory_readable: data.map(|data| data.is_some()),
             record,
-            barrier: barrier(pid, loaded == Some(true)),
+            barrier: barrier(process, loaded == Some(true)),
         }
+    }
+
+    /// `None` where the library's record can't be read.
+    pub fn standing(&self) -> Option<Standing> {
+        self.record.map(|record| record.standing)
     }
 
     pub fn describe(&self) -> String {
         let Some(record) = self.record else {
             return match (self.loaded, self.memory_readable) {
+                (None, _) if rustix::process::geteuid().is_root() => {
+                    "its settings, and whether tamer is loaded, are hidden from a root that lacks CAP_SYS_PTRACE"
+                }
                 (None, _) => "run as its user or root to see its settings, and whether tamer is loaded",
                 (Some(false), _) => "tamer is not loaded",
-                (_, Some(true)) => "tamer is loaded, but that release keeps no record of what it told it",
-                _ => "tamer is loaded; to see what it told it takes the right to trace it (Yama, CAP_SYS_PTRACE)",
+                (_, Some(true)) => "tamer is loaded, but that release keeps no record of the CPU count that it reported",
+                _ => "tamer is loaded; reading the CPU count that it reported takes the right to trace the process (Yama, CAP_SYS_PTRACE)",
             }
             .into();
         };
@@ -64,49 +78,38 @@ impl Reach {
         match (record.standing, cpus) {
             (Standing::Off, _) => "tamer is loaded, but off".into(),
             (Standing::Skipped, _) => "tamer is loaded, but TAMER_ONLY or TAMER_SKIP leaves it alone".into(),
-            (_, None) => "tamer is loaded, and has not been asked for a count".into(),
-            (Standing::Observing, Some(cpus)) => format!("tamer is loaded, and would have told it {cpus}"),
-            (Standing::Acting, Some(cpus)) => format!("tamer is loaded, and told it {cpus}"),
+            (_, None) => "tamer is loaded, and the process has not asked how many CPUs there are".into(),
+            (Standing::Observing, Some(cpus)) => format!("tamer is loaded, and would have reported {cpus}"),
+            (Standing::Acting, Some(cpus)) => format!("tamer is loaded, and reported {cpus}"),
         }
     }
 }
 
-/// The bytes of each copy's writable data. `None` if they may not be read. The process is not stopped.
-fn library_data(pid: u32, maps: &str) -> Option<Vec<Vec<u8>>> {
-    let memory = File::open(format!("/proc/{pid}/mem")).ok()?;
-    let read = |(start, end): (u64, u64)| {
-        let mut bytes = vec![0; (end - start).min(MOST_READ) as usize];
-        memory.read_exact_at(&mut bytes, start).ok().map(|()| bytes)
-    };
-    data_ranges(maps).into_iter().map(read).collect()
+/// Whether the file is the library, whatever its name. One that can't be opened is known by the record in its memory.
+fn is_library(process: &Process<Linux>, file: &MappedFile) -> bool {
+    let is_copy = |path: &str| library::is_copy(path.as_ref());
+    let by_contents = || is_copy(&format!("{}{}", process.path("root"), file.path)).or_else(|| is_copy(&file.path));
+    let has_record = || read_data(process, file).is_some_and(|all| all.iter().any(|it| record::find(it).is_some()));
+    let may_be = !file.data.is_empty() && file.bytes <= library::MOST_BYTES;
+    file.name().starts_with(library::NAME) || (may_be && by_contents().unwrap_or_else(has_record))
 }
 
-/// From lines of `START-END PERMISSIONS OFFSET DEVICE INODE PATH`: each writable mapping of the library, with the
-/// anonymous one that continues it.
-fn data_ranges(maps: &str) -> Vec<(u64, u64)> {
-    let parse = |line: &'_ str| {
-        let mut fields = line.split_ascii_whitespace();
-        let (start, end) = fields.next()?.split_once('-')?;
-        let range = (u64::from_str_radix(start, 16).ok()?, u64::from_str_radix(end, 16).ok()?);
-        fields.next()?.starts_with("rw").then(|| (range, line.contains("/libtamer"), fields.nth(2) == Some("0")))
+/// The bytes of a file's writable data. `None` if they may not be read. The process is not stopped.
+fn read_data(process: &Process<Linux>, file: &MappedFile) -> Option<Vec<Vec<u8>>> {
+    let memory = File::open(process.path("mem").to_string()).ok()?;
+    let read = |range: &Range<u64>| {
+        let mut bytes = vec![0; (range.end - range.start).min(MOST_READ) as usize];
+        memory.read_exact_at(&mut bytes, range.start).ok().map(|()| bytes)
     };
-    let mut ranges: Vec<(u64, u64)> = Vec::new();
-    for ((start, end), is_library, is_anonymous) in maps.lines().filter_map(parse) {
-        match ranges.last_mut() {
-            Some(last) if last.1 == start && (is_library || is_anonymous) => last.1 = end,
-            _ if is_library => ranges.push((start, end)),
-            _ => {}
-        }
-    }
-    ranges
+    file.data.iter().map(read).collect()
 }
 
-fn barrier(pid: u32, is_loaded: bool) -> Option<Barrier> {
-    let executable = Executable::inspect(&Linux, &mut ProgramPath::of(format_args!("/proc/{pid}/exe")))?;
+fn barrier(process: &Process<Linux>, is_loaded: bool) -> Option<Barrier> {
+    let executable = Executable::inspect(&Linux, &mut ProgramPath::of(process.path("exe")))?;
     // The kernel's own word that the program gained privileges, among pairs of key and value.
     let is_secure = || {
         let entry = [libc::AT_SECURE, 1].map(u64::to_ne_bytes).concat();
-        fs::read(format!("/proc/{pid}/auxv")).is_ok_and(|auxv| auxv.chunks(entry.len()).any(|it| it == entry))
+        tasks::read(process, "auxv").is_some_and(|auxv| auxv.chunks(entry.len()).any(|it| it == entry))
     };
     match executable.linkage {
         _ if executable.go.is_some() => executable.go.map(Barrier::Go),
@@ -114,18 +117,5 @@ fn barrier(pid: u32, is_loaded: bool) -> Option<Barrier> {
         Linkage::Static => Some(Barrier::Static),
         Linkage::Foreign => Some(Barrier::Foreign),
         Linkage::Dynamic => is_secure().then_some(Barrier::SetId),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_librarys_data_goes_on_into_its_anonymous_mapping() {
-        let maps = "1000-2000 r-xp 0 08:01 7 /a b/libtamer.so\n2000-3000 rw-p 0 08:01 7 /a b/libtamer.so\n\
-                    3000-5000 rw-p 0 00:00 0\n5000-6000 rw-p 0 08:01 9 /libc.so.6\n6000-7000 rw-p 0 00:00 0\n\
-                    8000-9000 rw-p 0 08:01 8 /libtamer.so (deleted)\n";
-        assert_eq!(data_ranges(maps), [(0x2000, 0x5000), (0x8000, 0x9000)]);
     }
 }

@@ -1,10 +1,9 @@
 //! The diagnosis, on one screen: the verdict and the one thing to do, the facts, and then the other findings.
 
-use super::findings::Finding;
+use super::diagnosis::{Diagnosis, Evidence, Seen};
+use super::finding::Finding;
 use super::limits::Tasks;
 use super::live::{Count, Live};
-use super::recorded::Evidence;
-use super::{Diagnosis, Seen};
 use crate::style::{self, BAD, BOLD, GOOD, NOTABLE, PLAIN, line, plural};
 use std::io::{self, Write};
 
@@ -20,7 +19,7 @@ pub fn print(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
     }
     writeln!(to)?;
     let runtime = diagnosis.runtime.map(|name| format!(", under {name}")).unwrap_or_default();
-    line(to, BOLD, format_args!("tamer {} on Linux {}{runtime}", diagnosis.tamer, diagnosis.kernel))?;
+    line(to, BOLD, format_args!("tamer {} on Linux {}{runtime}", diagnosis.versions.tamer, diagnosis.versions.kernel))?;
     writeln!(to)?;
     print_limits(diagnosis, to)?;
     writeln!(to)?;
@@ -84,7 +83,7 @@ fn bar(Tasks { used, max }: Tasks) -> String {
     format!("[{}{}]", "#".repeat(filled as usize), ".".repeat((BAR - filled) as usize))
 }
 
-fn recorded(Evidence { throttling, refusals, memory }: &Evidence) -> Option<String> {
+fn recorded(Evidence { throttling, refusals, memory, .. }: &Evidence) -> Option<String> {
     let counts = [
         throttling
             .as_ref()

@@ -4,12 +4,12 @@ use super::culprit::{Culprit, Usage};
 use crate::cgroups::Cgroup;
 use serde::Serialize;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Ten periods of the usual length.
 const SAMPLE: Duration = Duration::from_secs(1);
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Throttling {
     pub cgroup: Cgroup,
     /// In CPUs. `None` if it has been lifted.
@@ -60,25 +60,33 @@ impl Periods {
 }
 
 impl Throttling {
-    /// Of `cgroups`, the one that is throttled most now, or else was in the past. `pid` is the process in question.
-    pub fn of(cgroups: &[Cgroup], pid: Option<u32>) -> Option<Self> {
+    /// Those of `cgroups` that have or had a quota, with one sample for all. `pid` is the process in question.
+    pub fn sample(cgroups: &[Cgroup], pid: Option<u32>) -> Vec<Self> {
         let read = |cgroup: &Cgroup| {
             let (total, quota) = (Periods::of(cgroup)?, quota(cgroup));
             let found = Self { cgroup: cgroup.clone(), quota, total, now: Periods::default(), busiest: None };
             (total.periods > 0 || quota.is_some()).then_some(found)
         };
-        let mut all: Vec<_> = cgroups.iter().rev().filter_map(read).collect();
+        let mut all: Vec<_> = cgroups.iter().filter_map(read).collect();
         if all.iter().any(|it| it.total.throttled > 0) {
-            let usage: Vec<_> = all.iter().map(|it| Usage::of(&it.cgroup)).collect();
-            thread::sleep(SAMPLE);
-            for (it, before) in all.iter_mut().zip(usage) {
+            let began = Instant::now();
+            let usage: Vec<_> = all.iter().map(|it| (it.total.throttled > 0).then(|| Usage::of(&it.cgroup))).collect();
+            thread::sleep(SAMPLE.saturating_sub(began.elapsed()));
+            for it in &mut all {
                 let total = Periods::of(&it.cgroup).unwrap_or(it.total);
                 (it.now, it.total) = (total.since(it.total), total);
-                it.busiest = Usage::of(&it.cgroup).culprit(&before, pid);
+            }
+            for (it, before) in all.iter_mut().zip(usage).filter(|(it, _)| it.total.throttled > 0) {
+                it.busiest = Usage::of(&it.cgroup).culprit(&before.unwrap_or_default(), pid);
             }
         }
+        all
+    }
+
+    /// The one that is throttled most now, or else was in the past; of equals, the first.
+    pub fn worst(all: &[Self]) -> Option<&Self> {
         let harm = |periods: Periods| (periods.is_harmful(), (periods.lost_seconds * 1e3) as u64);
-        all.into_iter().max_by_key(|it| (it.now.is_harmful().then(|| harm(it.now)), harm(it.total)))
+        all.iter().rev().max_by_key(|it| (it.now.is_harmful().then(|| harm(it.now)), harm(it.total)))
     }
 
     /// The CPUs that it would have used with no quota. `u64::MAX` if it is not throttled now.
@@ -128,8 +136,8 @@ mod tests {
     #[test]
     fn a_throttled_ancestor_is_found_and_a_quiet_second_does_not_clear_it() {
         let own = [("cpu.stat", "nr_periods 90\nnr_throttled 0\nthrottled_usec 0"), ("cpu.max", "max 100000")];
-        let found =
-            with_fixture(&[&own, &V2, &[("cpu.stat", "usage_usec 1")]], |all| Throttling::of(all, None)).unwrap();
+        let all = with_fixture(&[&own, &V2, &[("cpu.stat", "usage_usec 1")]], |all| Throttling::sample(all, None));
+        let found = Throttling::worst(&all).unwrap();
         assert_eq!((&*found.cgroup.name, found.now), ("/1", Periods::default()));
         assert_eq!([found.is_relieved(2), found.is_relieved(1)], [false, true]);
     }

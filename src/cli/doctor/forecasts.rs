@@ -1,11 +1,9 @@
-//! What is wrong, worst first. The findings here follow from the limits; those in `recorded` from what has happened.
+//! The findings that follow from the limits. Those in `recorded` follow from what has happened.
 
-use super::surroundings::Surroundings;
-use super::{Diagnosis, told};
+use super::examination::Examination;
+use super::recorded;
 use crate::cgroups::Cgroup;
-use crate::style::{mebibytes, plural};
-use crate::subject::Subject;
-use serde::Serialize;
+use crate::style::{Explanation, explain, mebibytes, plural};
 use tamer_core::limits::census::{Scope, TaskLimit};
 use tamer_core::limits::host;
 use tamer_core::limits::process::Rlimit;
@@ -14,72 +12,11 @@ use tamer_core::policy::budget::{Bound, Budget};
 use tamer_core::policy::denial::Denial;
 use tamer_core::policy::refusal::Refusal;
 use tamer_core::policy::{memory, mpi};
-use tamer_core::settings::Mode;
 use tamer_sys::Linux;
 
-#[derive(Serialize)]
-pub struct Finding {
-    pub cause: String,
-    /// False for a note, which leaves the exit status at 0.
-    pub problem: bool,
-    pub message: String,
-    /// Any one of these helps, and the first is the one to try.
-    pub commands: Vec<String>,
-}
-
-pub struct Examination<'a> {
-    pub diagnosis: &'a Diagnosis,
-    pub subject: &'a Subject,
-    pub surroundings: &'a Surroundings,
-    findings: Vec<Finding>,
-}
-
-pub fn find(
-    diagnosis: &Diagnosis,
-    subject: &Subject,
-    budget: &Budget,
-    tasks: &[TaskLimit],
-    surroundings: &Surroundings,
-) -> Vec<Finding> {
-    let mut examination = Examination { diagnosis, subject, surroundings, findings: Vec::new() };
-    let evidence = &diagnosis.evidence;
-    tasks.iter().for_each(|limit| examination.tasks(limit, budget));
-    evidence.memory.iter().for_each(|memory| examination.oom_killed(memory));
-    evidence.refusals.iter().for_each(|refusals| examination.refused(refusals));
-    evidence.throttling.iter().for_each(|cpu| examination.throttled(cpu));
-    examination.unreached(budget);
-    examination.unreadable(budget);
-    examination.count(budget);
-    examination.ranks(budget);
-    examination.memory();
-    examination.stacks();
-    examination.denied_calls();
-    for (name, mistake) in &subject.mistakes {
-        examination.explained(&format!("{} is ignored", name.display()), mistake, true, None);
-    }
-    let mut findings = examination.findings;
-    findings.sort_by_key(|finding| !finding.problem);
-    findings
-}
-
 impl Examination<'_> {
-    /// The commands that load tamer, unless it is at work already.
-    pub fn cure(&self) -> Vec<String> {
-        if let Some(barrier) = self.diagnosis.process.as_ref().and_then(|live| live.reach.barrier) {
-            return vec![self.surroundings.start_from_outside(barrier)];
-        }
-        match (self.subject.settings.mode, self.diagnosis.loaded) {
-            (Mode::On, true) => Vec::new(),
-            (mode, _) => self.surroundings.load((mode != Mode::On).then_some(("MODE", "on"))),
-        }
-    }
-
-    pub fn add(&mut self, cause: &str, problem: bool, message: String, commands: impl IntoIterator<Item = String>) {
-        self.findings.push(Finding { cause: cause.into(), problem, message, commands: commands.into_iter().collect() });
-    }
-
     fn explained(&mut self, what: &str, cause: &dyn Cause, problem: bool, commands: impl IntoIterator<Item = String>) {
-        let (code, why, fix) = told(cause);
+        let Explanation { code, why, fix } = explain(cause);
         self.add(&code, problem, format!("{what}: {why}. {fix}"), commands);
     }
 
@@ -87,8 +24,8 @@ impl Examination<'_> {
         self.surroundings.raise_tasks(scope, tasks, &Cgroup::all_of(&self.subject.process, "pids"))
     }
 
-    fn count(&mut self, budget: &Budget) {
-        let (host, (code, why, _)) = (self.diagnosis.without_tamer.cpus, told(&budget.bound));
+    pub fn count(&mut self, budget: &Budget) {
+        let (host, Explanation { code, why, .. }) = (self.diagnosis.without_tamer.cpus, explain(&budget.bound));
         // What the library does for a program that it can't reach, `unreached` has judged.
         let is_judged = self.unreached_process().is_some();
         if budget.cpus >= host || matches!(budget.bound, Bound::Setting) || is_judged {
@@ -101,9 +38,18 @@ impl Examination<'_> {
         }
         let is_relieved = raise.is_none() && self.findings.iter().any(|it| it.cause == "throttled" && !it.problem);
         let pins = if mask < host { ", and pin to CPUs that they may not use" } else { "" };
-        let message = match self.diagnosis.process.as_ref().and_then(|live| live.reach.told) {
-            Some(told) if told != budget.cpus => {
-                format!("tamer told it {told} of {host} CPUs. On a restart it would get {}: {why}.", budget.cpus)
+        let live = self.diagnosis.process.as_ref();
+        let left_out = self.left_out_by().filter(|_| self.diagnosis.loaded);
+        // A quota of one CPU is reported as two, so that programs which need a second worker still run.
+        let is_current = |told| told == budget.cpus || (told, budget.cpus) == (2, 1);
+        let message = match (left_out, live.and_then(|live| live.reach.told)) {
+            (Some(list), _) if !is_relieved => format!(
+                "tamer is loaded, but TAMER_{list} leaves {} for {host} CPUs, where there is room for {}: {why}.",
+                if live.is_some() { "this process to size its pools" } else { "some programs to size their pools" },
+                budget.cpus
+            ),
+            (_, Some(told)) if !is_current(told) => {
+                format!("tamer reported {told} of {host} CPUs to it. On a restart it would get {}: {why}.", budget.cpus)
             }
             _ if cure.is_empty() => format!("tamer reports {} of {host} CPUs: {why}.", budget.cpus),
             _ if is_relieved => format!("Its pools are still sized for {host} CPUs: give it tamer at its next start."),
@@ -115,7 +61,7 @@ impl Examination<'_> {
         self.add(&code, !cure.is_empty() && !is_relieved, message, cure.into_iter().chain(raise));
     }
 
-    fn ranks(&mut self, budget: &Budget) {
+    pub fn ranks(&mut self, budget: &Budget) {
         let (launch, settings) = (&self.subject.launch, &self.subject.settings);
         // Ranks that are bound, or have CPUs of their own from a scheduler, share none.
         let is_shared =
@@ -130,7 +76,7 @@ impl Examination<'_> {
     }
 
     /// A limit near the host's own memory misleads no program by much.
-    fn memory(&mut self) {
+    pub fn memory(&mut self) {
         let is_said = self.findings.iter().any(|finding| finding.cause == "oom_killed");
         if let Some(limit) = memory::work_out(&self.subject.process, &self.subject.launch).limit
             && let Some((host, _)) = host::memory(&Linux)
@@ -146,17 +92,18 @@ impl Examination<'_> {
         }
     }
 
-    fn tasks(&mut self, limit: &TaskLimit, budget: &Budget) {
+    pub fn tasks(&mut self, limit: &TaskLimit, budget: &Budget) {
         let raise = self.raise_tasks(&limit.scope, limit.max.max(limit.used).saturating_mul(4));
         let full_size = budget.cpus as u64 * u64::from(self.subject.settings.threads_per_cpu);
         let copies = limit.room().checked_div(full_size).unwrap_or(u64::MAX);
         if limit.room() <= limit.max / 10 {
             let refusal = Refusal::Tasks { limit: limit.clone(), zombies: limit.zombies(&self.subject.process) };
-            // The library's own fix is for a program whose call has just failed.
-            let (code, why, fix) = told(&refusal);
-            let fix = if code == limit.scope.code() { "" } else { &fix };
-            let message = format!("New threads and processes are about to be refused: {why}. {fix}");
-            self.add(&code, true, message.trim_end().into(), raise);
+            // The library's own words are for a program whose call has just failed.
+            let Explanation { code, why, fix } = explain(&refusal);
+            let state = if code == limit.scope.code() { format!("{limit}.") } else { format!("{why}. {fix}") };
+            let refused = self.diagnosis.evidence.refusals.as_ref().filter(|it| it.are_due_to(&limit.scope));
+            let message = format!("{}: {state}", recorded::at_limit(limit.room(), refused));
+            self.add(&code, true, message, raise);
         } else if matches!(limit.scope, Scope::Cgroup(_) | Scope::User(_))
             && !matches!(budget.bound, Bound::Tasks { .. })
             && copies < budget.cpus as u64
@@ -171,7 +118,7 @@ impl Examination<'_> {
         }
     }
 
-    fn stacks(&mut self) {
+    pub fn stacks(&mut self) {
         let (process, settings) = (&self.subject.process, &self.subject.settings);
         let threads = self.diagnosis.budget as u64 * u64::from(settings.threads_per_cpu.max(1));
         if let (Some(space), Some(stack)) = (process.rlimit(Rlimit::AddressSpace), process.rlimit(Rlimit::Stack))
@@ -195,7 +142,13 @@ impl Examination<'_> {
         }
     }
 
-    fn denied_calls(&mut self) {
+    pub fn settings(&mut self) {
+        for (name, mistake) in &self.subject.mistakes {
+            self.explained(&format!("{} is ignored", name.display()), mistake, true, None);
+        }
+    }
+
+    pub fn denied_calls(&mut self) {
         let Some(denied) = &self.diagnosis.denied_calls else { return };
         if denied.contains(&"clone3") {
             self.explained("pthread_create fails with EPERM from glibc 2.34 on", &Refusal::Clone3, true, None);
