@@ -16,13 +16,14 @@ pub const WRONG_CALL: u8 = 2;
     version,
     after_help = "Examples:
   tamer doctor                  Show the limits here, and what to do about them
+  tamer doctor --all            Find the containers and services on this host that are in trouble
   tamer run -- python train.py  Run a program with the library
   LD_PRELOAD=$(tamer lib) make  The same, by hand
   tamer confine --pid 4120      Relieve a throttled service, with no restart
   tamer report tamer.jsonl      Sum up a JSON log
 
-Exit status: 0; 1 if doctor finds a problem; 2 for a wrong call or unreadable input.
-For run it is the program's own, or 126 and 127 as in a shell."
+Exit status: 0; 1 if doctor finds a problem; 2 for a usage error or unreadable input.
+tamer run exits with the program's status, or 126 or 127 if it can't start the program."
 )]
 pub struct Cli {
     #[command(subcommand)]
@@ -39,21 +40,22 @@ pub enum Action {
   tamer run --confine -- ./static-binary")]
     Run(RunOptions),
 
-    /// Show the limits, the harm that they have done, and what to do
+    /// Show CPU, thread and memory limits, whether they have been hit, and what to do
     #[command(after_help = "Examples:
   tamer doctor
+  tamer doctor --all
   tamer doctor --pid 4120
   srun tamer doctor --json")]
     Doctor(DoctorOptions),
 
-    /// Narrow a running process to its budget, with no restart
+    /// Relieve CPU throttling with no restart, by restricting a process to as many CPUs as its quota allows
     #[command(after_help = "Examples:
   tamer confine --pid 4120
   tamer confine --pid 4120 --tree --cpus 2
   tamer confine --pid 4120 --undo")]
     Confine(ConfineOptions),
 
-    /// Sum up JSON logs by cause and program, worst first
+    /// Sum up tamer's JSON logs by cause and program, worst first
     #[command(after_help = "Examples:
   tamer report tamer-*.jsonl
   kubectl logs my-pod | tamer report
@@ -67,7 +69,7 @@ pub enum Action {
         files: Vec<PathBuf>,
     },
 
-    /// Print the library's path
+    /// Print the path of libtamer.so, for LD_PRELOAD
     #[command(after_help = "Examples:
   export LD_PRELOAD=$(tamer lib)
   tamer lib --copy-to /opt/tamer")]
@@ -99,6 +101,9 @@ pub struct DoctorOptions {
     /// Look at a running process, without disturbing it
     #[arg(long, value_parser = positive(), allow_negative_numbers = true)]
     pub pid: Option<u32>,
+    /// Look at every cgroup in sight, and list those that have a problem, worst first
+    #[arg(long, conflicts_with = "pid")]
+    pub all: bool,
     /// Print one JSON object
     #[arg(long)]
     pub json: bool,
@@ -109,23 +114,23 @@ pub struct DoctorOptions {
 
 #[derive(Args)]
 pub struct ConfineOptions {
-    /// The process, which must be yours
+    /// The process, which must be yours unless you are root
     #[arg(long, value_parser = positive(), allow_negative_numbers = true)]
     pub pid: u32,
-    /// How many CPUs to leave it [default: its budget]
+    /// How many CPUs to leave it [default: as many as its limits allow]
     #[arg(long, value_name = "N", value_parser = positive(), allow_negative_numbers = true)]
     pub cpus: Option<u32>,
-    /// Its descendants too
+    /// Include all the processes that it has started
     #[arg(long)]
     pub tree: bool,
-    /// Give each thread its own mask back
+    /// Give each thread its earlier CPU affinity back
     #[arg(long, conflicts_with = "cpus")]
     pub undo: bool,
 }
 
 #[derive(Args)]
 pub struct RunOptions {
-    /// Narrow the real affinity mask to the budget, for a program that a preload can't reach
+    /// Restrict the program's CPU affinity to what its limits allow (for static programs, which ignore LD_PRELOAD)
     #[arg(long)]
     pub confine: bool,
     #[command(flatten)]

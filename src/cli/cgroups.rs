@@ -1,11 +1,14 @@
-//! A process's cgroups as folders, for the files that only the command reads.
+//! Cgroups as folders, for the files that only the command reads.
 
 use serde::Serialize;
 use std::ffi::OsStr;
 use std::fs;
+use std::iter::successors;
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
 use tamer_core::limits::{Process, cgroup};
+use tamer_core::text::Lossy;
 use tamer_sys::Linux;
 
 /// In JSON it is its name.
@@ -23,8 +26,8 @@ impl Cgroup {
     pub fn all_of(process: &Process<Linux>, controller: &str) -> Vec<Self> {
         let mut all = Vec::new();
         cgroup::for_each_level(process, controller, &mut |level| {
-            let name = if level.group.is_empty() { "/".into() } else { String::from_utf8_lossy(level.group) };
-            all.push(Self { name: name.into(), folder: OsStr::from_bytes(level.folder).into() });
+            let name = if level.group.is_empty() { "/".into() } else { Lossy(level.group).to_string() };
+            all.push(Self { name, folder: OsStr::from_bytes(level.folder).into() });
         });
         all
     }
@@ -47,20 +50,54 @@ impl Cgroup {
 
     /// From a file with lines of `KEY NUMBER`.
     pub fn counter(&self, names: &[&str], key: &str) -> Option<u64> {
-        self.text(names)?.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
+        counter_in(&self.text(names)?, key)
     }
 
-    /// Its processes, and those of the cgroups below it.
-    pub fn pids(&self) -> Vec<u32> {
-        let (mut pids, mut folders) = (Vec::new(), vec![self.folder.clone()]);
-        while let Some(folder) = folders.pop() {
-            let listed = fs::read_to_string(folder.join("cgroup.procs")).unwrap_or_default();
-            pids.extend(listed.lines().filter_map(|pid| pid.parse::<u32>().ok()));
-            let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-            folders.extend(entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| it.path()));
-        }
-        pids
+    /// Only the real top has no `pids.current`. This is a cgroup of the `pids` controller.
+    pub fn is_the_hosts_top(&self) -> bool {
+        self.text(&["pids.current"]).is_none()
     }
+
+    pub fn children(&self) -> impl Iterator<Item = Self> {
+        let entries = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        entries.filter(|it| it.file_type().is_ok_and(|kind| kind.is_dir())).map(|it| Self {
+            name: format!("{}/{}", self.name.trim_end_matches('/'), Lossy(it.file_name().as_bytes())),
+            folder: it.path(),
+        })
+    }
+
+    /// Parents first.
+    pub fn with_descendants(self) -> Vec<Self> {
+        let (mut tree, mut next) = (vec![self], 0);
+        while let Some(parent) = tree.get(next).cloned() {
+            // A folder has a link from each child, and most cgroups have none.
+            if parent.folder.metadata().is_ok_and(|folder| folder.nlink() != 2) {
+                tree.extend(parent.children());
+            }
+            next += 1;
+        }
+        tree
+    }
+
+    /// Itself, and then each visible ancestor.
+    pub fn lineage(&self) -> Vec<Self> {
+        let parent = |child: &Self| {
+            let (name, _) = child.name.rsplit_once('/').filter(|_| child.name != "/")?;
+            let folder = child.folder.parent().filter(|folder| folder.join("cgroup.procs").exists())?;
+            Some(Self { name: if name.is_empty() { "/" } else { name }.into(), folder: folder.into() })
+        };
+        successors(Some(self.clone()), parent).collect()
+    }
+
+    /// Its processes, and those of the cgroups below it. Version 2 lists one of another pid namespace as 0.
+    pub fn pids(&self) -> Vec<u32> {
+        let lists = self.clone().with_descendants().into_iter().filter_map(|it| it.text(&["cgroup.procs"]));
+        lists.flat_map(|list| Vec::from_iter(list.lines().filter_map(|pid| pid.parse().ok()))).collect()
+    }
+}
+
+pub fn counter_in(text: &str, key: &str) -> Option<u64> {
+    text.lines().find_map(|line| line.strip_prefix(key)?.strip_prefix(' ')?.parse().ok())
 }
 
 /// Lends `look` cgroups in a temporary folder, innermost first. Each is given as its files' names and contents.

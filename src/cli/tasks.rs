@@ -81,6 +81,8 @@ impl fmt::Display for Task {
 
 /// Of `ID (NAME) STATE PARENT ...` in `/proc/ID/stat`, where the flags are field 9 and the times are fields 14 and 15.
 pub struct Stat {
+    /// Running, or waiting for a CPU.
+    pub is_runnable: bool,
     is_exiting: bool,
     pub parent: u32,
     /// The CPU time of the whole process.
@@ -89,11 +91,21 @@ pub struct Stat {
 
 impl Stat {
     pub fn of(id: u32) -> Option<Self> {
-        let stat = fs::read(format!("/proc/{id}/stat")).ok()?;
+        Self::read(&format!("/proc/{id}/stat"))
+    }
+
+    /// Quicker, since the kernel sums nothing over the process. Its `ticks` are the thread's own.
+    pub fn of_thread(pid: u32, thread: u32) -> Option<Self> {
+        Self::read(&format!("/proc/{pid}/task/{thread}/stat"))
+    }
+
+    fn read(path: &str) -> Option<Self> {
+        let stat = fs::read(path).ok()?;
         let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
         let fields: Vec<_> = after_name.split_ascii_whitespace().collect();
         let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
         Some(Self {
+            is_runnable: fields.first() == Some(&"R"),
             is_exiting: number(9)? & IS_EXITING != 0,
             parent: number(4)? as u32,
             ticks: number(14)? + number(15)?,
@@ -104,7 +116,7 @@ impl Stat {
 /// The oldest thread of a process that has not ended. Once the main thread has exited, `/proc/PID` shows no memory and
 /// no environment, and on cgroup v1 the top cgroup; under a live thread's id it shows the truth.
 pub fn live_thread(pid: u32) -> Option<u32> {
-    let is_live = |&id: &u32| Stat::of(id).is_some_and(|stat| !stat.is_exiting);
+    let is_live = |&id: &u32| Stat::of_thread(pid, id).is_some_and(|stat| !stat.is_exiting);
     Some(pid).filter(is_live).or_else(|| ids_in(&format!("/proc/{pid}/task")).into_iter().find(is_live))
 }
 

@@ -103,7 +103,7 @@ fn undo(root: Task, tree: bool, ledger: &Ledger, to: &mut dyn Write) -> Result<(
     let tally = sweep(family, |process, id, mask| origin(ledger.covering(process), id, mask))
         .context("the undo is incomplete, and may be run again")?;
     ledger.store(&Vec::from_iter(ledger.records.iter().filter(|record| !undone.contains(&record.process))))?;
-    line(to, BOLD, format_args!("Gave the threads of {root} their masks back."))?;
+    line(to, BOLD, format_args!("Gave the threads of {root} their CPUs back."))?;
     Ok(print(&tally, to)?)
 }
 

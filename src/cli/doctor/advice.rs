@@ -2,7 +2,7 @@
 //! do from here is a comment.
 
 use super::reach::Barrier;
-use super::surroundings::{Surroundings, Unit};
+use super::surroundings::{Surroundings, Unit, container_id};
 use crate::cgroups::Cgroup;
 use crate::style::quote;
 use tamer_core::limits::census::Scope;
@@ -79,13 +79,16 @@ impl Surroundings {
     }
 
     /// How to raise a task limit. `cgroups` are the process's own for `pids`.
-    pub fn raise_tasks(&self, scope: &Scope, tasks: u64, cgroups: &[Cgroup]) -> Option<String> {
-        Some(match scope {
-            Scope::Cgroup(group) => self.raise(cgroups.iter().find(|it| it.is(group))?, Raise::Tasks(tasks)),
+    pub fn raise_tasks(&self, scope: &Scope, tasks: u64, cgroups: &[Cgroup]) -> Vec<String> {
+        vec![match scope {
+            Scope::Cgroup(group) => {
+                let cgroup = cgroups.iter().find(|it| it.is(group));
+                return cgroup.map(|it| self.raise(it, Raise::Tasks(tasks))).unwrap_or_default();
+            }
             Scope::User(_) => self.raise_rlimit(Rlimit::Processes, tasks),
             Scope::ThreadsMax => self.as_root(format!("sysctl -w kernel.threads-max={tasks}")),
             Scope::PidMax => self.as_root(format!("sysctl -w kernel.pid_max={}", tasks.min(1 << 22))),
-        })
+        }]
     }
 
     /// For the process, or else for the shell into which it is pasted. Only root may go above the hard limit.
@@ -99,8 +102,9 @@ impl Surroundings {
         if hard.is_none_or(|hard: u64| value <= hard) { prlimit } else { self.as_root(format!("{prlimit}{value}")) }
     }
 
-    /// By way of whoever set the limit, who would otherwise set it back.
-    pub fn raise(&self, cgroup: &Cgroup, to: Raise) -> String {
+    /// By way of whoever set the limit, who would otherwise set it back. Where that takes a restart, someone who may
+    /// write the cgroup's file gets that way too.
+    pub fn raise(&self, cgroup: &Cgroup, to: Raise) -> Vec<String> {
         let last = cgroup.name.rsplit('/').next().unwrap_or_default();
         let runtime = match &*cgroup.name {
             // The top of a cgroup namespace is a container.
@@ -108,8 +112,15 @@ impl Surroundings {
             _ if last.ends_with(".service") => Some(Runtime::Systemd),
             name => Runtime::of_cgroup(name.as_bytes()),
         };
-        let id = last.split(['-', '.']).find(|part| part.len() == 64).and_then(|id| id.get(..12));
-        match (runtime, to, Unit::of(&cgroup.name)) {
+        let id = container_id(last).and_then(|id| id.get(..12));
+        let (file, value) = to.in_file(cgroup);
+        let path = cgroup.folder.join(file);
+        let is_ours = std::fs::File::options().write(true).open(&path).is_ok();
+        let tee = format!("tee {}", quote(&path.to_string_lossy()));
+        let write = format!("echo {value} | {}", if is_ours { tee } else { self.as_root(tee) });
+        let for_now = (is_ours && matches!(runtime, Some(Runtime::Podman | Runtime::Kubernetes)))
+            .then(|| format!("{write}  # at once, until the next restart"));
+        let for_good = match (runtime, to, Unit::of(&cgroup.name)) {
             (Some(Runtime::Docker), ..) => format!("docker update {} {}", to.flags(), quote(id.unwrap_or("CONTAINER"))),
             (Some(Runtime::Podman), ..) => format!("podman run {} IMAGE COMMAND", to.flags()),
             (Some(Runtime::Apptainer), ..) => format!("apptainer exec {} IMAGE COMMAND", to.flags()),
@@ -126,14 +137,9 @@ impl Surroundings {
                     None => self.as_root(format!("{} {command}", unit.systemctl())),
                 }
             }
-            _ => {
-                let (file, value) = to.in_file(cgroup);
-                let path = cgroup.folder.join(file);
-                let tee = format!("tee {}", quote(&path.to_string_lossy()));
-                let is_ours = std::fs::File::options().write(true).open(&path).is_ok();
-                format!("echo {value} | {}", if is_ours { tee } else { self.as_root(tee) })
-            }
-        }
+            _ => write,
+        };
+        [for_good].into_iter().chain(for_now).collect()
     }
 
     fn as_root(&self, command: String) -> String {
@@ -143,8 +149,17 @@ impl Surroundings {
 
 /// `how` has `N` for the number. Where the scheduler starts no program itself, it belongs to the job's submission.
 fn ask(scheduler: &Scheduler, how: &str, number: u64) -> String {
-    let how = how.replace('N', &number.to_string());
+    let how = fill_in(how, number);
     if scheduler.run_with.is_empty() { format!("# Submit the job with: {how}") } else { format!("{how} COMMAND") }
+}
+
+/// The placeholder is the last `N` that begins a value. Any other belongs to a flag or a name, as in `-N` or `NCPUS`.
+fn fill_in(hint: &str, number: u64) -> String {
+    let begins_value = |&at: &usize| hint[..at].ends_with([' ', '=']);
+    match hint.rmatch_indices('N').map(|(at, _)| at).find(begins_value) {
+        Some(at) => format!("{}{number}{}", &hint[..at], &hint[at + 1..]),
+        None => hint.into(),
+    }
 }
 
 /// The kubelet's task limit is on the pod's cgroup, which no container can see. `last` ends the cgroup's name.
@@ -243,17 +258,24 @@ mod tests {
             (Runtime::Systemd, 0, "/a; reboot.service", "systemctl set-property 'a; reboot.service' TasksMax=9"),
         ] {
             let given = under(runtime, uid).raise(&Cgroup { name: name.into(), folder: name.into() }, Raise::Tasks(9));
-            assert!(given.starts_with(command), "{name}: {given}");
+            assert!(given[0].starts_with(command), "{name}: {given:?}");
         }
     }
 
     #[test]
     fn a_scheduler_is_asked_in_its_own_words() {
         let raise = |name: &str| {
-            under(Runtime::Docker, 5).raise(&Cgroup { name: name.into(), folder: name.into() }, Raise::Cpus(4))
+            under(Runtime::Docker, 5).raise(&Cgroup { name: name.into(), folder: name.into() }, Raise::Cpus(4)).concat()
         };
         let asked = ["srun --cpus-per-task 4 COMMAND", "# Submit the job with: request_cpus = 4"];
         assert_eq!(["/slurm/uid_5/job_1", "/htcondor/slot1"].map(raise), asked);
+    }
+
+    #[test]
+    fn only_the_placeholder_of_a_hint_is_filled_in() {
+        let hints = ["srun -N 1 --mem NM", "qsub -v NCPUS=N", "bsub -n N -R 'span[HOSTS_ON=1]'"];
+        let filled = ["srun -N 1 --mem 8M", "qsub -v NCPUS=8", "bsub -n 8 -R 'span[HOSTS_ON=1]'"];
+        assert_eq!(hints.map(|hint| fill_in(hint, 8)), filled);
     }
 
     #[test]

@@ -29,7 +29,7 @@ impl Examination<'_> {
         if sized_for <= budget.cpus {
             return;
         }
-        let narrow = "TAMER_STATIC=confine in the process that starts it narrows its mask.";
+        let narrow = "With TAMER_STATIC=confine in the process that starts it, it is restricted to that many CPUs.";
         let (what, remedy) = match barrier {
             Some(Barrier::Go(_)) => {
                 ("is a Go program", "Started by a process that has tamer, it gets GOMAXPROCS, unless that is set.")
@@ -78,8 +78,8 @@ impl Examination<'_> {
         let faults = Vec::from_iter(BTreeSet::from_iter(faults.chain(online)));
         if !faults.is_empty() {
             let message = format!(
-                "A limit may be there, and binds nothing: {}. Run tamer doctor --pid on the host; \
-                 TAMER_CPUS sets the budget by hand.",
+                "A limit may be there that tamer can't follow: {}. Run tamer doctor --pid on the host, \
+                 or set the CPU count by hand with TAMER_CPUS.",
                 faults.join("; ")
             );
             self.add("unreadable", true, message, []);

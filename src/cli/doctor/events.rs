@@ -6,6 +6,7 @@
 use crate::cgroups::Cgroup;
 use serde::Serialize;
 use tamer_core::limits::census::Scope;
+use tamer_core::policy::container::{Runtime, is_pod};
 
 /// Version 1 shows no limit as the largest number of pages.
 const NO_MEMORY_LIMIT: u64 = 1 << 62;
@@ -42,8 +43,7 @@ impl Refusals {
         let limits = || lineage.iter().filter_map(|it| Some((it.clone(), it.number(&["pids.max"])?)));
         let room =
             |(it, max): &(Cgroup, u64)| max.saturating_sub(it.number(&["pids.peak", "pids.current"]).unwrap_or(0));
-        // Only the real top has no `pids.current`.
-        let sees_all = lineage.last()?.text(&["pids.current"]).is_none();
+        let sees_all = lineage.last()?.is_the_hosts_top();
         let raised_since =
             count > 0 && sees_all && limits().all(|(it, max)| it.number(&["pids.peak"]).is_some_and(|peak| peak < max));
         Some(Self { cgroup, count, limit: limits().min_by_key(room), raised_since, each })
@@ -97,6 +97,19 @@ impl Memory {
             each,
         })
     }
+}
+
+/// Without those of the cgroups below it. On version 2 a kill outlives the cgroup of its victim, in the ancestors'
+/// counts: it is laid to one whose own limit has run out, or to the pod whose container was killed and started anew.
+pub fn own_kills(cgroup: &Cgroup) -> Option<u64> {
+    let all = kills(cgroup)?;
+    let local = if all > 0 { cgroup.counter(&["memory.events.local"], "oom_kill").unwrap_or(all) } else { 0 };
+    let is_pod =
+        Runtime::of_cgroup(cgroup.name.as_bytes()) == Some(Runtime::Kubernetes) && is_pod(cgroup.name.as_bytes());
+    if all > local && (is_pod || has_run_out(cgroup) == Some(true)) {
+        return Some(all.saturating_sub(cgroup.children().filter_map(|child| kills(&child)).sum()).max(local));
+    }
+    Some(local)
 }
 
 fn kills(cgroup: &Cgroup) -> Option<u64> {
@@ -163,6 +176,21 @@ mod tests {
             memory(&[&[("memory.events", "oom_kill 0")], &parent]).1
         };
         assert_eq!([("max", "oom 0"), ("4096", "oom 0"), ("4096", "oom 2")].map(kills), [0, 0, 2]);
+    }
+
+    #[test]
+    fn a_kill_whose_cgroup_is_gone_is_laid_to_its_pod_or_to_the_limit_that_ran_out() {
+        let own = |(name, times_run_out): (&str, u8)| {
+            let local = format!("oom {times_run_out}\noom_kill 0");
+            with_fixture(&[&[("memory.events", "oom_kill 3"), ("memory.events.local", &local)]], |all| {
+                let child = all[0].folder.join("child");
+                std::fs::create_dir(&child)
+                    .and_then(|()| std::fs::write(child.join("memory.events"), "oom_kill 1"))
+                    .unwrap();
+                own_kills(&Cgroup { name: name.into(), ..all[0].clone() })
+            })
+        };
+        assert_eq!([("/system.slice", 0), ("/ci.slice", 1), ("/kubepods/pod7f", 0)].map(own), [0, 2, 2].map(Some));
     }
 
     #[test]

@@ -4,6 +4,7 @@ use super::diagnosis::Diagnosis;
 use super::finding::Finding;
 use super::recorded::Adviser;
 use super::surroundings::Surroundings;
+use super::victim::KernelLog;
 use crate::subject::Subject;
 use tamer_core::policy::callers;
 use tamer_core::record::Standing;
@@ -67,7 +68,8 @@ impl<'a> Examination<'a> {
             budget: Some(self.diagnosis.budget),
             cure: self.cure(),
         };
-        self.findings.extend(evidence.memory.as_ref().and_then(|memory| adviser.oom_killed(memory)));
+        self.findings
+            .extend(evidence.memory.as_ref().and_then(|memory| adviser.oom_killed(memory, &KernelLog::default())));
         self.findings.extend(evidence.refusals.as_ref().and_then(|refusals| adviser.refused(refusals)));
         self.findings.extend(evidence.throttling.as_ref().and_then(|cpu| adviser.throttled(cpu)));
     }

@@ -20,7 +20,7 @@ impl Examination<'_> {
         self.add(&code, problem, format!("{what}: {why}. {fix}"), commands);
     }
 
-    fn raise_tasks(&self, scope: &Scope, tasks: u64) -> Option<String> {
+    fn raise_tasks(&self, scope: &Scope, tasks: u64) -> Vec<String> {
         self.surroundings.raise_tasks(scope, tasks, &Cgroup::all_of(&self.subject.process, "pids"))
     }
 
@@ -31,13 +31,13 @@ impl Examination<'_> {
         if budget.cpus >= host || matches!(budget.bound, Bound::Setting) || is_judged {
             return;
         }
-        let (cure, mut raise, mask) = (self.cure(), None, self.subject.asker().mask);
+        let (cure, mut raise, mask) = (self.cure(), Vec::new(), self.subject.asker().mask);
         if let Bound::Tasks { limit, sharers, threads_per_cpu } = &budget.bound {
             let needed = limit.used + host as u64 * sharers * u64::from(*threads_per_cpu);
             raise = self.raise_tasks(&limit.scope, needed.next_power_of_two());
         }
-        let is_relieved = raise.is_none() && self.findings.iter().any(|it| it.cause == "throttled" && !it.problem);
-        let pins = if mask < host { ", and pin to CPUs that they may not use" } else { "" };
+        let is_relieved = raise.is_empty() && self.findings.iter().any(|it| it.cause == "throttled" && !it.problem);
+        let pins = if mask < host { ", and pin threads to CPUs that they may not use" } else { "" };
         let live = self.diagnosis.process.as_ref();
         let left_out = self.left_out_by().filter(|_| self.diagnosis.loaded);
         // A quota of one CPU is reported as two, so that programs which need a second worker still run.
@@ -54,7 +54,7 @@ impl Examination<'_> {
             _ if cure.is_empty() => format!("tamer reports {} of {host} CPUs: {why}.", budget.cpus),
             _ if is_relieved => format!("Its pools are still sized for {host} CPUs: give it tamer at its next start."),
             _ => format!(
-                "Programs size their pools for {host} CPUs{pins}, but there is room for {}: {why}.",
+                "Programs size their thread pools for {host} CPUs{pins}, but there is room for {}: {why}.",
                 budget.cpus
             ),
         };
@@ -68,7 +68,8 @@ impl Examination<'_> {
             matches!(budget.bound, Bound::Host | Bound::Quota(_) | Bound::Request { .. }) && budget.cpus > 1;
         if let Some(ranks @ 2..) = launch.local_ranks.filter(|_| is_shared && !settings.share_cpus) {
             let message = format!(
-                "{ranks} ranks each size their pools for the same {} CPUs. TAMER_SHARE=cpus divides them.",
+                "{ranks} ranks each size their pools for the same {} CPUs. By default tamer divides the CPUs only for \
+                 BLAS and OpenMP; TAMER_SHARE=cpus divides them for every pool.",
                 budget.cpus
             );
             self.add("shared", false, message, self.surroundings.load(Some(("SHARE", "cpus"))));
@@ -84,7 +85,7 @@ impl Examination<'_> {
             && !(is_said || self.subject.settings.report_memory_limit)
         {
             let message = format!(
-                "Programs size their buffers for {} of memory, but the limit is {}. TAMER_MEMORY=limit tells them.",
+                "Some programs size their buffers for {} of memory, but the limit is {}. With TAMER_MEMORY=limit they see the limit.",
                 mebibytes(host),
                 mebibytes(limit.total)
             );
@@ -96,7 +97,7 @@ impl Examination<'_> {
         let raise = self.raise_tasks(&limit.scope, limit.max.max(limit.used).saturating_mul(4));
         let full_size = budget.cpus as u64 * u64::from(self.subject.settings.threads_per_cpu);
         let copies = limit.room().checked_div(full_size).unwrap_or(u64::MAX);
-        if limit.room() <= limit.max / 10 {
+        if recorded::is_nearly_full(limit.room(), limit.max) {
             let refusal = Refusal::Tasks { limit: limit.clone(), zombies: limit.zombies(&self.subject.process) };
             // The library's own words are for a program whose call has just failed.
             let Explanation { code, why, fix } = explain(&refusal);
@@ -154,7 +155,7 @@ impl Examination<'_> {
             self.explained("pthread_create fails with EPERM from glibc 2.34 on", &Refusal::Clone3, true, None);
         }
         if denied.contains(&"sched_setaffinity") {
-            self.explained("Pins fail", &Denial::Seccomp { capability: "SYS_NICE" }, true, None);
+            self.explained("Threads can't be pinned to CPUs", &Denial::Seccomp { capability: "SYS_NICE" }, true, None);
         }
         if let Some(denial) = mpi::obstacle(&self.subject.process, &Linux) {
             // A user namespace only matters if each rank gets its own.

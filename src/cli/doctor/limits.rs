@@ -127,7 +127,7 @@ fn task_row(subject: &Subject, budget: &Budget, limit: &TaskLimit) -> Row {
     Row {
         code: limit.scope.code(),
         name,
-        value: format!("{} of {} tasks", limit.used, limit.max),
+        value: format!("{} of {} threads", limit.used, limit.max),
         // The count may have changed since the budget was worked out.
         allows_cpus: if binds { Some(budget.cpus) } else { sharers.map(|count| asker.cpus_that_fit(limit, count)) },
         set_by,

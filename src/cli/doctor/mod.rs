@@ -11,12 +11,17 @@ mod forecasts;
 mod limits;
 mod live;
 mod maps;
+mod overview;
+mod owner;
 mod prometheus;
 mod reach;
 mod recorded;
 mod screen;
 mod surroundings;
+mod survey;
 mod throttling;
+mod victim;
+mod workers;
 
 use crate::args::DoctorOptions;
 use crate::style;
@@ -25,12 +30,17 @@ use crate::tasks::{self, Task};
 use anyhow::{Result, bail, ensure};
 use diagnosis::Diagnosis;
 use examination::Examination;
+use overview::Overview;
 use surroundings::Surroundings;
+use survey::Survey;
 
 /// How often to start again, where the thread through which a process is read ends meanwhile.
 const TRIES: usize = 3;
 
 pub fn doctor(options: &DoctorOptions) -> Result<u8> {
+    if options.all {
+        return all_cgroups(options);
+    }
     let diagnosis = match options.pid {
         Some(pid) => diagnose_running(Task::find(pid)?)?,
         None => diagnose(&Subject::new(None, std::env::vars_os().collect())?, None),
@@ -43,6 +53,19 @@ pub fn doctor(options: &DoctorOptions) -> Result<u8> {
         screen::print(&diagnosis, &mut anstream::stdout().lock())?
     }
     Ok(u8::from(diagnosis.findings.iter().any(|finding| finding.problem)))
+}
+
+fn all_cgroups(options: &DoctorOptions) -> Result<u8> {
+    let survey = Survey::take();
+    let overview = Overview::of(&survey);
+    if options.json {
+        style::json(&overview)?
+    } else if options.prometheus {
+        prometheus::print_all(&survey, &overview, &mut std::io::stdout().lock())?
+    } else {
+        screen::print_all(&overview, &mut anstream::stdout().lock())?
+    }
+    Ok(u8::from(overview.has_problem()))
 }
 
 /// The files of a thread that has ended are missing or empty, which would pass for no limit, or for no permission.
@@ -68,6 +91,7 @@ fn diagnose(subject: &Subject, pid: Option<u32>) -> Diagnosis {
     let diagnosis = Diagnosis::of(subject, &budget, &tasks, &surroundings);
     let mut examination = Examination::new(&diagnosis, subject, &surroundings);
     tasks.iter().for_each(|limit| examination.tasks(limit, &budget));
+    examination.spinning_pools();
     examination.recorded();
     examination.unreached(&budget);
     examination.unreadable(&budget);

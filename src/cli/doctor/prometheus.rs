@@ -2,11 +2,19 @@
 
 use super::diagnosis::{Diagnosis, Evidence};
 use super::events::{Counts, MemoryLimit};
+use super::finding::Finding;
+use super::limits::Tasks;
+use super::overview::Overview;
+use super::owner::Owner;
+use super::survey::{PidsMax, Survey};
 use super::throttling::Throttling;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::io::{self, Write};
+use tamer_core::limits::census::TaskLimit;
+use tamer_core::limits::host;
 use tamer_core::log::Printable;
+use tamer_sys::Linux;
 
 /// These have a series even where they are not found.
 const CAUSES: [&str; 5] = ["throttled", "refused", "oom_killed", "unreached", "unreadable"];
@@ -19,6 +27,8 @@ struct Metrics {
     labels: Vec<String>,
     /// The lines of each metric, which must stand together.
     families: BTreeMap<&'static str, String>,
+    /// node_exporter drops a whole file that has one series twice, and two odd names may be printed alike.
+    series: BTreeSet<String>,
 }
 
 pub fn print(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
@@ -28,18 +38,44 @@ pub fn print(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
     }
     metrics.add_limits(diagnosis);
     metrics.add_evidence(&diagnosis.evidence);
-    let problems: BTreeSet<_> = diagnosis.findings.iter().filter(|it| it.problem).map(|it| &*it.cause).collect();
-    for cause in problems.union(&CAUSES.into()) {
-        let is_found = u8::from(problems.contains(cause));
-        metrics.add("problem", &[("cause", cause)], is_found, "Whether doctor finds a problem with this cause");
+    metrics.add_problems(diagnosis.findings.iter());
+    metrics.write(to)
+}
+
+pub fn print_all(survey: &Survey, overview: &Overview, to: &mut dyn Write) -> io::Result<()> {
+    let mut metrics = Metrics::default();
+    metrics.add("cgroups", &[], overview.cgroups_seen, "Cgroups that doctor looked at");
+    host::online_cpus(&Linux).into_iter().for_each(|cpus| metrics.add_host_cpus(cpus));
+    for cpu in &survey.quotas {
+        metrics.add_throttling(cpu);
+        let labels = [("limit", "quota"), ("set_by", &format!("cgroup {}", cpu.cgroup.name))];
+        metrics.add_limit(&labels, cpu.quota.map(|quota| quota.ceil() as usize), None);
     }
-    metrics.families.values().try_for_each(|lines| to.write_all(lines.as_bytes()))
+    for PidsMax { cgroup, used, max } in &survey.task_limits {
+        let labels = [("limit", "pids_max"), ("set_by", &format!("cgroup {}", cgroup.name))];
+        metrics.add_limit(&labels, None, Some(Tasks { used: *used, max: *max }));
+    }
+    if let Some(TaskLimit { used, max, scope }) = TaskLimit::of_host(&Linux) {
+        metrics.add_limit(&[("limit", scope.code()), ("set_by", "sysctl")], None, Some(Tasks { used, max }));
+    }
+    metrics.add_refusals(&survey.refusals);
+    metrics.add_kills(&survey.kills);
+    survey.memory_limits.iter().for_each(|limit| metrics.add_memory(limit));
+    for troubled in &overview.cgroups {
+        let owner = troubled.owner.as_ref().map(Owner::to_string).unwrap_or_default();
+        for finding in &troubled.findings {
+            let labels = [("cgroup", &*troubled.cgroup), ("owner", &owner), ("cause", &finding.cause)];
+            metrics.add("cgroup_problem", &labels, 1, "A problem that doctor finds in a cgroup");
+        }
+    }
+    metrics.add_problems(overview.cgroups.iter().flat_map(|it| &it.findings).chain(&overview.findings));
+    metrics.write(to)
 }
 
 impl Metrics {
     fn add_limits(&mut self, diagnosis: &Diagnosis) {
         self.add("cpu_budget", &[], diagnosis.budget, "CPUs that the library would report");
-        self.add("host_cpus", &[], diagnosis.without_tamer.cpus, "CPUs that a program sees without the library");
+        self.add_host_cpus(diagnosis.without_tamer.cpus);
         self.add("loaded", &[], u8::from(diagnosis.loaded), "Whether the library is loaded");
         if let Some(told) = diagnosis.process.as_ref().and_then(|live| live.reach.told) {
             self.add("cpu_told", &[], told, "CPUs that the library did report to the process");
@@ -47,13 +83,29 @@ impl Metrics {
         for row in &diagnosis.limits {
             // The rest of `set_by` counts the sharers, and would start a new series at each change.
             let labels = &[("limit", row.code), ("set_by", row.set_by.split(", shared by").next().unwrap_or_default())];
-            if let Some(cpus) = row.allows_cpus {
-                self.add("limit_cpus", labels, cpus, "The budget that a limit alone would give");
-            }
-            if let Some(tasks) = row.tasks {
-                self.add("tasks", labels, tasks.used, "Tasks in use under a limit");
-                self.add("tasks_max", labels, tasks.max, "Tasks that a limit allows");
-            }
+            self.add_limit(labels, row.allows_cpus, row.tasks);
+        }
+    }
+
+    fn add_host_cpus(&mut self, cpus: usize) {
+        self.add("host_cpus", &[], cpus, "CPUs that a program sees without the library");
+    }
+
+    fn add_limit(&mut self, labels: &[Label], cpus: Option<usize>, tasks: Option<Tasks>) {
+        if let Some(cpus) = cpus {
+            self.add("limit_cpus", labels, cpus, "CPUs that this limit alone would allow");
+        }
+        if let Some(tasks) = tasks {
+            self.add("tasks", labels, tasks.used, "Threads and processes under a limit");
+            self.add("tasks_max", labels, tasks.max, "Threads and processes that a limit allows");
+        }
+    }
+
+    fn add_problems<'a>(&mut self, findings: impl Iterator<Item = &'a Finding>) {
+        let problems: BTreeSet<_> = findings.filter(|it| it.problem).map(|it| &*it.cause).collect();
+        for cause in problems.union(&CAUSES.into()) {
+            let is_found = u8::from(problems.contains(cause));
+            self.add("problem", &[("cause", cause)], is_found, "Whether doctor finds a problem with this cause");
         }
     }
 
@@ -92,12 +144,18 @@ impl Metrics {
         self.add("memory_used_bytes", labels, limit.used_bytes, "Memory in use under it, with the page cache");
     }
 
+    fn write(&self, to: &mut dyn Write) -> io::Result<()> {
+        self.families.values().try_for_each(|lines| to.write_all(lines.as_bytes()))
+    }
+
     fn add(&mut self, name: &'static str, labels: &[Label], value: impl Display, help: &str) {
         let kind = if name.ends_with("_total") { "counter" } else { "gauge" };
         let heading = || format!("# HELP tamer_{name} {help}.\n# TYPE tamer_{name} {kind}\n");
         let labels: Vec<_> = self.labels.iter().cloned().chain(labels.iter().map(label)).collect();
         let labels = if labels.is_empty() { String::new() } else { format!("{{{}}}", labels.join(",")) };
-        *self.families.entry(name).or_insert_with(heading) += &format!("tamer_{name}{labels} {value}\n");
+        if self.series.insert(format!("{name}{labels}")) {
+            *self.families.entry(name).or_insert_with(heading) += &format!("tamer_{name}{labels} {value}\n");
+        }
     }
 }
 

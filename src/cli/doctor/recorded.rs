@@ -5,6 +5,7 @@ use super::events::{Memory, Refusals};
 use super::finding::Finding;
 use super::surroundings::Surroundings;
 use super::throttling::{Periods, Throttling};
+use super::victim::{KernelLog, Victim, Workload};
 use crate::style::{mebibytes, plural};
 use crate::subject::Subject;
 
@@ -28,9 +29,13 @@ pub fn at_limit(room: u64, refused: Option<&Refusals>) -> String {
     }
 }
 
+/// A tenth of the limit or less is left.
+pub fn is_nearly_full(room: u64, max: u64) -> bool {
+    room <= max / 10
+}
+
 impl Adviser<'_> {
     pub fn throttled(&self, cpu: &Throttling) -> Option<Finding> {
-        let mask = self.subject?.asker().mask;
         if !cpu.now.is_harmful() && !cpu.total.is_harmful() {
             return None;
         }
@@ -41,6 +46,7 @@ impl Adviser<'_> {
         let quota =
             cpu.quota.map_or("that is now lifted".into(), |quota| format!("of {}", (quota * 100.0).round() / 100.0));
         let (limit, total) = (format!("a CPU quota {quota} (cgroup {})", cpu.cgroup.name), figures(cpu.total));
+        let mask = self.subject.map_or(usize::MAX, |subject| subject.asker().mask);
         if cpu.is_relieved(mask) {
             let message = format!("It is no longer being throttled. Earlier, {limit} stopped it in {total}.");
             return Some(Finding::new("throttled", false, message, []));
@@ -57,29 +63,33 @@ impl Adviser<'_> {
             let tree = if other.tree { " and its descendants" } else { "" };
             message += &format!(" The most time goes to {} ({}){tree}.", other.pid, other.name);
         }
+        let quota = cpu.quota.unwrap_or(0.0);
+        let enough = cpu.demand().min(cpu.busiest.as_ref().map_or(mask, |it| it.cpus) as u64).max(quota as u64 + 1);
+        message += &format!(" A quota of {} would be enough for that load.", plural(enough, "CPU"));
+        if quota < 1.0 {
+            message += " tamer confine can't help: a single CPU is already more than this quota.";
+        }
         // On the whole CPUs that a quota pays for, it is never used up.
-        let (quota, mut commands) = (cpu.quota.unwrap_or(0.0), Vec::new());
-        if let Some(it) = busiest.filter(|it| quota >= 1.0 && it.cpus as f64 > quota) {
-            let cpus =
-                if Some(quota as usize) == self.budget { String::new() } else { format!(" --cpus {}", quota as usize) };
-            commands.push(format!("tamer confine --pid {}{}{cpus}", it.pid, if it.tree { " --tree" } else { "" }));
-        }
-        let cpus = cpu.busiest.as_ref().map_or(mask, |it| it.cpus);
-        let raise =
-            self.surroundings.raise(&cpu.cgroup, Raise::Cpus(cpu.demand().min(cpus as u64).max(quota as u64 + 1)));
-        if quota > 1.0 && busiest.is_some_and(|it| it.tree && it.running > 2) && !self.subject?.settings.share_cpus {
-            message += " With TAMER_SHARE=cpus, its workers would divide the CPUs, and not each size a pool for all.";
-            commands.extend(self.surroundings.load(Some(("SHARE", "cpus"))));
-        }
-        Some(Finding::new("throttled", true, message, commands.into_iter().chain([raise])))
+        let confine = busiest.filter(|it| quota >= 1.0 && it.cpus as f64 > quota).map(|it| {
+            let cpus = (Some(quota as usize) != self.budget).then(|| format!(" --cpus {}", quota as usize));
+            format!(
+                "tamer confine --pid {}{}{}",
+                it.pid,
+                if it.tree { " --tree" } else { "" },
+                cpus.unwrap_or_default()
+            )
+        });
+        let raise = self.surroundings.raise(&cpu.cgroup, Raise::Cpus(enough));
+        Some(Finding::new("throttled", true, message, confine.into_iter().chain(raise)))
     }
 
     pub fn refused(&self, refusals: &Refusals) -> Option<Finding> {
-        if refusals.count == 0 {
-            return None;
-        }
-        let what =
-            format!("The kernel has refused {} in cgroup {}", plural(refusals.count, "new task"), refusals.cgroup.name);
+        let count = match refusals.count {
+            0 => return None,
+            1 => "1 new thread or process".into(),
+            count => format!("{count} new threads or processes"),
+        };
+        let what = format!("The kernel has refused {count} in cgroup {}", refusals.cgroup.name);
         let (why, raise) = match &refusals.limit {
             _ if refusals.raised_since => {
                 return Some(Finding::new(
@@ -91,40 +101,60 @@ impl Adviser<'_> {
             }
             Some((cgroup, max)) => {
                 let raise = self.surroundings.raise(cgroup, Raise::Tasks(max.saturating_mul(4)));
-                (format!("pids.max of {} is {max}", cgroup.name), Some(raise))
+                (format!("pids.max of {} is {max}", cgroup.name), raise)
             }
             None => (
-                "the limit is hidden from here, as a Kubernetes pod's is: run tamer doctor --pid on the host".into(),
-                None,
+                "the limit is hidden from here, as a Kubernetes pod's is: run tamer doctor --all on the host".into(),
+                Vec::new(),
             ),
         };
-        Some(Finding::new(
-            "refused",
-            true,
-            format!("{what} (pids.events): {why}."),
-            raise.into_iter().chain(self.cure.clone()),
-        ))
+        let commands = raise.into_iter().chain(self.cure.clone());
+        Some(Finding::new("refused", true, format!("{what} (pids.events): {why}."), commands))
     }
 
-    pub fn oom_killed(&self, memory: &Memory) -> Option<Finding> {
-        if memory.oom_kills == 0 {
-            return None;
-        }
-        let killed = plural(memory.oom_kills, "process");
+    pub fn oom_killed(&self, memory: &Memory, log: &KernelLog) -> Option<Finding> {
+        let victim = (memory.oom_kills > 0).then(|| Victim::of(&memory.cgroup, log))?;
+        let killed = match (memory.oom_kills, victim.name) {
+            (1, Some(name)) => format!("1 process ({name})"),
+            (count, Some(name)) => format!("{count} processes (the last was {name})"),
+            (count, None) => plural(count, "process"),
+        };
         let what = format!("The kernel has killed {killed} in cgroup {} for want of memory", memory.cgroup.name);
         let Some(limit) = &memory.limit else {
             let message =
                 format!("{what}. No limit is to be seen: the host itself ran out, or a limit above this container.");
             return Some(Finding::new("oom_killed", true, message, []));
         };
-        let mut message = format!("{what}: the limit is {} (cgroup {}).", mebibytes(limit.bytes), limit.cgroup.name);
-        let mut commands =
-            vec![self.surroundings.raise(&limit.cgroup, Raise::Mebibytes(limit.bytes.div_ceil(1 << 19)))];
-        if !self.subject.is_some_and(|it| it.settings.report_memory_limit) {
-            message +=
-                " A program that sizes its buffers by the host's memory is told the limit with TAMER_MEMORY=limit.";
-            commands.splice(..0, self.surroundings.load(Some(("MEMORY", "limit"))));
+        let raise = self.surroundings.raise(&limit.cgroup, Raise::Mebibytes(limit.bytes.div_ceil(1 << 19)));
+        let (remedy, with_tamer) = self.for_memory(victim.workload);
+        let (size, cgroup) = (mebibytes(limit.bytes), &limit.cgroup.name);
+        let message = format!("{what}: the limit is {size} (cgroup {cgroup}). {remedy}");
+        Some(Finding::new("oom_killed", true, message, with_tamer.into_iter().chain(raise)))
+    }
+
+    /// What helps besides a higher limit, and the commands for it.
+    fn for_memory(&self, workload: Option<Workload>) -> (&'static str, Vec<String>) {
+        let sees_limit = self.subject.is_some_and(|subject| subject.settings.report_memory_limit);
+        match workload {
+            Some(Workload::Build) => (
+                "A build needs fewer jobs at once (a lower -j), or a higher limit. With TAMER_JOBS=fit, its default, \
+                 tamer holds each job back until it fits.",
+                match self.subject.map(|it| (it.variable("TAMER_JOBS").is_some(), it.preloads_tamer())) {
+                    Some((true, _)) => self.surroundings.load(Some(("JOBS", "fit"))),
+                    Some((false, true)) => Vec::new(),
+                    _ => self.surroundings.load(None),
+                },
+            ),
+            Some(Workload::SizedByHost) if !sees_limit => (
+                "That program sizes its buffers by the host's memory. With TAMER_MEMORY=limit it sees the limit.",
+                self.surroundings.load(Some(("MEMORY", "limit"))),
+            ),
+            None if !sees_limit => (
+                "Raise the limit. If this was a build, fewer jobs help too; if the program sizes itself by the host's \
+                 memory, as sort, mksquashfs and ImageMagick do, so does TAMER_MEMORY=limit.",
+                Vec::new(),
+            ),
+            _ => ("Raise the limit.", Vec::new()),
         }
-        Some(Finding::new("oom_killed", true, message, commands))
     }
 }

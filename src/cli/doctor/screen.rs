@@ -4,6 +4,8 @@ use super::diagnosis::{Diagnosis, Evidence, Seen};
 use super::finding::Finding;
 use super::limits::Tasks;
 use super::live::{Count, Live};
+use super::overview::Overview;
+use super::owner::Owner;
 use crate::style::{self, BAD, BOLD, GOOD, NOTABLE, PLAIN, line, plural};
 use std::io::{self, Write};
 
@@ -17,14 +19,18 @@ pub fn print(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
         Some(finding) => print_finding(finding, to)?,
         None => line(to, GOOD, "No problem found.")?,
     }
+    let place = diagnosis.process.as_ref().map_or("here".into(), |live| format!("to process {}", live.pid));
+    let scope =
+        format!("Looked only at the limits that apply {place}. For every container and service: tamer doctor --all");
     writeln!(to)?;
     let runtime = diagnosis.runtime.map(|name| format!(", under {name}")).unwrap_or_default();
     line(to, BOLD, format_args!("tamer {} on Linux {}{runtime}", diagnosis.versions.tamer, diagnosis.versions.kernel))?;
+    line(to, PLAIN, scope)?;
     writeln!(to)?;
     print_limits(diagnosis, to)?;
     writeln!(to)?;
 
-    let seen = |seen: &Seen| format!("{}, and the mask {}", plural(seen.cpus as u64, "CPU"), seen.mask);
+    let seen = |seen: &Seen| format!("{}, and the affinity mask {}", plural(seen.cpus as u64, "CPU"), seen.mask);
     let denied = match diagnosis.denied_calls.as_deref() {
         _ if !diagnosis.seccomp => "none (no seccomp filter)".into(),
         None => "it has a seccomp filter; run tamer doctor in its container to try it".into(),
@@ -48,6 +54,31 @@ pub fn print(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
 
     let mut others = diagnosis.findings.iter().skip(verdict.iter().len());
     others.try_for_each(|finding| writeln!(to).and_then(|()| print_finding(finding, to)))
+}
+
+pub fn print_all(overview: &Overview, to: &mut dyn Write) -> io::Result<()> {
+    let seen = plural(overview.cgroups_seen as u64, "cgroup");
+    match overview.cgroups.len() {
+        0 if !overview.has_problem() => line(to, GOOD, format_args!("No problem found in {seen}."))?,
+        0 => line(to, BOLD, format_args!("Looked at {seen}."))?,
+        1 => line(to, BOLD, format_args!("1 of {seen} has a problem."))?,
+        count => line(to, BOLD, format_args!("{count} of {seen} have a problem. The worst comes first."))?,
+    }
+    if overview.in_container {
+        line(to, NOTABLE, "Only this container's cgroups are in sight. On the host, doctor sees them all.")?;
+    }
+    for finding in &overview.findings {
+        writeln!(to)?;
+        print_finding(finding, to)?;
+    }
+    for troubled in &overview.cgroups {
+        let owner = troubled.owner.as_ref().map_or_else(|| format!("cgroup {}", troubled.cgroup), Owner::to_string);
+        let process = troubled.pid.zip(troubled.program.as_ref()).map(|(pid, name)| format!("process {pid} ({name})"));
+        writeln!(to)?;
+        line(to, BOLD, format_args!("{owner}: {}", process.as_deref().unwrap_or("no process in sight")))?;
+        troubled.findings.iter().try_for_each(|finding| print_finding(finding, to))?;
+    }
+    Ok(())
 }
 
 fn print_finding(finding: &Finding, to: &mut dyn Write) -> io::Result<()> {
@@ -88,7 +119,7 @@ fn recorded(Evidence { throttling, refusals, memory, .. }: &Evidence) -> Option<
         throttling
             .as_ref()
             .map(|it| format!("{} of {} throttled", it.total.throttled, plural(it.total.periods, "period"))),
-        refusals.as_ref().map(|it| format!("{} refused", plural(it.count, "task"))),
+        refusals.as_ref().map(|it| plural(it.count, "refused thread")),
         memory.as_ref().map(|it| plural(it.oom_kills, "OOM kill")),
     ];
     counts.into_iter().flatten().reduce(|all, next| format!("{all}, {next}"))
@@ -102,7 +133,7 @@ fn live_facts(live: &Live) -> Vec<[String; 2]> {
     facts.extend(
         live.shared_limit
             .as_ref()
-            .map(|limit| ["Other tasks".into(), format!("{} (under {limit})", list(&live.others))]),
+            .map(|limit| ["Other threads".into(), format!("{} (under {limit})", list(&live.others))]),
     );
     facts
 }

@@ -48,7 +48,19 @@ impl Unit {
     }
 }
 
+/// A container's id is 64 hexadecimal digits, in one `part` of its cgroup's name.
+pub fn container_id(part: &str) -> Option<&str> {
+    part.split(['-', '.', ':']).find(|id| id.len() == 64 && id.chars().all(|c| c.is_ascii_hexdigit()))
+}
+
 impl Surroundings {
+    /// For a cgroup that has no process to go by.
+    pub fn of_cgroup(name: &str) -> Self {
+        let unit = Unit::of(name).filter(|unit| unit.name.ends_with(".service"));
+        let runtime = if unit.is_some() { Some(Runtime::Systemd) } else { Runtime::of_cgroup(name.as_bytes()) };
+        Self { runtime, unit, pid: None, uid: rustix::process::geteuid().as_raw(), rlimits: String::new() }
+    }
+
     pub fn of(subject: &Subject, pid: Option<u32>) -> Self {
         let root = subject.process.path("root");
         let is_there = |sign: &str| {

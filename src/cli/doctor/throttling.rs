@@ -1,7 +1,7 @@
 //! What `cpu.stat` has recorded: since the cgroup was made, and over a sample taken now.
 
 use super::culprit::{Culprit, Usage};
-use crate::cgroups::Cgroup;
+use crate::cgroups::{Cgroup, counter_in};
 use serde::Serialize;
 use std::thread;
 use std::time::{Duration, Instant};
@@ -31,7 +31,8 @@ pub struct Periods {
 
 impl Periods {
     fn of(cgroup: &Cgroup) -> Option<Self> {
-        let counter = |key| cgroup.counter(&["cpu.stat"], key);
+        let stat = cgroup.text(&["cpu.stat"])?;
+        let counter = |key| counter_in(&stat, key);
         let micros = counter("throttled_usec").or_else(|| Some(counter("throttled_time")? / 1000))?;
         Some(Self {
             periods: counter("nr_periods")?,
@@ -89,10 +90,12 @@ impl Throttling {
         all.iter().rev().max_by_key(|it| (it.now.is_harmful().then(|| harm(it.now)), harm(it.total)))
     }
 
-    /// The CPUs that it would have used with no quota. `u64::MAX` if it is not throttled now.
+    /// The CPUs that it would have used with no quota: now, or else in the periods in which it was throttled.
     pub fn demand(&self) -> u64 {
-        let lost = self.now.is_harmful().then(|| self.now.lost_seconds / SAMPLE.as_secs_f64());
-        lost.zip(self.quota).map_or(u64::MAX, |(lost, quota)| (quota + lost).ceil() as u64)
+        let periods = if self.now.is_harmful() { self.now } else { self.total };
+        let seconds =
+            periods.throttled.max(1) as f64 * quota_and_period(&self.cgroup).map_or(0.1, |(_, period)| period);
+        (self.quota.unwrap_or(0.0) + periods.lost_seconds / seconds).ceil() as u64
     }
 
     /// Whether throttling in the past is over: a quiet second alone does not show that, since load comes in bursts.
@@ -102,12 +105,18 @@ impl Throttling {
     }
 }
 
-/// Version 2 has `QUOTA PERIOD` in one file.
+/// In CPUs.
 fn quota(cgroup: &Cgroup) -> Option<f64> {
+    quota_and_period(cgroup).map(|(quota, _)| quota)
+}
+
+/// In CPUs, and in seconds. Version 2 has `QUOTA PERIOD` in one file.
+fn quota_and_period(cgroup: &Cgroup) -> Option<(f64, f64)> {
     let apart = || Some(format!("{} {}", cgroup.text(&["cpu.cfs_quota_us"])?, cgroup.text(&["cpu.cfs_period_us"])?));
     let text = cgroup.text(&["cpu.max"]).or_else(apart)?;
     let (quota, period) = text.split_once(' ')?;
-    Some(quota.parse::<u64>().ok()? as f64 / period.parse::<u64>().ok()?.max(1) as f64)
+    let period = period.parse::<u64>().ok()?.max(1) as f64;
+    Some((quota.parse::<u64>().ok()? as f64 / period, period / 1e6))
 }
 
 #[cfg(test)]

@@ -1,0 +1,86 @@
+//! Which program the OOM killer ended, and so what would help.
+
+use crate::cgroups::Cgroup;
+use crate::tasks::Task;
+use std::cell::OnceCell;
+use std::collections::BTreeMap;
+use std::fs::File;
+use std::io::{ErrorKind, Read};
+use std::os::unix::fs::OpenOptionsExt;
+use tamer_core::text::is_among;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Workload {
+    /// Too many jobs ran at once. No compiler sizes itself by the machine's memory.
+    Build,
+    /// It takes a share of the memory that the machine seems to have.
+    SizedByHost,
+}
+
+const PROGRAMS: [(Workload, &str); 3] = [
+    (Workload::Build, "make gmake ninja samu cargo cmake xargs parallel"),
+    (
+        Workload::Build,
+        "cc1* f951 lto1* as ld ld.* collect2 mold *-ld clang* rustc rust-lld nvcc cicc ptxas compile link",
+    ),
+    (Workload::SizedByHost, "sort mksquashfs unsquashfs convert magick mogrify xz"),
+];
+
+pub struct Victim {
+    /// `None` where the kernel's log may not be read, or has moved on.
+    pub name: Option<String>,
+    pub workload: Option<Workload>,
+}
+
+impl Victim {
+    /// The last one in `cgroup`. Where it is no program that is known, a build that still runs there is taken for it.
+    pub fn of(cgroup: &Cgroup, log: &KernelLog) -> Self {
+        let name = log.0.get_or_init(read_victims).get(&cgroup.name).cloned();
+        let running = || cgroup.pids().into_iter().filter_map(Task::with_id).filter_map(|task| workload(&task.name()));
+        let workload = name.as_deref().and_then(workload).or_else(|| running().find(|&it| it == Workload::Build));
+        Self { name, workload }
+    }
+}
+
+fn workload(program: &str) -> Option<Workload> {
+    PROGRAMS.iter().find(|(_, names)| is_among(names, program.as_bytes())).map(|&(workload, _)| workload)
+}
+
+/// The last victim in each cgroup, read once and only if needed.
+#[derive(Default)]
+pub struct KernelLog(OnceCell<BTreeMap<String, String>>);
+
+/// Each read of `/dev/kmsg` gives one record, and takes nothing from other readers.
+fn read_victims() -> BTreeMap<String, String> {
+    let (mut victims, mut record) = (BTreeMap::new(), [0; 8192]);
+    let Ok(mut log) = File::options().read(true).custom_flags(libc::O_NONBLOCK).open("/dev/kmsg") else {
+        return victims;
+    };
+    loop {
+        match log.read(&mut record) {
+            Ok(len @ 1..) => victims.extend(parse(&String::from_utf8_lossy(&record[..len]))),
+            // Records were overwritten meanwhile.
+            Err(error) if error.kind() == ErrorKind::BrokenPipe => {}
+            _ => return victims,
+        }
+    }
+}
+
+/// `PREFIX;oom-kill:constraint=…,task_memcg=CGROUP,task=NAME,pid=PID,uid=UID`, with `\x5c` for a backslash.
+fn parse(record: &str) -> Option<(String, String)> {
+    let (_, fields) = record.split_once(';')?.1.strip_prefix("oom-kill:")?.split_once(",task_memcg=")?;
+    let (cgroup, name) = fields.rsplit_once(",pid=")?.0.rsplit_once(",task=")?;
+    Some((cgroup.replace(r"\x5c", r"\"), name.into()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_kernels_summary_names_the_cgroup_and_the_program() {
+        let record = r"6,912,5100,-;oom-kill:constraint=CONSTRAINT_MEMCG,nodemask=(null),cpuset=/,mems_allowed=0,oom_memcg=/ci,task_memcg=/ci/a\x5cx2db.scope,task=cc1plus,pid=77,uid=0";
+        assert_eq!(parse(record), Some((r"/ci/a\x2db.scope".into(), "cc1plus".into())));
+        assert_eq!(parse("3,913,5101,-;Memory cgroup out of memory: Killed process 77 (cc1plus)"), None);
+    }
+}

@@ -1,0 +1,115 @@
+//! Workers that each run a pool of threads that spin while they wait. With more such threads than CPUs, those that wait
+//! use up the time of those that work, and a job takes many times as long.
+
+use super::examination::Examination;
+use super::maps::MappedFile;
+use crate::style::{explain, plural};
+use crate::tasks::{self, Stat, Task};
+use std::collections::{BTreeMap, BTreeSet};
+use std::thread;
+use std::time::Duration;
+use tamer_core::limits::cgroup;
+use tamer_core::policy::budget::{Bound, Budget};
+use tamer_core::text::is_among;
+
+/// Each pool, its files, and the variable that it reads before `OMP_NUM_THREADS`. Wheels rename their copies.
+const POOLS: [(&str, &str, Option<&str>); 4] = [
+    ("OpenBLAS", "libopenblas* libscipy_openblas*", Some("OPENBLAS_NUM_THREADS")),
+    ("MKL", "libmkl_*_thread*", Some("MKL_NUM_THREADS")),
+    ("BLIS", "libblis*", Some("BLIS_NUM_THREADS")),
+    ("OpenMP", "libgomp* libomp.* libomp-* libiomp*", None),
+];
+
+/// A thread is busy if it wants a CPU at half of these looks. Its CPU time would not show that under a tight quota.
+const LOOKS: usize = 10;
+const PAUSE: Duration = Duration::from_millis(30);
+
+struct Worker {
+    process: Task,
+    pools: Vec<&'static str>,
+    busy_threads: usize,
+}
+
+impl Worker {
+    /// `None` unless it has several threads, and a library with such a pool.
+    fn of(process: Task) -> Option<Self> {
+        let files = (process.thread_ids().len() > 1).then(|| MappedFile::all_of(&tasks::process(process.id)))??;
+        let is_mapped = |names| files.iter().any(|file| is_among(names, file.name().as_bytes()));
+        let pools: Vec<_> = POOLS.iter().filter(|(_, names, _)| is_mapped(names)).map(|&(pool, ..)| pool).collect();
+        (!pools.is_empty()).then_some(Self { process, pools, busy_threads: 0 })
+    }
+}
+
+/// Those that keep more than one thread busy.
+fn busy(mut workers: Vec<Worker>) -> Vec<Worker> {
+    let mut looks = BTreeMap::<_, usize>::new();
+    for _ in 0..LOOKS {
+        for (index, worker) in workers.iter().enumerate() {
+            let is_runnable =
+                |&thread: &u32| Stat::of_thread(worker.process.id, thread).is_some_and(|it| it.is_runnable);
+            for thread in worker.process.thread_ids().into_iter().filter(is_runnable) {
+                *looks.entry((index, thread)).or_default() += 1;
+            }
+        }
+        thread::sleep(PAUSE);
+    }
+    looks
+        .into_iter()
+        .filter(|&(_, seen)| seen * 2 >= LOOKS)
+        .for_each(|((index, _), _)| workers[index].busy_threads += 1);
+    workers.retain(|worker| worker.busy_threads > 1);
+    workers
+}
+
+impl Examination<'_> {
+    pub fn spinning_pools(&mut self) {
+        let Some(process) = self.surroundings.pid.and_then(Task::with_id) else { return };
+        // A task limit takes no CPU away from threads that have started.
+        let mut budget = Budget::UNBOUNDED;
+        budget.fit_cpus(&self.subject.process, &self.subject.asker());
+        let Some(workers) = Some(self.workers(process, &budget)).filter(|all| all.len() > 1).map(busy) else { return };
+        let threads: usize = workers.iter().map(|worker| worker.busy_threads).sum();
+        if workers.len() < 2 || threads <= budget.cpus {
+            return;
+        }
+        let pools = Vec::from_iter(BTreeSet::from_iter(workers.iter().flat_map(|worker| worker.pools.iter().copied())));
+        let variables = POOLS.iter().filter_map(|&(_, _, variable)| variable).chain(["OMP_NUM_THREADS"]);
+        let set: Vec<_> = variables.filter(|name| self.subject.variable(name).is_some()).collect();
+        let (remedy, with_tamer) = match set.first() {
+            Some(name) => (format!("{name} is set, and tamer keeps to that: lower it."), Vec::new()),
+            None if budget.is_whole_host() => ("Give each worker one thread.".into(), Vec::new()),
+            None => (
+                "With TAMER_SHARE=auto, its default, tamer divides the CPUs among the busy workers.".into(),
+                match self.subject.variable("TAMER_SHARE") {
+                    Some(_) => self.surroundings.load(Some(("SHARE", "auto"))),
+                    None => self.cure(),
+                },
+            ),
+        };
+        let message = format!(
+            "{} busy workers, such as {}, each run a pool of threads that spin while they wait ({}). That is {threads} \
+             busy threads for {}, so they slow one another down: {}. {remedy}",
+            workers.len(),
+            workers[0].process,
+            pools.join(", "),
+            plural(budget.cpus as u64, "CPU"),
+            explain(&budget.bound).why,
+        );
+        let by_hand = BTreeSet::from_iter(set.into_iter().chain(["OMP_NUM_THREADS"]));
+        let by_hand: String = by_hand.into_iter().map(|name| format!("{name}=1 ")).collect();
+        self.add("spinning_pools", true, message, with_tamer.into_iter().chain([format!("{by_hand}COMMAND")]));
+    }
+
+    /// Those in the process's tree; or if it is itself the only one there, those beside it on the same CPUs.
+    fn workers(&self, process: Task, budget: &Budget) -> Vec<Worker> {
+        let below: Vec<_> = process.with_descendants().into_iter().filter_map(Worker::of).collect();
+        let is_a_worker = matches!(&below[..], [only] if only.process == process);
+        let is_common = matches!(budget.bound, Bound::Host | Bound::Mask | Bound::Quota(_));
+        let Some(parent) = process.parent().filter(|_| is_a_worker && is_common) else { return below };
+        let place = |task: Task| {
+            (cgroup::with_group(&tasks::process(task.id), "cpu", <[u8]>::to_vec), tasks::mask_of(task.id), task.name())
+        };
+        let own = place(process);
+        parent.with_descendants().into_iter().filter(|&task| place(task) == own).filter_map(Worker::of).collect()
+    }
+}
