@@ -29,22 +29,22 @@ impl Surroundings {
         let flag = flag.unwrap_or_default();
         let variable =
             |option| setting.map(|(name, value)| format!("{option}TAMER_{name}={value}")).unwrap_or_default();
-        let run = format!("tamer run{flag} -- COMMAND");
+        let (run, others) = (format!("tamer run{flag} -- COMMAND"), &self.other_preloads);
         let from_outside = match (self.runtime, &self.unit) {
             (Some(Runtime::Batch(scheduler)), _) => return vec![format!("{}{run}", scheduler.run_with)],
             (Some(Runtime::Systemd), Some(unit)) => self.restart_with_library(unit, &variable(" ")),
             (None | Some(Runtime::Systemd), _) => return vec![run],
             (Some(engine @ (Runtime::Podman | Runtime::Docker)), _) => format!(
-                r#"{} run -v "$(tamer lib)":/libtamer.so:ro -e LD_PRELOAD=/libtamer.so{} IMAGE COMMAND"#,
+                r#"{} run -v "$(tamer lib)":/libtamer.so:ro -e LD_PRELOAD=/libtamer.so{others}{} IMAGE COMMAND"#,
                 engine.name().to_lowercase(),
                 variable(" -e ")
             ),
             (Some(Runtime::Apptainer), _) => format!(
-                r#"apptainer exec --bind "$(tamer lib)":/libtamer.so --env LD_PRELOAD=/libtamer.so{} IMAGE COMMAND"#,
+                r#"apptainer exec --bind "$(tamer lib)":/libtamer.so --env LD_PRELOAD=/libtamer.so{others}{} IMAGE COMMAND"#,
                 variable(" --env ")
             ),
             (Some(Runtime::Kubernetes), _) => format!(
-                "kubectl set env deployment/NAME LD_PRELOAD=/tamer/libtamer.so{}  # from an init container",
+                "kubectl set env deployment/NAME LD_PRELOAD=/tamer/libtamer.so{others}{}  # from an init container",
                 variable(" ")
             ),
         };
@@ -66,7 +66,7 @@ impl Surroundings {
             Some(_) => ("~/.config/systemd/user", "~/.local/lib"),
         };
         let (name, systemctl) = (quote(&unit.name), unit.systemctl());
-        let text = format!(r"[Service]\nEnvironment=LD_PRELOAD=%s{variable}\n");
+        let text = format!(r"[Service]\nEnvironment=LD_PRELOAD=%s{}{variable}\n", self.other_preloads);
         let steps = [
             format!("mkdir -p {units}/{name}.d"),
             format!(r#"printf "{text}" "$(tamer lib --copy-to {libraries})" >{units}/{name}.d/tamer.conf"#),
@@ -217,6 +217,7 @@ mod tests {
             runtime: Some(runtime),
             unit: None,
             pid: Some(7),
+            other_preloads: ":/lib/libjemalloc.so".into(),
             uid,
             rlimits: "Max processes  10  50  processes".into(),
         }
@@ -276,6 +277,16 @@ mod tests {
         let hints = ["srun -N 1 --mem NM", "qsub -v NCPUS=N", "bsub -n N -R 'span[HOSTS_ON=1]'"];
         let filled = ["srun -N 1 --mem 8M", "qsub -v NCPUS=8", "bsub -n 8 -R 'span[HOSTS_ON=1]'"];
         assert_eq!(hints.map(|hint| fill_in(hint, 8)), filled);
+    }
+
+    #[test]
+    fn loading_the_library_keeps_the_other_preloads() {
+        let service = Surroundings { unit: Unit::of("/a.service"), ..under(Runtime::Systemd, 0) };
+        for place in
+            [Runtime::Docker, Runtime::Apptainer, Runtime::Kubernetes].map(|it| under(it, 0)).iter().chain([&service])
+        {
+            assert!(place.load(None)[0].contains(":/lib/libjemalloc.so"), "{:?}", place.load(None));
+        }
     }
 
     #[test]

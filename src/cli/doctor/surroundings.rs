@@ -1,5 +1,6 @@
 //! Which runtime a process is under.
 
+use crate::library;
 use crate::subject::Subject;
 use std::path::Path;
 use tamer_core::limits::cgroup;
@@ -21,6 +22,8 @@ pub struct Surroundings {
     /// The systemd service.
     pub unit: Option<Unit>,
     pub pid: Option<u32>,
+    /// The process's other preloads, each after a colon, to follow the library in a command.
+    pub other_preloads: String,
     /// Of whoever will paste the commands.
     pub uid: u32,
     /// The text of `/proc/PID/limits`.
@@ -58,7 +61,14 @@ impl Surroundings {
     pub fn of_cgroup(name: &str) -> Self {
         let unit = Unit::of(name).filter(|unit| unit.name.ends_with(".service"));
         let runtime = if unit.is_some() { Some(Runtime::Systemd) } else { Runtime::of_cgroup(name.as_bytes()) };
-        Self { runtime, unit, pid: None, uid: rustix::process::geteuid().as_raw(), rlimits: String::new() }
+        Self {
+            runtime,
+            unit,
+            pid: None,
+            other_preloads: String::new(),
+            uid: rustix::process::geteuid().as_raw(),
+            rlimits: String::new(),
+        }
     }
 
     pub fn of(subject: &Subject, pid: Option<u32>) -> Self {
@@ -81,6 +91,10 @@ impl Surroundings {
         // Docker's file is in many images that something else runs.
         let runtime = if by_sign == Some(Runtime::Docker) { by_cgroup.or(by_sign) } else { by_sign.or(by_cgroup) };
         let rlimits = std::fs::read_to_string(subject.process.path("limits").to_string()).unwrap_or_default();
-        Self { runtime, unit, pid, uid: rustix::process::geteuid().as_raw(), rlimits }
+        // Only plain paths: they go through a shell, printf and systemd's own expansions.
+        let is_plain = |path: &&str| path.chars().all(|c| c.is_ascii_alphanumeric() || "/._+-".contains(c));
+        let others = subject.preloads().filter(|path| !path.ends_with(library::NAME)).filter_map(Path::to_str);
+        let other_preloads = others.filter(is_plain).map(|path| format!(":{path}")).collect();
+        Self { runtime, unit, pid, other_preloads, uid: rustix::process::geteuid().as_raw(), rlimits }
     }
 }
