@@ -49,7 +49,10 @@ impl Level {
 pub struct Settings {
     pub mode: Mode,
     pub move_pins: bool,
+    /// Whether busy workers divide the CPUs of their spinning pools, and of every other caller.
+    pub share_pools: bool,
     pub share_cpus: bool,
+    pub fit_jobs: bool,
     pub out_of_reach: OutOfReach,
     pub follow: bool,
     pub report_memory_limit: bool,
@@ -79,7 +82,7 @@ pub struct Variable {
 const NAMES: &str = "a list of names, with *, in up to 511 bytes";
 const COUNT: &str = "a whole number from 0";
 
-pub static VARIABLES: [Variable; 17] = [
+pub static VARIABLES: [Variable; 18] = [
     Variable {
         name: "TAMER_MODE",
         meaning: "Whether to act, only to log what would be done, or to do nothing",
@@ -103,10 +106,21 @@ pub static VARIABLES: [Variable; 17] = [
     },
     Variable {
         name: "TAMER_SHARE",
-        meaning: "What ranks and workers that run side by side divide: the task limit, or the CPUs too",
-        valid: "tasks or cpus",
-        default: "tasks",
-        apply: |s, value| choice(value, false, true, &[("tasks", false), ("cpus", true)]).map(|it| s.share_cpus = it),
+        meaning: "What workers that run side by side divide: the task limit alone, also the CPUs of BLAS and OpenMP, \
+                  or every CPU count",
+        valid: "tasks, auto or cpus",
+        default: "auto",
+        apply: |s, value| {
+            let words = [("tasks", (false, false)), ("auto", (true, false)), ("cpus", (true, true))];
+            choice(value, (false, false), (true, true), &words).map(|it| (s.share_pools, s.share_cpus) = it)
+        },
+    },
+    Variable {
+        name: "TAMER_JOBS",
+        meaning: "Whether a build's next job waits until it fits the task and memory limits",
+        valid: "fit or off",
+        default: "fit",
+        apply: |s, value| choice(value, false, true, &[("fit", true)]).map(|it| s.fit_jobs = it),
     },
     Variable {
         name: "TAMER_STATIC",
@@ -222,7 +236,9 @@ impl Settings {
     pub const DEFAULT: Self = Self {
         mode: Mode::On,
         move_pins: true,
+        share_pools: true,
         share_cpus: false,
+        fit_jobs: true,
         out_of_reach: OutOfReach::Warn,
         follow: false,
         report_memory_limit: false,

@@ -2,7 +2,7 @@
 
 use crate::files::Linux;
 use crate::site::ReturnAddress;
-use crate::{clock, environment, loader, memory, next, output, process, sched, thread_local};
+use crate::{clock, environment, loader, memory, next, output, process, sched, signals, thread_local};
 use bytemuck::Zeroable;
 use core::ffi::{CStr, c_char, c_int};
 use core::time::Duration;
@@ -62,6 +62,14 @@ impl Kernel for Linux {
 
     fn work_of_children(&self) -> u64 {
         process::faults_of_children()
+    }
+
+    fn reaps_unseen(&self) -> bool {
+        signals::reaps_unseen()
+    }
+
+    fn may_be_interrupted_in_system(&self) -> bool {
+        signals::may_interrupt_system()
     }
 
     #[inline]

@@ -7,6 +7,7 @@ pub mod environment;
 pub mod executable;
 mod files;
 pub mod host;
+pub mod jobs;
 pub mod launcher;
 mod limit;
 pub mod lines;
@@ -14,6 +15,7 @@ pub mod memory;
 pub mod mounts;
 pub mod process;
 pub mod schedulers;
+pub mod workers;
 
 pub use files::{FileId, Files, Stat};
 pub use limit::{Fault, Found, Limit};

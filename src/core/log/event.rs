@@ -1,77 +1,60 @@
 //! What happened, and why.
 
+use super::record::Figures;
 use crate::errno::Errno;
 use crate::settings::{Level, Mistake, VARIABLES};
 use core::fmt::{self, Arguments};
 use core::time::Duration;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Kind {
-    Failed,
-    BadSetting,
-    Waited,
-    Waiting,
-    Moved,
-    /// A task limit cut the count.
-    Cut,
-    Switched,
-    /// What `observe` mode would have done.
-    Observed,
-    /// A program that no preload reaches was started above its budget.
-    Unreached,
-    Budget,
-    /// A runtime was given a setting of its own, or a program a narrower mask.
-    Fitted,
-    Question,
+macro_rules! kinds {
+    ($($(#[$doc:meta])* $kind:ident = $name:literal, $level:ident;)*) => {
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub enum Kind {
+            $($(#[$doc])* $kind,)*
+        }
+
+        impl Kind {
+            pub const ALL: &[Self] = &[$(Self::$kind),*];
+
+            /// The `event` field of a JSON line.
+            pub fn name(self) -> &'static str {
+                match self {
+                    $(Self::$kind => $name,)*
+                }
+            }
+
+            pub fn level(self) -> Level {
+                match self {
+                    $(Self::$kind => Level::$level,)*
+                }
+            }
+        }
+    };
 }
 
-impl Kind {
-    pub(super) const ALL: [Self; 12] = [
-        Self::Failed,
-        Self::BadSetting,
-        Self::Waited,
-        Self::Waiting,
-        Self::Moved,
-        Self::Cut,
-        Self::Switched,
-        Self::Observed,
-        Self::Unreached,
-        Self::Budget,
-        Self::Fitted,
-        Self::Question,
-    ];
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Failed => "failed",
-            Self::BadSetting => "bad_setting",
-            Self::Waited => "waited",
-            Self::Waiting => "waiting",
-            Self::Moved => "moved",
-            Self::Cut => "cut",
-            Self::Switched => "switched",
-            Self::Observed => "observed",
-            Self::Unreached => "unreached",
-            Self::Budget => "budget",
-            Self::Fitted => "fitted",
-            Self::Question => "question",
-        }
-    }
-
-    pub fn level(self) -> Level {
-        match self {
-            Self::Failed | Self::BadSetting => Level::Error,
-            Self::Waited
-            | Self::Waiting
-            | Self::Moved
-            | Self::Cut
-            | Self::Switched
-            | Self::Observed
-            | Self::Unreached => Level::Warn,
-            Self::Budget | Self::Fitted => Level::Info,
-            Self::Question => Level::Debug,
-        }
-    }
+kinds! {
+    Failed = "failed", Error;
+    /// The OOM killer ended a child.
+    Killed = "killed", Error;
+    BadSetting = "bad_setting", Error;
+    Waited = "waited", Warn;
+    Waiting = "waiting", Warn;
+    /// A build's jobs were held back until they fitted.
+    Held = "held", Warn;
+    Moved = "moved", Warn;
+    /// A task limit cut the count.
+    Cut = "cut", Warn;
+    Switched = "switched", Warn;
+    /// What `observe` mode would have done.
+    Observed = "observed", Warn;
+    /// A program that no preload reaches was started above its budget.
+    Unreached = "unreached", Warn;
+    /// `tamer run` started a program that no preload reaches, and it keeps to its budget by other means.
+    Started = "started", Warn;
+    Budget = "budget", Info;
+    /// A runtime was given a setting of its own, a pool its share, or a program a narrower mask.
+    Fitted = "fitted", Info;
+    Question = "question", Debug;
 }
 
 /// Takes a cause's stable code, a clause that explains it, and a sentence that says what to do.
@@ -80,6 +63,23 @@ pub type Tell<'a> = &'a mut dyn FnMut(&str, Arguments, Arguments);
 pub trait Cause {
     /// Calls `to` once.
     fn tell(&self, to: Tell);
+
+    fn figures(&self) -> Figures {
+        Figures::default()
+    }
+}
+
+/// A cause, with other figures than its own.
+pub struct WithFigures<'a>(pub &'a dyn Cause, pub Figures);
+
+impl Cause for WithFigures<'_> {
+    fn tell(&self, to: Tell) {
+        self.0.tell(to);
+    }
+
+    fn figures(&self) -> Figures {
+        self.1
+    }
 }
 
 /// `tell!(to, "code", ("why"), ("fix"))`, where the last two are arguments for `format_args!`.

@@ -1,19 +1,17 @@
-//! Turns an event into `tracing` fields, and those into a line.
+//! Turns an event into a record, the record into `tracing` fields, and those into a line.
 //!
 //! The fields go straight to a visitor on the stack. The only public way to bring an event to a `Layer` is a
 //! dispatcher, which lives on the heap (`tests/dispatcher.rs`).
 
 use super::event::Event;
 use super::line::Line;
+use super::record::{FIELDS, FORMAT_VERSION, Record, Value};
 use crate::text::Lossy;
-use core::fmt::{self, Arguments, Write};
-use tracing_core::field::{Field, Value, Visit, display};
+use core::fmt::{self, Arguments, Display, Write};
+use tracing_core::field::{Field, Visit};
 use tracing_core::subscriber::Interest;
 use tracing_core::{Callsite, Metadata, metadata};
 use tracing_subscriber::field::{MakeVisitor, VisitOutput};
-
-/// The `version` field of a JSON line. Fields may be added within a version; none is removed or changed.
-pub const FORMAT_VERSION: u64 = 1;
 
 /// Who writes the line, when, and in which format.
 pub struct Origin<'a> {
@@ -38,41 +36,42 @@ static METADATA: Metadata = metadata! {
     name: "tamer",
     target: "tamer",
     level: tracing_core::Level::WARN,
-    fields: &[
-        "version", "time_ms", "pid", "count", "level", "event", "cause", "error", "program", "call", "caller",
-        "message", "fix",
-    ],
+    fields: &FIELDS,
     callsite: &SITE,
     kind: metadata::Kind::EVENT,
 };
 
 pub fn write_event(origin: &Origin, event: &Event, line: &mut Line) {
-    event.cause.tell(&mut |code, why, fix| record(origin, event, (code, why, fix), origin.make_visitor(line)));
+    event.cause.tell(&mut |code, why, fix| write_record(origin, event, (code, why, fix), origin.make_visitor(line)));
 }
 
 #[inline(never)]
-fn record(origin: &Origin, event: &Event, (code, why, fix): (&str, Arguments, Arguments), mut visitor: Visitor) {
-    let (program, caller, error) =
-        (display(Lossy(origin.program)), display(Lossy(event.caller)), event.error.map(display));
-    let has_call = !event.call.is_empty();
-    let colon = if why.as_str() == Some("") { "" } else { ": " };
-    let values: [Option<&dyn Value>; 13] = [
-        Some(&FORMAT_VERSION),
-        Some(&origin.unix_millis),
-        Some(&origin.pid),
-        Some(&event.count),
-        Some(&event.kind.level().name()),
-        Some(&event.kind.name()),
-        Some(&code),
-        Some(&error),
-        Some(&program),
-        has_call.then_some(&event.call),
-        has_call.then_some(&caller),
-        Some(&format_args!("{}{colon}{why}.", event.what)),
-        (fix.as_str() != Some("")).then_some(&fix),
-    ];
-    for (field, value) in METADATA.fields().iter().zip(&values) {
-        value.inspect(|value| value.record(&field, &mut visitor));
+fn write_record(origin: &Origin, event: &Event, (code, why, fix): (&str, Arguments, Arguments), mut visitor: Visitor) {
+    let (has_call, colon) = (!event.call.is_empty(), if why.as_str() == Some("") { "" } else { ": " });
+    let (caller, message) = (Lossy(event.caller), format_args!("{}{colon}{why}.", event.what));
+    let record = Record::<&dyn Display> {
+        version: FORMAT_VERSION,
+        time_ms: origin.unix_millis,
+        pid: origin.pid.into(),
+        count: event.count,
+        level: event.kind.level(),
+        event: event.kind.name(),
+        cause: code,
+        error: event.error.as_ref().map(|error| error as _),
+        figures: event.cause.figures(),
+        program: &Lossy(origin.program),
+        call: has_call.then_some(event.call),
+        caller: has_call.then_some(&caller),
+        message: &message,
+        fix: (fix.as_str() != Some("")).then_some(&fix),
+    };
+    for field in METADATA.fields() {
+        match record.get(field.name()) {
+            Some(Value::Number(number)) => visitor.record_u64(&field, number),
+            Some(Value::Word(word)) => visitor.record_str(&field, word),
+            Some(Value::Text(text)) => visitor.record_debug(&field, &format_args!("{text}")),
+            None => {}
+        }
     }
     visitor.finish();
 }
@@ -146,7 +145,7 @@ impl Visit for Visitor<'_> {
 mod tests {
     use super::*;
     use crate::errno::Errno;
-    use crate::log::{Kind, Tell};
+    use crate::log::{Figures, Kind, Tell, WithFigures};
     use crate::tell;
     use crate::text::is_unprintable;
     use proptest::prelude::*;
@@ -182,6 +181,27 @@ mod tests {
             "message": "EAGAIN after 2.0 s: 2 of 2 tasks in use.", "fix": "Raise it.",
         });
         assert_eq!(serde_json::from_str::<serde_json::Value>(&line(b"python3", b"libx.so", true)).unwrap(), expected);
+    }
+
+    #[test]
+    fn every_field_is_read_back_as_it_was_written() {
+        let [limit, used, cpus, host_cpus, waited_ms, jobs] = [1, 2, 3, 4, 5, 6].map(Some);
+        let figures = Figures { limit, used, cpus, host_cpus, waited_ms, jobs, memory_limit: Some(7 << 40) };
+        let cause = WithFigures(&|to: Tell| tell!(to, "code", ("why"), ("Fix.")), figures);
+        let event = Event::at_start(Kind::Waited, format_args!("what"), &cause);
+        let event = Event { call: "fork", caller: b"libx.so", error: Some(Errno::EAGAIN), count: 9, ..event };
+        let mut line = Line::default();
+        write_event(&Origin { pid: 412, program: b"app", unix_millis: 8, json: true }, &event, &mut line);
+        let json: serde_json::Value = serde_json::from_slice(line.as_bytes()).unwrap();
+        assert_eq!(json.as_object().unwrap().len(), FIELDS.len());
+        let record = Record::read(&|field| json[field].as_u64(), &|field| json[field].as_str()).unwrap();
+        assert_eq!(record.figures, figures);
+        for field in FIELDS {
+            match record.get(field).unwrap() {
+                Value::Number(number) => assert_eq!(json[field], number),
+                Value::Word(text) | Value::Text(text) => assert_eq!(json[field], text),
+            }
+        }
     }
 
     fn bytes(most: usize) -> impl Strategy<Value = Vec<u8>> {

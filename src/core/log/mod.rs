@@ -3,9 +3,11 @@
 mod event;
 mod fields;
 mod line;
+mod record;
 pub mod repeats;
 
 pub use crate::settings::Level;
-pub use event::{Cause, Elapsed, Event, Kind, Tell};
-pub use fields::{FORMAT_VERSION, Origin, write_event};
+pub use event::{Cause, Elapsed, Event, Kind, Tell, WithFigures};
+pub use fields::{Origin, write_event};
 pub use line::{Line, Printable};
+pub use record::{FIELDS, FORMAT_VERSION, Figures, Record};

@@ -7,7 +7,7 @@ use crate::limits::cgroup::{self, Quota};
 use crate::limits::launcher::Launch;
 use crate::limits::schedulers::Grant;
 use crate::limits::{Fault, FileId, Files, Found, Process, host};
-use crate::log::{Cause, Tell};
+use crate::log::{Cause, Figures, Tell};
 use crate::settings::Settings;
 use crate::tell;
 
@@ -219,6 +219,13 @@ impl Cause for Budget {
     fn tell(&self, to: Tell) {
         let Some(fault) = &self.fault else { return self.bound.tell(to) };
         self.bound.tell(&mut |code, why, fix| to(code, format_args!("{why}, but {fault}, and binds nothing"), fix));
+    }
+
+    fn figures(&self) -> Figures {
+        match &self.bound {
+            Bound::Tasks { limit, .. } => Figures::of_limit(limit.used, limit.max),
+            _ => Figures::default(),
+        }
     }
 }
 

@@ -7,7 +7,7 @@ use crate::kernel::{Demands, Probed, Probes};
 use crate::limits::census::{Scope, TaskLimit};
 use crate::limits::process::Rlimit;
 use crate::limits::{Files, Process, cgroup};
-use crate::log::{Cause, Tell};
+use crate::log::{Cause, Figures, Tell};
 use crate::tell;
 
 /// The guard page and the thread's first allocations, which come on top of its stack.
@@ -199,6 +199,16 @@ pub fn must_reap(process: &Process<impl Files>, probes: &impl Probes) -> bool {
 impl Cause for Refusal {
     fn tell(&self, to: Tell) {
         self.explain(false, to);
+    }
+
+    fn figures(&self) -> Figures {
+        match self {
+            Self::Tasks { limit, .. } | Self::OwnZombies(Some(limit)) | Self::Reserve { limit, .. } => {
+                Figures::of_limit(limit.used, limit.max)
+            }
+            Self::Mappings { used, max } => Figures::of_limit(*used, *max),
+            _ => Figures::default(),
+        }
     }
 }
 

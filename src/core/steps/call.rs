@@ -239,20 +239,26 @@ impl<'a, K: Kernel> Call<'a, K> {
     /// Logs an event the first time, and counts it after that. `explain` runs only the first time.
     ///
     /// Two events are the same if their call, calling library, kind, error and `detail` are.
-    #[inline(never)]
     pub(super) fn log_once(&self, kind: Kind, error: Option<Errno>, detail: u64, explain: &mut dyn FnMut(Say)) {
+        self.log(kind, error, Some(detail), explain);
+    }
+
+    /// With no `detail`, the event is logged however often it comes.
+    #[inline(never)]
+    pub(super) fn log(&self, kind: Kind, error: Option<Errno>, detail: Option<u64>, explain: &mut dyn FnMut(Say)) {
         let journal = self.journal();
         if !journal.wants(kind) {
             return;
         }
-        let parts = [self.caller().0 >> 8 & 0xffff, kind as u64, error.map_or(0, |error| error.0 as u64), detail];
-        if let Some(tally) = journal.count(kind, parts.into_iter().fold(hash(self.name.as_bytes()), mix)) {
+        let tally = detail.map(|detail| {
+            let parts = [self.caller().0 >> 8 & 0xffff, kind as u64, error.map_or(0, |error| error.0 as u64), detail];
+            journal.count(kind, parts.into_iter().fold(hash(self.name.as_bytes()), mix))
+        });
+        if !matches!(tally, Some(None)) {
             let caller = &self.caller_name();
             explain(&|what, cause| {
-                journal.write_first(
-                    tally,
-                    &Event { call: self.name, caller, error, ..Event::at_start(kind, what, cause) },
-                );
+                let event = Event { call: self.name, caller, error, ..Event::at_start(kind, what, cause) };
+                journal.write_first(tally.flatten(), &event);
             });
         }
     }

@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::pass::Pass;
 use crate::kernel::Kernel;
-use crate::log::{Kind, Tell};
+use crate::log::{Cause, Figures, Kind, Tell, WithFigures};
 use crate::policy::budget::{Asker, Bound, Budget};
 use crate::record::{Kept, Told};
 use crate::tell;
@@ -29,7 +29,7 @@ pub(super) fn answered(call: &Call<impl Kernel>, answer: Result<usize, Pass>) ->
 }
 
 #[inline]
-pub(super) fn budget(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+pub fn budget(call: &Call<impl Kernel>) -> Result<usize, Pass> {
     let kept = match call.state.record.kept() {
         kept if kept.is_own() => kept,
         old => work_out(call, old, true)?,
@@ -75,6 +75,8 @@ fn announce(call: &Call<impl Kernel>, budget: &Budget, host: usize, is_asked: bo
         _ => (Kind::Budget, "reporting"),
     };
     call.log_once(kind, None, budget.cpus as u64, &mut |say| {
-        say(format_args!("{verb} {} of {host} CPUs", budget.cpus), budget)
+        let (cpus, host_cpus) = (is_asked.then_some(budget.cpus as u32), Some(host as u32));
+        let cause = WithFigures(budget, Figures { cpus, host_cpus, ..budget.figures() });
+        say(format_args!("{verb} {} of {host} CPUs", budget.cpus), &cause)
     });
 }

@@ -3,7 +3,7 @@
 use super::call::Call;
 use crate::errno::Errno;
 use crate::kernel::{Demands, Kernel};
-use crate::log::{Cause, Elapsed, Kind, Tell};
+use crate::log::{Cause, Elapsed, Figures, Kind, Tell, WithFigures};
 use crate::policy::refusal::{Failure, Refusal, Way, must_reap};
 use crate::text::hash;
 use core::fmt::Arguments;
@@ -60,13 +60,13 @@ pub struct Inquiry<'a, K: Kernel> {
     refusal: Option<Refusal>,
     looks: u32,
     next_look: Duration,
-    has_said_waiting: bool,
+    is_long: bool,
 }
 
 impl<'a, K: Kernel> Inquiry<'a, K> {
     #[inline(always)]
     pub fn new(call: Call<'a, K>, task: Task<'a>) -> Self {
-        Self { call, task, last: None, refusal: None, looks: 0, next_look: NEXT_LOOK, has_said_waiting: false }
+        Self { call, task, last: None, refusal: None, looks: 0, next_look: NEXT_LOOK, is_long: false }
     }
 
     #[inline(never)]
@@ -100,8 +100,11 @@ impl<'a, K: Kernel> Inquiry<'a, K> {
             (verdict, self.refusal) = (Verdict::own_zombies(), None);
         }
         self.last = Some((failure, verdict));
-        if waited >= LONG_WAIT && !core::mem::replace(&mut self.has_said_waiting, true) {
-            self.report(Kind::Waiting, format_args!(", still waiting after {}", Elapsed(waited)));
+        if waited >= LONG_WAIT
+            && !core::mem::replace(&mut self.is_long, true)
+            && self.call.state.long_waits.fetch_add(1, Relaxed) == 0
+        {
+            self.report(Kind::Waiting, waited, true, format_args!(", still waiting after {}", Elapsed(waited)));
         }
         verdict.waiting_can_help()
     }
@@ -141,27 +144,35 @@ impl<'a, K: Kernel> Inquiry<'a, K> {
         verdict
     }
 
+    /// Whether this was the last of the process's long waits.
+    fn end(&mut self) -> bool {
+        core::mem::take(&mut self.is_long) && self.call.state.long_waits.fetch_sub(1, Relaxed) == 1
+    }
+
     pub fn report_success(&mut self, waited: Duration) {
+        let is_last = self.end();
         // One refusal, and no limit near full a moment later: the tasks ended before we could look.
-        if !(matches!(self.refusal, Some(Refusal::NoLimitVisible)) && self.looks == 1) {
-            self.report(Kind::Waited, format_args!(", then room after {}", Elapsed(waited)));
+        if is_last || !(matches!(self.refusal, Some(Refusal::NoLimitVisible)) && self.looks == 1) {
+            self.report(Kind::Waited, waited, is_last, format_args!(", then room after {}", Elapsed(waited)));
         }
     }
 
     /// `because` says why the wait was cut short, if it was.
     pub fn report_failure(&mut self, waited: Option<Duration>, because: &str) {
+        self.end();
         let would_wait = !self.call.state.acts() && self.last.is_some_and(|(_, verdict)| verdict.waiting_can_help());
         match waited {
-            _ if would_wait => self.report(Kind::Observed, format_args!(", and would wait")),
-            Some(waited) => self.report(Kind::Failed, format_args!(" after {}{because}", Elapsed(waited))),
-            None => self.report(Kind::Failed, format_args!("{because}")),
+            _ if would_wait => self.report(Kind::Observed, Duration::ZERO, false, format_args!(", and would wait")),
+            Some(time) => self.report(Kind::Failed, time, false, format_args!(" after {}{because}", Elapsed(time))),
+            None => self.report(Kind::Failed, Duration::ZERO, false, format_args!("{because}")),
         }
     }
 
+    /// The start and the end of a process's long waits are `never_counted` as repeats, so that a reader can pair them.
     #[inline(never)]
-    fn report(&mut self, kind: Kind, outcome: Arguments) {
+    fn report(&mut self, kind: Kind, waited: Duration, never_counted: bool, outcome: Arguments) {
         let (call, Some((failure, verdict))) = (self.call, self.last) else { return };
-        call.log_once(kind, Some(failure.error), verdict.0.into(), &mut |say| {
+        call.log(kind, Some(failure.error), (!never_counted).then_some(verdict.0.into()), &mut |say| {
             if self.refusal.is_none() {
                 self.look(failure);
             }
@@ -170,7 +181,9 @@ impl<'a, K: Kernel> Inquiry<'a, K> {
                     refusal.conclude(&call.process(), self.looks);
                 }
                 let has_asked = call.state.record.kept().is_asked();
-                say(format_args!("{}{outcome}", failure.error), &|to: Tell| refusal.explain(has_asked, to));
+                let figures = Figures { waited_ms: waited.as_millis().try_into().ok(), ..refusal.figures() };
+                let cause = WithFigures(&|to: Tell| refusal.explain(has_asked, to), figures);
+                say(format_args!("{}{outcome}", failure.error), &cause);
             }
         });
     }

@@ -96,7 +96,7 @@ impl<'a, K: Kernel> Journal<'a, K> {
         repeats
     }
 
-    pub fn share_with_children(&self) {
+    pub fn before_fork(&self) {
         if self.wants(Kind::Failed) {
             self.repeats();
         }
@@ -115,8 +115,8 @@ impl<'a, K: Kernel> Journal<'a, K> {
         }
     }
 
-    pub fn write_first(&self, tally: &Tally, event: &Event) {
-        tally.describe(event, self.kernel.monotonic().as_secs());
+    pub fn write_first(&self, tally: Option<&Tally>, event: &Event) {
+        tally.inspect(|tally| tally.describe(event, self.kernel.monotonic().as_secs()));
         self.write(event);
     }
 

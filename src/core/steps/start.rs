@@ -204,7 +204,7 @@ fn announce<K: Kernel>(
     let Some(tally) = journal.wants(kind).then(|| journal.count(kind, key)).flatten() else { return };
     let write = |what: core::fmt::Arguments, cause: &dyn Cause| {
         let event = Event::at_start(kind, what, cause);
-        journal.write_first(tally, &Event { call: call.name, caller: &call.caller_name(), ..event });
+        journal.write_first(Some(tally), &Event { call: call.name, caller: &call.caller_name(), ..event });
     };
     if remedy == Remedy::Warn {
         let barrier = program.executable.linkage.barrier().unwrap_or_default();

@@ -5,8 +5,10 @@ use crate::limits::FileId;
 use crate::limits::launcher::Launch;
 use crate::log::repeats::Repeats;
 use crate::policy::callers::Names;
+use crate::policy::jobs::Jobs;
 use crate::policy::pin_history::PinHistory;
 use crate::policy::pins::Situation;
+use crate::policy::pools::Pools;
 use crate::policy::waiting::Line;
 use crate::record::{Record, Standing, Told};
 use crate::settings::Settings;
@@ -45,6 +47,10 @@ pub struct State {
     pub(super) line: Line,
     /// Creations that have passed the reserve, and that `pids.current` may not show yet.
     pub(super) under_way: AtomicU32,
+    /// Waits that have been logged as long, and have not ended.
+    pub(super) long_waits: AtomicU32,
+    pub(super) jobs: Jobs,
+    pub(super) pools: Pools,
     pub(super) recent_verdict: AtomicU64,
     pub(super) repeats: OnceRef<'static, Repeats>,
     /// Unset until there is something to count, or a child to share with.
@@ -90,6 +96,9 @@ impl State {
             threads_made: AtomicU32::new(0),
             line: Line::new(),
             under_way: AtomicU32::new(0),
+            long_waits: AtomicU32::new(0),
+            jobs: Jobs::NEW,
+            pools: Pools::NEW,
             recent_verdict: AtomicU64::new(0),
             repeats: OnceRef::new(),
             has_shared_repeats: OnceBool::new(),
@@ -184,6 +193,9 @@ impl State {
     pub(super) fn become_child(&self) {
         self.line.reset();
         self.under_way.store(0, Relaxed);
+        self.long_waits.store(0, Relaxed);
+        self.jobs.after_fork();
+        self.pools.after_fork();
         self.record.bequeath();
     }
 }

@@ -2,11 +2,9 @@
 
 use super::arenas;
 use super::call::Call;
-use super::hand_on::with_mask_handed_on;
 use super::queue::{self, Task, Tried};
 use crate::errno::Errno;
 use crate::kernel::{Demands, Kernel};
-use crate::limits::census::TaskLimit;
 use crate::policy::refusal::{Failure, is_clone3_denied};
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -44,7 +42,7 @@ pub fn daemon(call: &Call<impl Kernel>, mut real: impl FnMut() -> i32) -> i32 {
 /// `real` is given the pid, and gives its result and whether this is the child.
 fn forking(call: &Call<impl Kernel>, mut real: impl FnMut(Option<u32>) -> (i32, bool)) -> i32 {
     let (pid, mut result) = (call.outside_sandbox().ok().map(|()| call.kernel.pid()), -1);
-    call.journal().share_with_children();
+    call.journal().before_fork();
     call.kernel.with_thread(|thread| thread.forking_from.store(pid.unwrap_or(0), Relaxed));
     let _ = queue::create(call, Task::Fork, || {
         let is_child;
@@ -68,7 +66,7 @@ pub fn lend_thread(call: &Call<impl Kernel>) -> bool {
     if call.kernel.with_thread(|thread| thread.is_lent.load(Relaxed)) || call.state.is_sandboxed() {
         return false;
     }
-    call.journal().share_with_children();
+    call.journal().before_fork();
     call.kernel.with_thread(|thread| thread.is_lent.store(true, Relaxed));
     true
 }
@@ -95,41 +93,4 @@ pub fn spawn(call: &Call<impl Kernel>, mut real: impl FnMut() -> Result<(), Errn
         }
     });
     created.map_err(|_| last)
-}
-
-/// `real` says whether it gave a stream. glibc 2.29 to 2.36 reports every failure to start the shell as `ENOMEM`.
-pub fn popen(call: &Call<impl Kernel>, mut real: impl FnMut() -> bool) {
-    let _ =
-        queue::create(call, Task::Spawn, || match (with_mask_handed_on(call, None, &mut real), call.kernel.errno()) {
-            (true, _) => Tried::Made,
-            (false, Errno::EAGAIN | Errno::ENOMEM) => Tried::refused(Errno::EAGAIN),
-            (false, error) => Tried::Failed(error),
-        });
-}
-
-/// `system`. A shell that could not be started is -1, or from glibc 2.29 an exit status of 127, with `errno` set.
-pub fn system(call: &Call<impl Kernel>, mut real: impl FnMut() -> i32) -> i32 {
-    const NOT_FOUND: i32 = 127 << 8;
-    if !queue::may_wait(call) {
-        return with_mask_handed_on(call, None, &mut real);
-    }
-    let mut status = -1;
-    let _ = queue::create(call, Task::Command, || {
-        let work_before = call.kernel.work_of_children();
-        status = with_mask_handed_on(call, None, &mut real);
-        // Where glibc 2.28 has `posix_spawn` do it, a refusal is EPERM.
-        let is_refusal = |error| error == Errno::EAGAIN || (error == Errno::EPERM && !call.kernel.libc_uses_clone3());
-        let looks_refused = matches!(status, -1 | NOT_FOUND) && is_refusal(call.kernel.errno());
-        if looks_refused && !may_have_run(call, work_before) { Tried::refused(Errno::EAGAIN) } else { Tried::Made }
-    });
-    status
-}
-
-/// A command must never run twice, and one that exits with 127 while a signal handler spoils `errno` looks refused.
-/// If a child was reaped meanwhile, only other threads and a task limit can explain that away.
-#[inline(never)]
-fn may_have_run(call: &Call<impl Kernel>, work_before: u64) -> bool {
-    let process = call.process();
-    let is_limited = || TaskLimit::of_cgroup(&process).limit.is_some() || process.limited_user().is_some();
-    call.kernel.work_of_children() != work_before && (process.has_one_thread() || !is_limited())
 }

@@ -1,15 +1,15 @@
-//! `fork`, and the calls that libc builds on it or on `posix_spawn`.
+//! `fork`, and the calls that libc builds on it.
 
 use crate::process::call;
-use core::ffi::{c_char, c_int, c_void};
-use libc::{FILE, pid_t};
+use core::ffi::{c_int, c_void};
+use libc::pid_t;
 use tamer_core::steps::tasks;
 use tamer_sys::site::ReturnAddress;
 
 /// An argument that is only passed on.
 type Opaque = *const c_void;
 
-export!(fork, forkpty, daemon, system, popen);
+export!(fork, forkpty, daemon);
 
 unsafe extern "C" fn fork(from: ReturnAddress) -> pid_t {
     // SAFETY: it takes no arguments.
@@ -27,21 +27,4 @@ unsafe extern "C" fn daemon(from: ReturnAddress, stays_in_folder: c_int, keeps_f
     // SAFETY: it takes any integers.
     let real = || unsafe { real!("daemon", stays_in_folder, keeps_files) };
     call("daemon", from).map_or_else(real, |call| tasks::daemon(&call, real))
-}
-
-unsafe extern "C" fn system(from: ReturnAddress, command: *const c_char) -> c_int {
-    // SAFETY: this is the caller's own argument.
-    let real = || unsafe { real!("system", command) };
-    call("system", from).map_or_else(real, |call| tasks::system(&call, real))
-}
-
-unsafe extern "C" fn popen(from: ReturnAddress, command: *const c_char, mode: *const c_char) -> *mut FILE {
-    // SAFETY: these are the caller's own arguments.
-    let real = || unsafe { real!("popen", command, mode) };
-    let (Some(call), mut stream) = (call("popen", from), core::ptr::null_mut()) else { return real() };
-    tasks::popen(&call, || {
-        stream = real();
-        !stream.is_null()
-    });
-    stream
 }

@@ -7,7 +7,7 @@ use crate::kernel::{Demands, Kernel};
 use crate::limits::executable::Linkage;
 use crate::limits::executable::tests::elf;
 use crate::steps::queue::Tried;
-use crate::steps::{Call, Pass, count, masks, tasks};
+use crate::steps::{Call, Pass, count, masks, shell, tasks};
 use std::time::Duration;
 
 const ALL: u64 = u64::MAX;
@@ -139,7 +139,7 @@ fn a_lower_count_is_advised_only_to_a_program_that_asked() {
 #[test]
 fn a_command_that_ran_is_never_run_again() {
     let (process, mut runs) = (full(1), 0);
-    let status = tasks::system(&process.call(), || {
+    let status = shell::system(&process.call(), || {
         runs += 1;
         process.kernel.pid.set(1 + runs);
         process.kernel.set_errno(Errno::EAGAIN);

@@ -34,6 +34,8 @@ pub struct Fake {
     pub arenas: Cell<Option<usize>>,
     /// Any system call of the library's own fails the test.
     pub is_strict: Cell<bool>,
+    pub jobs: super::jobs::World,
+    pub pools: super::pools::World,
 }
 
 pub struct Process {
@@ -66,6 +68,8 @@ impl Process {
             log: RefCell::default(),
             arenas: None.into(),
             is_strict: false.into(),
+            jobs: Default::default(),
+            pools: Default::default(),
         };
         let mut state = Box::<State>::default();
         kernel.with_environment(|environment| {
@@ -116,7 +120,7 @@ impl Process {
 }
 
 impl Fake {
-    fn system_call(&self) -> &Self {
+    pub fn system_call(&self) -> &Self {
         assert!(!self.is_strict.get(), "a system call in the sandbox");
         self
     }
@@ -267,6 +271,14 @@ impl Kernel for Fake {
 
     fn work_of_children(&self) -> u64 {
         self.system_call().pid.get().into()
+    }
+
+    fn reaps_unseen(&self) -> bool {
+        false
+    }
+
+    fn may_be_interrupted_in_system(&self) -> bool {
+        true
     }
 
     fn errno(&self) -> Errno {

@@ -2,4 +2,6 @@
 
 mod calls;
 mod fake;
+mod jobs;
+mod pools;
 mod random_runs;

@@ -1,5 +1,8 @@
 //! What tamer needs of the kernel, libc and the loader. `tamer_sys` is the real one, and tests have a fake.
 
+pub mod jobs;
+pub mod pools;
+
 use crate::cpus::MaskBuffer;
 use crate::errno::Errno;
 use crate::limits::environment::Environment;
@@ -11,7 +14,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use core::time::Duration;
 
 /// Nothing here changes `errno` but `set_errno`, and nothing is a cancellation point.
-pub trait Kernel: Files + Probes {
+pub trait Kernel: Files + Probes + jobs::JobControl + pools::PoolControl {
     type Site: Site;
 
     fn pid(&self) -> u32;
@@ -32,6 +35,10 @@ pub trait Kernel: Files + Probes {
     fn sleep(&self, duration: Duration) -> Woken;
     /// A figure that grows with each child that the process reaps.
     fn work_of_children(&self) -> u64;
+    /// Whether the kernel reaps the process's children for it, and leaves them out of that figure.
+    fn reaps_unseen(&self) -> bool;
+    /// Whether the program has a signal handler that may run inside `system`.
+    fn may_be_interrupted_in_system(&self) -> bool;
 
     fn errno(&self) -> Errno;
     fn set_errno(&self, error: Errno);
@@ -132,6 +139,8 @@ pub struct PerThread {
     pub is_lent: AtomicBool,
     /// That child has put in a seccomp filter.
     pub is_child_sandboxed: AtomicBool,
+    pub jobs: jobs::PerThread,
+    pub pools: pools::PerThread,
 }
 
 /// Where a hook will return to.

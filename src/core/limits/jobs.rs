@@ -1,0 +1,1 @@
+//! What a build's jobs use.

@@ -1,0 +1,1 @@
+//! The workers beside a process.

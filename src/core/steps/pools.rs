@@ -1,0 +1,1 @@
+//! The steps for thread pools that spin.

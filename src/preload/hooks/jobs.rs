@@ -1,0 +1,1 @@
+//! The hooks for a build's jobs.

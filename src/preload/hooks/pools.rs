@@ -1,0 +1,1 @@
+//! The hooks for thread pools that spin.

@@ -1,0 +1,3 @@
+//! The real system, for thread pools that spin.
+
+impl tamer_core::kernel::pools::PoolControl for crate::files::Linux {}
