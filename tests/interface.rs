@@ -14,7 +14,8 @@ const HOOKS: &str = "sysconf get_nprocs \
     pthread_create thrd_create fork posix_spawn posix_spawnp process_vm_readv process_vm_writev mbind set_mempolicy \
     mlock mlockall sched_setscheduler pthread_setschedparam vfork forkpty daemon system popen \
     execve execv execvp execvpe execl execlp execle fexecve execveat \
-    readdir readdir64 get_phys_pages get_avphys_pages sysinfo mallopt prctl";
+    readdir readdir64 get_phys_pages get_avphys_pages sysinfo mallopt prctl \
+    getloadavg lseek lseek64 pread pread64 rewind fseek fseeko fseeko64";
 
 /// The dynamic symbols that the file defines, and those that it imports.
 fn symbols(path: &str) -> (BTreeSet<String>, BTreeSet<String>) {
@@ -39,8 +40,8 @@ fn the_library_exports_only_what_is_meant() {
 
 #[test]
 fn the_library_imports_nothing_that_allocates_locks_or_unwinds() {
-    let harmless = "__errno_location __libc_stack_end _dl_debug_addr _dl_find_object _r_debug abort bcmp environ fileno getauxval \
-        memcmp memcpy memmove memset program_invocation_short_name pthread_self strlen";
+    let harmless = "__errno_location __libc_stack_end _dl_debug_addr _dl_find_object _r_debug abort environ fileno getauxval \
+        program_invocation_short_name pthread_self strlen";
     let imports = symbols(env!("CARRIED_LIBRARY")).1;
     let others: Vec<_> = imports.iter().filter(|name| !harmless.split_whitespace().any(|it| it == *name)).collect();
     assert!(others.is_empty(), "{others:?}");

@@ -25,6 +25,11 @@ fn modules(folder: &Path) -> BTreeMap<String, PathBuf> {
     named.filter(|(name, _)| !["Cargo", "tests", "fixture"].contains(&&**name)).collect()
 }
 
+fn folders_in(folder: &Path) -> Vec<PathBuf> {
+    let folders = modules(folder).into_values().filter(|path| path.is_dir());
+    folders.flat_map(|folder| [folders_in(&folder), vec![folder]].concat()).collect()
+}
+
 /// The modules of a folder that import one another in a circle, or import from one.
 fn circles(folder: &Path, prefix: &str) -> Vec<String> {
     let (paths, word) =
@@ -48,11 +53,12 @@ fn circles(folder: &Path, prefix: &str) -> Vec<String> {
 
 #[test]
 fn no_modules_import_one_another_in_a_circle() {
-    let crates = ["core", "sys", "preload"].map(|folder| (folder, "crate"));
-    let folders =
-        ["core/limits", "core/log", "core/policy", "core/steps", "preload/hooks"].map(|folder| (folder, "super"));
-    for (folder, prefix) in crates.into_iter().chain(folders) {
-        assert_eq!(circles(&source(folder), prefix), [""; 0], "in {folder}");
+    let crates = ["core", "sys", "preload", "cli"];
+    for name in crates {
+        assert_eq!(circles(&source(name), "crate"), [""; 0], "in {name}");
+        for folder in folders_in(&source(name)) {
+            assert_eq!(circles(&folder, "super"), [""; 0], "in {}", folder.display());
+        }
     }
 }
 
@@ -64,9 +70,13 @@ fn sys_knows_nothing_of_policy_or_the_log() {
 
 #[test]
 fn the_state_is_the_only_static_that_changes() {
-    let changing = Regex::new(r"static (?:mut )?(\w+): [^=]*(Atomic|Once|Cell|Line|Shared)").unwrap();
+    // The others can't change, but for those that hold a real function's address once it is found.
+    let (unchanging, found_once) = (["FILES", "RUNTIMES", "SCHEDULERS", "VARIABLES", "VERSION"], ["NEXT", "REAL"]);
     let code = ["core", "sys", "preload"].map(|folder| code(&source(folder))).concat();
-    assert_eq!(changing.captures_iter(&code).map(|found| found[1].to_owned()).collect::<Vec<_>>(), ["STATE"]);
+    let statics = Regex::new(r"[^']static (?:mut )?([A-Z_]+):").unwrap();
+    let names: BTreeSet<_> = statics.captures_iter(&code).map(|found| found[1].to_owned()).collect();
+    let others = names.iter().filter(|name| !unchanging.contains(&&***name) && !found_once.contains(&&***name));
+    assert_eq!(others.collect::<Vec<_>>(), ["STATE"]);
 }
 
 #[test]

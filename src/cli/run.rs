@@ -6,17 +6,21 @@ use crate::placement::Ranking;
 use crate::subject::{Environment, Subject, entries, is_tamer};
 use crate::{library, say};
 use anyhow::{Result, anyhow};
-use std::ffi::{CString, OsString};
+use std::ffi::{CString, OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
+use std::sync::atomic::AtomicBool;
 use tamer_core::cpus::Cpus;
-use tamer_core::limits::executable::{Linkage, ProgramPath, search};
-use tamer_core::log::Level;
+use tamer_core::kernel::Kernel;
+use tamer_core::limits::executable::{ProgramPath, search};
+use tamer_core::log::{Cause, Event, Kind, Tell, WithFigures};
 use tamer_core::policy::budget::{Asker, Budget};
 use tamer_core::policy::callers::{self, Names};
-use tamer_core::policy::start::{Program, Remedy, Setting};
+use tamer_core::policy::start::{Program, Remedy};
+use tamer_core::policy::{added, preload_list};
 use tamer_core::settings::{Mode, OutOfReach};
+use tamer_core::steps::Writer;
 use tamer_core::text::file_name;
 use tamer_sys::{Linux, sched};
 
@@ -25,27 +29,43 @@ const NOT_FOUND: u8 = 127;
 
 pub fn run(options: &RunOptions) -> Result<u8> {
     let flags = options.settings.0.iter().map(|(name, value)| (name.into(), value.clone()));
-    let subject = Subject::new(None, std::env::vars_os().chain(flags).collect())?;
+    let subject = Subject::new(None, without_added(std::env::vars_os().chain(flags).collect()))?;
     let (mut command, mut environment) = (options.command.clone(), subject.environment.clone());
     let (program, mut path) = (Path::new(&options.command[0]), ProgramPath::new());
     let folders = subject.variable("PATH").map(OsStrExt::as_bytes);
     let found =
         Inspected::of(search(&Linux, command[0].as_bytes(), folders, &mut path).map(|()| path).unwrap_or_default());
+    let (settings, names) = (&subject.settings, [file_name(program.as_os_str().as_bytes()), file_name(&found.path)]);
+    let (entries, linkage) = (entries(&subject.environment), found.executable.map(|it| it.linkage));
+    let has_argument = &|test: &dyn Fn(&[u8]) -> bool| options.command[1..].iter().any(|it| test(it.as_bytes()));
 
-    // The other architecture's loader would only complain.
-    if found.executable.is_none_or(|executable| executable.linkage != Linkage::Foreign) {
+    if !preload_list::is_unwanted(names[0], linkage, &&entries[..], has_argument) {
         environment.insert("LD_PRELOAD".into(), preloads(&subject)?);
     }
-    let (settings, names) = (&subject.settings, [file_name(program.as_os_str().as_bytes()), file_name(&found.path)]);
     if settings.mode != Mode::Off && callers::is_selected(settings, names) {
-        let remedies = remedies(&subject, &found, names, options);
+        let asker = Asker { executable: found.executable.map(|it| it.file.id), ..subject.asker() };
+        let budget = std::cell::LazyCell::new(|| Budget::work_out(&subject.process, &asker));
+        // What the library would do as it started the program, and what `--confine` does for any program.
+        let environment_now = &&entries[..];
+        let mut remedy = (found.executable.filter(|_| !found.gains_privileges))
+            .map(|executable| Program {
+                executable,
+                path: &found.path,
+                names,
+                environment: environment_now,
+                has_argument,
+            })
+            .filter(|program| program.is_to_be_fitted(settings))
+            .map_or_else(Remedy::default, |program| program.remedy(&Linux, settings, &budget, asker.mask));
+        remedy.confine = remedy.confine.or(options.confine.then(|| budget.cpus));
         if settings.mode == Mode::On {
-            remedies.iter().try_for_each(|&remedy| apply(remedy, &subject, &mut command, &mut environment))?;
+            apply(&remedy, &subject, &found, &mut command, &mut environment)?;
         }
-        let is_wanted = settings.log >= Some(Level::Warn) && settings.out_of_reach != OutOfReach::Off;
-        if let Some(barrier) = found.barrier().filter(|_| is_wanted) {
-            let outcome = describe(&subject, &found, &remedies);
-            say(format_args!("{} {barrier}, so a preload can't reach it; {outcome}.", program.display()));
+        if let Some(barrier) = found.barrier().filter(|_| settings.out_of_reach != OutOfReach::Off) {
+            let (kind, outcome, fix) = judge(&subject, &found, &remedy, &budget);
+            let cause = |to: Tell| budget.tell(&mut |code, why, _| to(code, why, format_args!("{fix}")));
+            let what = format_args!("{} {barrier}, so a preload can't reach it; {outcome}", program.display());
+            log(&subject, names, &Event::at_start(kind, what, &WithFigures(&cause, budget.figures())));
         }
     }
 
@@ -61,41 +81,63 @@ fn preloads(subject: &Subject) -> Result<OsString> {
     Ok([&*ours].into_iter().chain(others).map(Path::as_os_str).collect::<Vec<_>>().join(":".as_ref()))
 }
 
-/// What the library would do as it started the program, and what `--confine` does for any program.
-fn remedies(subject: &Subject, found: &Inspected, names: Names, options: &RunOptions) -> Vec<Remedy> {
-    let (settings, entries) = (&subject.settings, entries(&subject.environment));
-    let asker = Asker { executable: found.executable.map(|it| it.file.id), ..subject.asker() };
-    let budget = std::cell::LazyCell::new(|| Budget::work_out(&subject.process, &asker));
-    let needed = found.executable.filter(|_| !found.gains_privileges).and_then(|executable| {
-        let has_argument = &|test: &dyn Fn(&[u8]) -> bool| options.command[1..].iter().any(|it| test(it.as_bytes()));
-        let program = Program { executable, names, environment: &&entries[..], has_argument };
-        program.is_to_be_fitted(settings).then(|| program.remedy(settings, &budget, asker.mask))?
-    });
-    let asked_for = options.confine.then(|| Remedy::Confine(budget.cpus)).filter(|&it| Some(it) != needed);
-    needed.filter(|&it| it != Remedy::Warn).into_iter().chain(asked_for).collect()
+/// A variable that tamer set for a program further up the tree is not the user's.
+fn without_added(mut environment: Environment) -> Environment {
+    if let Some(note) = environment.remove(OsStr::new(added::VARIABLE)) {
+        let entries = entries(&environment);
+        added::unchanged(note.as_bytes(), &&entries[..]).for_each(|name| _ = environment.remove(OsStr::new(name)));
+    }
+    environment
 }
 
-fn apply(remedy: Remedy, subject: &Subject, command: &mut Vec<OsString>, environment: &mut Environment) -> Result<()> {
-    match remedy {
-        Remedy::Set(Setting::Variable(name), cpus) => _ = environment.insert(name.into(), cpus.to_string().into()),
-        Remedy::Set(Setting::Flag(flag), cpus) => _ = command.splice(1..1, [flag.into(), cpus.to_string().into()]),
-        Remedy::Confine(cpus) if cpus < subject.mask.count() => {
-            let mask = Ranking::now(&[], &[]).best(&subject.mask, cpus);
-            sched::set_affinity(0, &mask).map_err(|error| anyhow!("cannot narrow the affinity mask: {error}"))?;
-        }
-        Remedy::Confine(_) | Remedy::Warn => {}
+fn apply(
+    remedy: &Remedy,
+    subject: &Subject,
+    found: &Inspected,
+    command: &mut Vec<OsString>,
+    environment: &mut Environment,
+) -> Result<()> {
+    let (mut arguments, mut variables) = (String::new(), String::new());
+    remedy.write(found.executable.map(|it| it.file.id).unwrap_or_default(), &mut arguments, &mut variables)?;
+    command.splice(1..1, arguments.split_terminator('\0').map(OsString::from));
+    let variables = variables.split_terminator('\0').filter_map(|entry| entry.split_once('='));
+    environment.extend(variables.map(|(name, value)| (name.into(), value.into())));
+    if let Some(cpus) = remedy.confine.filter(|&cpus| cpus < subject.mask.count()) {
+        let mask = Ranking::now(&[], &[]).best(&subject.mask, cpus);
+        sched::set_affinity(0, &mask).map_err(|error| anyhow!("cannot narrow the affinity mask: {error}"))?;
     }
     Ok(())
 }
 
-fn describe(subject: &Subject, found: &Inspected, remedies: &[Remedy]) -> String {
-    let is_go = found.executable.is_some_and(|executable| executable.go.is_some());
-    match remedies.last() {
-        Some(remedy) if subject.settings.mode == Mode::On => format!("it gets {remedy}"),
-        Some(remedy) => format!("it would get {remedy}"),
-        None if is_go && subject.variable("GOMAXPROCS").is_some() => "it keeps its GOMAXPROCS".into(),
-        None if is_go => "it needs no GOMAXPROCS here".into(),
-        None => "tamer run --confine narrows its real mask".into(),
+/// For a program that no preload reaches: the kind of event, what becomes of the program, and the fix.
+fn judge(subject: &Subject, found: &Inspected, remedy: &Remedy, budget: &Budget) -> (Kind, String, &'static str) {
+    let (is_go, mask) = (found.executable.is_some_and(|executable| executable.go.is_some()), subject.mask.count());
+    let fine = |outcome: &str| (Kind::Started, outcome.into(), "");
+    match subject.settings.mode {
+        Mode::On if remedy.changes_anything() => fine(&format!("it gets {remedy}")),
+        _ if remedy.changes_anything() => (Kind::Observed, format!("it would get {remedy}"), ""),
+        _ if is_go && subject.variable("GOMAXPROCS").is_some() => fine("it keeps its GOMAXPROCS"),
+        _ if is_go => fine("it needs no GOMAXPROCS here"),
+        _ if budget.cpus >= mask => fine("it needs nothing here"),
+        _ => {
+            let outcome = format!("it sees {mask} CPUs where the budget is {}", budget.cpus);
+            (Kind::Unreached, outcome, "tamer run --confine restricts its CPU affinity.")
+        }
+    }
+}
+
+fn log(subject: &Subject, [program, _]: Names, event: &Event) {
+    let writer = Writer {
+        kernel: &Linux,
+        settings: &subject.settings,
+        program,
+        library: library::NAME.as_bytes(),
+        stderr: Linux.stderr(),
+        local_rank: subject.launch.local_rank,
+        log_file_has_failed: &AtomicBool::new(false),
+    };
+    if Some(event.kind.level()) <= subject.settings.log {
+        writer.write(event);
     }
 }
 

@@ -5,7 +5,7 @@ use crate::errno::Errno;
 use crate::kernel::{Code, Gil, Probed, Probes, Trial};
 use crate::limits::launcher::Launch;
 use crate::limits::lines::{ReadAt, Source};
-use crate::limits::{Files, Stat};
+use crate::limits::{FileId, Files, Stat};
 use crate::log::Cause;
 use crate::policy::cpu_files::Output;
 use crate::settings::Settings;
@@ -105,6 +105,11 @@ impl Tree {
         self.stats
             .insert(path.into(), Stat { mode: libc::S_IFREG | 0o755, size: content.len() as u64, ..Stat::default() });
         self.files.insert(path.into(), Ok(content));
+        self
+    }
+
+    pub fn with_stat(mut self, path: &str, id: FileId, mode: u32) -> Self {
+        self.stats.insert(path.into(), Stat { id, mode, ..Stat::default() });
         self
     }
 
@@ -234,6 +239,11 @@ impl Code for Library {
 
     fn held_gil(&self, _: bool) -> Option<HeldGil> {
         self.gil
+    }
+
+    /// The modules follow the name, with spaces between.
+    fn python_module(&self, depth: usize) -> Option<Text<32>> {
+        crate::text::words(&self.name).nth(depth + 1).map(Text::tail_of)
     }
 }
 

@@ -34,7 +34,7 @@ pub enum Standing {
     Acting,
 }
 
-/// The budget (14 bits; 0 until it is worked out), the first budget in this line of forks (14), and three flags.
+/// The usual count (14 bits; 0 until it is worked out), the first count in this line of forks (14), and four flags.
 ///
 /// It is one word, so that threads which race to the first question agree, with relaxed ordering and no lock.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +42,8 @@ pub struct Kept(u32);
 
 impl Kept {
     const BITS: u32 = 14;
+    /// The budget is 1, and the count is above it.
+    const ABOVE_BUDGET: u32 = 1 << 28;
     /// Worked out ahead of any question.
     const UNASKED: u32 = 1 << 29;
     const WHOLE_HOST: u32 = 1 << 30;
@@ -54,6 +56,15 @@ impl Kept {
         let first = if self.0 == 0 { cpus } else { self.first_cpus() as u32 };
         let flags = (u32::from(is_whole_host) * Self::WHOLE_HOST) | (u32::from(!is_asked) * Self::UNASKED);
         Self(cpus | first << Self::BITS | flags)
+    }
+
+    /// For a count that may be above the budget, which is then 1.
+    pub fn with_budget(self, budget: usize) -> Self {
+        Self(self.0 | (u32::from(budget < self.cpus()) * Self::ABOVE_BUDGET))
+    }
+
+    pub fn budget(self) -> usize {
+        if self.0 & Self::ABOVE_BUDGET == 0 { self.cpus() } else { 1 }
     }
 
     pub fn cpus(self) -> usize {
@@ -123,7 +134,7 @@ impl Record {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Snapshot {
     pub standing: Standing,
-    /// The budget; `None` if the process has not asked about CPUs. While observing, it is what would have been told.
+    /// The usual count; `None` if the process has not asked about CPUs. While observing, it is what would have been told.
     pub cpus: Option<usize>,
 }
 

@@ -18,6 +18,7 @@ pub enum Mode {
 /// What to do about a program that no preload reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OutOfReach {
+    Auto,
     Warn,
     Confine,
     Off,
@@ -58,6 +59,8 @@ pub struct Settings {
     pub report_memory_limit: bool,
     pub take_request: bool,
     pub json: bool,
+    /// `TAMER_LOG_FILE=stderr`.
+    pub log_to_own_stderr: bool,
     /// `None` is `off`.
     pub log: Option<Level>,
     pub threads_per_cpu: u32,
@@ -124,12 +127,13 @@ pub static VARIABLES: [Variable; 18] = [
     },
     Variable {
         name: "TAMER_STATIC",
-        meaning: "What a program gets that no preload reaches: a line, a narrower mask, or nothing",
-        valid: "warn, confine or off",
-        default: "warn",
+        meaning: "For statically linked programs, which ignore LD_PRELOAD: set their thread pool's variable, also log \
+                  a warning, restrict their CPU affinity, or do nothing",
+        valid: "auto, warn, confine or off",
+        default: "auto",
         apply: |s, value| {
-            let words = [("warn", OutOfReach::Warn), ("confine", OutOfReach::Confine)];
-            choice(value, OutOfReach::Off, OutOfReach::Warn, &words).map(|it| s.out_of_reach = it)
+            let words = [("auto", OutOfReach::Auto), ("warn", OutOfReach::Warn), ("confine", OutOfReach::Confine)];
+            choice(value, OutOfReach::Off, OutOfReach::Auto, &words).map(|it| s.out_of_reach = it)
         },
     },
     Variable {
@@ -209,11 +213,12 @@ pub static VARIABLES: [Variable; 18] = [
     },
     Variable {
         name: "TAMER_LOG_FILE",
-        meaning: "A file to append the log to; %p is the pid",
+        meaning: "A file to append every log line to, where %p is the pid; stderr is each process's own",
         valid: "stderr, or a path of up to 511 bytes",
-        default: "stderr",
+        default: "the job's stderr",
         apply: |s, value| {
-            s.log_file.set(if is(value, "stderr") || value == b"-" || is_off(value) { b"" } else { value })
+            s.log_to_own_stderr = is(value, "stderr") || value == b"-";
+            s.log_file.set(if s.log_to_own_stderr || is_off(value) { b"" } else { value })
         },
     },
     Variable {
@@ -239,11 +244,12 @@ impl Settings {
         share_pools: true,
         share_cpus: false,
         fit_jobs: true,
-        out_of_reach: OutOfReach::Warn,
+        out_of_reach: OutOfReach::Auto,
         follow: false,
         report_memory_limit: false,
         take_request: false,
         json: false,
+        log_to_own_stderr: false,
         log: Some(Level::Warn),
         threads_per_cpu: 8,
         reserve: 0,

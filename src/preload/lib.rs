@@ -21,6 +21,7 @@
 #[macro_use]
 mod entry;
 
+mod bytes;
 mod hooks;
 mod process;
 mod results;

@@ -41,7 +41,6 @@ pub fn begin() -> Option<&'static State> {
                 names: unsafe { process::names() },
                 environment: (!process::is_set_id()).then_some(environment),
                 is_first_copy: is_first_copy(),
-                own_path: loader::own_path(),
                 // SAFETY: no thread has been made yet, or its `pthread_create` would have come here first.
                 is_loaded: &|wanted| unsafe { loader::is_loaded(wanted) },
             };

@@ -87,7 +87,7 @@ pub(crate) fn with_own<T>(look: impl FnOnce(&dyn Environment) -> T) -> T {
 /// It calls libc's `setenv`: bash exports one that is not ready yet.
 ///
 /// # Safety
-/// It allocates, and no other thread may be reading the environment: it is for a constructor.
+/// It allocates, and unless the variable is set already, no other thread may be reading the environment.
 pub unsafe fn set(name: &CStr, value: &CStr) {
     let saved = process::errno();
     if let Some(setenv) = next!("setenv", fn(*const c_char, *const c_char, c_int) -> c_int) {
@@ -95,4 +95,13 @@ pub unsafe fn set(name: &CStr, value: &CStr) {
         unsafe { setenv(name.as_ptr(), value.as_ptr(), 1) };
     }
     process::set_errno(saved);
+}
+
+/// # Safety
+/// No other thread may be reading the environment.
+pub unsafe fn unset(name: &CStr) {
+    if let Some(unsetenv) = next!("unsetenv", fn(*const c_char) -> c_int) {
+        // SAFETY: it only reads the string, and the caller answers for the rest.
+        unsafe { unsetenv(name.as_ptr()) };
+    }
 }

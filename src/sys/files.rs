@@ -1,15 +1,17 @@
 //! The real file system. No descriptor outlives the call that opened it.
 
 use crate::memory;
-use crate::raw::errno_of;
+use crate::raw::{address, errno_of, syscall};
+use crate::thread_local::with_words;
 use bytemuck::Zeroable;
 use core::ffi::CStr;
-use core::mem::MaybeUninit;
-use rustix::fd::OwnedFd;
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, openat, statat};
+use core::mem::{ManuallyDrop, MaybeUninit};
+use core::sync::atomic::Ordering::Relaxed;
+use rustix::fd::{FromRawFd, OwnedFd};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, fstat, openat, statat};
 use tamer_core::errno::Errno;
 use tamer_core::limits::lines::{ReadAt, Source};
-use tamer_core::limits::{Files, Process, Stat};
+use tamer_core::limits::{FileId, Files, Process, Stat};
 use tamer_core::text::number;
 
 /// The running kernel.
@@ -19,18 +21,45 @@ pub fn this_process() -> Process<'static, Linux> {
     Process::this(&Linux)
 }
 
-pub struct File(OwnedFd);
+pub struct File {
+    descriptor: ManuallyDrop<OwnedFd>,
+    /// It is the program's descriptor, and stays open.
+    is_borrowed: bool,
+}
+
+impl Drop for File {
+    fn drop(&mut self) {
+        if !self.is_borrowed {
+            // SAFETY: it is not used again.
+            unsafe { ManuallyDrop::drop(&mut self.descriptor) };
+        }
+    }
+}
+
+impl Linux {
+    /// The first answer that `look` gives for a number in a folder of `/proc`.
+    #[inline(never)]
+    fn find_number<T>(&self, folder: &CStr, mut look: impl FnMut(u32) -> Option<T>) -> Option<T> {
+        let (folder, mut buffer) = (self.open(folder).ok()?, [MaybeUninit::uninit(); 384]);
+        let mut entries = RawDir::new(&*folder.descriptor, &mut buffer);
+        loop {
+            if let Some(found) = number(entries.next()?.ok()?.file_name().to_bytes()).and_then(&mut look) {
+                return Some(found);
+            }
+        }
+    }
+}
 
 impl ReadAt for File {
     fn read_at<'a>(&self, offset: u64, buffer: &'a mut [u8]) -> &'a [u8] {
-        let len = rustix::io::retry_on_intr(|| rustix::io::pread(&self.0, &mut *buffer, offset)).unwrap_or(0);
+        let len = rustix::io::retry_on_intr(|| rustix::io::pread(&*self.descriptor, &mut *buffer, offset)).unwrap_or(0);
         buffer.get(..len).unwrap_or_default()
     }
 }
 
 impl Source for File {
     fn read(&mut self, buffer: &mut [u8]) -> usize {
-        rustix::io::retry_on_intr(|| rustix::io::read(&self.0, &mut *buffer)).unwrap_or(0)
+        rustix::io::retry_on_intr(|| rustix::io::read(&*self.descriptor, &mut *buffer)).unwrap_or(0)
     }
 }
 
@@ -40,8 +69,28 @@ impl Files for Linux {
     fn open(&self, path: &CStr) -> Result<File, Errno> {
         // Without NONBLOCK, a FIFO in a file's place would hang the host program.
         openat(CWD, path, OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty())
-            .map(File)
+            .map(|file| File { descriptor: ManuallyDrop::new(file), is_borrowed: false })
             .map_err(errno_of)
+    }
+
+    /// A process that holds a lock has the file open, and that descriptor serves. A `vfork` child holds none.
+    fn open_keeping_locks(&self, path: &CStr, id: FileId) -> Result<File, Errno> {
+        let borrow = |number: u32| {
+            // SAFETY: it is never closed, and only handed to the kernel, which answers EBADF if the program closes it.
+            let descriptor = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(number as i32) });
+            let is_it = fstat(&*descriptor).is_ok_and(|stat| (stat.st_dev, stat.st_ino) == id);
+            is_it.then_some(File { descriptor, is_borrowed: true })
+        };
+        let may_hold_locks = !with_words(|words| words.per_thread.is_lent.load(Relaxed));
+        may_hold_locks.then(|| self.find_number(c"/proc/self/fd", borrow)).flatten().map_or_else(|| self.open(path), Ok)
+    }
+
+    /// By the real ids, with none of the capabilities that `exec` is about to take away.
+    fn can_read(&self, path: &CStr) -> bool {
+        // SAFETY: the call only reads the string.
+        let result =
+            unsafe { syscall(libc::SYS_faccessat, [libc::AT_FDCWD as usize, address(path), libc::R_OK as usize]) };
+        !matches!(result, Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES))
     }
 
     #[allow(clippy::useless_conversion, reason = "st_nlink is narrower on AArch64")]
@@ -60,15 +109,10 @@ impl Files for Linux {
         memory::with_zeroed(1, |values| values.first_mut().map(work))?
     }
 
-    #[inline(never)]
     fn for_each_pid(&self, visit: &mut dyn FnMut(u32)) {
-        let Ok(File(folder)) = self.open(c"/proc") else { return };
-        let mut buffer = [MaybeUninit::uninit(); 384];
-        let mut entries = RawDir::new(folder, &mut buffer);
-        while let Some(Ok(entry)) = entries.next() {
-            if let Some(pid) = number(entry.file_name().to_bytes()) {
-                visit(pid);
-            }
-        }
+        self.find_number::<()>(c"/proc", |pid| {
+            visit(pid);
+            None
+        });
     }
 }

@@ -11,6 +11,7 @@ use tamer_core::errno::Errno;
 use tamer_core::kernel::{Kernel, PerThread, Woken};
 use tamer_core::limits::FileId;
 use tamer_core::limits::environment::Environment;
+use tamer_core::text::number;
 
 impl Kernel for Linux {
     type Site = ReturnAddress;
@@ -87,15 +88,11 @@ impl Kernel for Linux {
     }
 
     fn stderr(&self) -> Option<FileId> {
-        output::stderr().map(|(file, _)| file)
+        output::stderr()
     }
 
-    fn write_stderr(&self, file: FileId, line: &[u8]) {
-        output::write_stderr(file, line);
-    }
-
-    fn append(&self, path: &CStr, line: &[u8]) -> Result<(), Errno> {
-        output::append(path, line)
+    fn library_path(&self) -> &CStr {
+        loader::own_path()
     }
 
     fn read_link<'a>(&self, path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
@@ -125,6 +122,12 @@ impl Kernel for Linux {
         let options = unsafe { core::ptr::with_exposed_provenance::<*const c_char>(variable.get()).read().as_ref() }?;
         // SAFETY: as above.
         Some(look(unsafe { CStr::from_ptr(options) }.to_bytes()))
+    }
+
+    fn glibc_release(&self) -> Option<u32> {
+        // SAFETY: it takes no arguments, and gives a constant string.
+        let version = unsafe { CStr::from_ptr(next!("gnu_get_libc_version", fn() -> *const c_char)?()) };
+        number(version.to_bytes().split(|&byte| byte == b'.').nth(1)?)
     }
 
     /// It takes malloc's lock. That is safe from `pthread_create`, which allocates too.

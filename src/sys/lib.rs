@@ -9,6 +9,7 @@
 compile_error!("tamer supports Linux on x86-64 and little-endian AArch64");
 
 pub mod attr;
+mod claim;
 mod clock;
 pub mod elf;
 pub mod environment;

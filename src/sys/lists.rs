@@ -10,7 +10,6 @@ use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::Relaxed;
 use rustix::process::{Resource, getrlimit};
 use tamer_core::limits::environment::Environment;
-use tamer_core::text::split_once;
 
 pub struct Lists {
     own: [List; 2],
@@ -40,7 +39,7 @@ fn each(all: &[u8]) -> impl Iterator<Item = &[u8]> + Clone {
 }
 
 fn name(entry: &[u8]) -> Option<&[u8]> {
-    split_once(entry, b'=').map(|(name, _)| name)
+    entry.split(|byte| b"=\0".contains(byte)).next()
 }
 
 /// Whether lists of this many bytes fit `ARG_MAX`, with the path. Before glibc 2.24, `posix_spawn` would not say.
@@ -93,15 +92,17 @@ impl tamer_core::kernel::Lists for Lists {
             let copies = (copy(arguments, text), copy(variables, text.add(arguments.len())));
             (core::slice::from_raw_parts_mut(pointers, slots), copies.0, copies.1)
         };
-        let added = |all| each(all).map(|string| string.as_ptr().cast());
-        let new_arguments = own_arguments.clone().take(1).chain(added(arguments)).chain(own_arguments.skip(1));
+        let pointer = |string: &[u8]| string.as_ptr().cast();
+        let new_arguments =
+            own_arguments.clone().take(1).chain(each(arguments).map(pointer)).chain(own_arguments.skip(1));
+        let new_variables = each(variables).filter(|entry| entry.contains(&b'=')).map(pointer);
         let is_kept = |&entry: &*const c_char| {
             // SAFETY: it is a string of the list.
             let old = name(unsafe { CStr::from_ptr(entry) }.to_bytes());
             !each(variables).any(|new| name(new) == old)
         };
         let second = new_arguments.clone().count() + 1;
-        let all = new_arguments.chain([core::ptr::null()]).chain(own_variables.filter(is_kept)).chain(added(variables));
+        let all = new_arguments.chain([core::ptr::null()]).chain(own_variables.filter(is_kept)).chain(new_variables);
         pointers.iter_mut().zip(all).for_each(|(slot, string)| *slot = string);
         let [_, own_environment] = self.own;
         let environment = if variables.is_empty() { own_environment } else { pointers.as_ptr().wrapping_add(second) };

@@ -5,7 +5,7 @@ use crate::files::this_process;
 use core::ffi::{CStr, c_char, c_int};
 use core::num::NonZeroUsize;
 use once_cell::race::OnceNonZeroUsize;
-use tamer_core::text::{Text, file_name};
+use tamer_core::text::{Text, file_name, is_among};
 
 /// The public part of `struct link_map`, the same in glibc and musl.
 #[repr(C)]
@@ -63,13 +63,13 @@ fn objects() -> impl Iterator<Item = &'static LinkMap> {
 }
 
 impl LinkMap {
-    fn path(&self) -> &[u8] {
+    fn path(&self) -> &CStr {
         // SAFETY: the loader keeps the name as long as the object.
-        if self.name.is_null() { b"" } else { unsafe { CStr::from_ptr(self.name) }.to_bytes() }
+        if self.name.is_null() { c"" } else { unsafe { CStr::from_ptr(self.name) } }
     }
 
     fn file_name(&self) -> &[u8] {
-        file_name(self.path())
+        file_name(self.path().to_bytes())
     }
 
     fn symbols(&self) -> Option<Symbols> {
@@ -96,8 +96,8 @@ fn from_ours() -> impl Iterator<Item = &'static LinkMap> {
 }
 
 /// The path that this library was loaded by.
-pub fn own_path() -> &'static [u8] {
-    from_ours().next().map_or(b"", LinkMap::path)
+pub(crate) fn own_path() -> &'static CStr {
+    from_ours().next().map_or(c"", LinkMap::path)
 }
 
 /// As `dlsym(RTLD_NEXT, name)`. Where this library is not in the loader's list, as after `dlmopen`, it is libc's.
@@ -107,6 +107,13 @@ pub fn next_function(name: &str, version: Version) -> Option<NonZeroUsize> {
         Some(_) => objects.filter_map(LinkMap::symbols).find_map(|symbols| symbols.find(name, version)),
         None => libc_function(name).filter(|_| version == Version::Default),
     }
+}
+
+/// Whether the function that `next_function` finds is libc's, and so keeps libc's contract.
+pub fn next_is_libcs(name: &str) -> bool {
+    let defines = |object: &&LinkMap| object.symbols().is_some_and(|it| it.find(name, Version::Default).is_some());
+    let is_libc = |object: &LinkMap| is_among("libc.so* libc-* libpthread* ld-musl* libc.musl*", object.file_name());
+    from_ours().skip(1).find(defines).is_none_or(is_libc)
 }
 
 /// From the libc that this library is bound to. Before glibc 2.34, that is two files.

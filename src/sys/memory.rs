@@ -2,7 +2,7 @@
 
 use crate::raw::{address, errno_of, syscall};
 use bytemuck::Zeroable;
-use core::ffi::c_void;
+use core::ffi::{c_char, c_void};
 use core::ptr::null_mut;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use tamer_core::errno::Errno;
@@ -16,15 +16,24 @@ const PAGE: usize = 4096;
 /// If they are readable now, they must stay so and unchanged for `'a`.
 pub unsafe fn readable<'a>(pointer: *const u8, len: usize) -> Option<&'a [u8]> {
     let last = address(pointer).checked_add(len.saturating_sub(1))?;
-    (address(pointer) / PAGE..=last / PAGE).all(can_read).then_some(())?;
+    (address(pointer) / PAGE..=last / PAGE).all(|page| can_read(address(pointer).max(page * PAGE))).then_some(())?;
     // SAFETY: every page of the range is mapped readable, and the caller answers for the rest.
     Some(unsafe { core::slice::from_raw_parts(pointer, len) })
 }
 
-/// `rt_sigprocmask` copies its signal set in before it finds that -1 is no operation.
-fn can_read(page: usize) -> bool {
+/// A wait for no time, on a value that is hardly ever there. It reads the program's own word and no other, so Valgrind
+/// finds nothing wrong with it.
+fn can_read(at: usize) -> bool {
+    let (wait, no_time) = (libc::FUTEX_WAIT | libc::FUTEX_PRIVATE_FLAG, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    let arguments = [at & !3, wait as usize, 0x7a3e_7a3e, address(&raw const no_time)];
     // SAFETY: the call only reads.
-    page != 0 && unsafe { syscall(libc::SYS_rt_sigprocmask, [usize::MAX, page * PAGE, 0, 8]) } == Err(Errno::EINVAL)
+    at >= PAGE && matches!(unsafe { syscall(libc::SYS_futex, arguments) }, Err(Errno::EAGAIN | Errno(libc::ETIMEDOUT)))
+}
+
+/// Whether the kernel can read a path at `pointer`. A short one may end within the word that `readable` would try.
+pub fn is_path(pointer: *const c_char) -> bool {
+    // SAFETY: the call only reads. It finds that -1 is no folder, unless the path is absolute, and then looks it up.
+    !pointer.is_null() && unsafe { syscall(libc::SYS_faccessat, [usize::MAX, address(pointer)]) } != Err(Errno::EFAULT)
 }
 
 pub(crate) const WRITABLE: ProtFlags = ProtFlags::READ.union(ProtFlags::WRITE);

@@ -1,14 +1,22 @@
 //! Writes that never block and never raise a signal.
 
+use crate::claim;
+use crate::files::Linux;
 use crate::raw::{address, errno_of, syscall};
 use core::ffi::CStr;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fd::{AsFd, BorrowedFd};
-use rustix::fs::{CWD, FileType, Mode, OFlags, fstat, openat};
-use rustix::net::{SendFlags, send};
+use rustix::fd::{AsFd, AsRawFd, BorrowedFd};
+use rustix::fs::{CWD, FileType, Mode, OFlags, fcntl_getfl, fstat, openat, tell};
+use rustix::io::IoSlice;
+use rustix::mm::{MapFlags, ProtFlags, mmap};
+use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
+use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use tamer_core::errno::Errno;
+use tamer_core::kernel::Output;
 use tamer_core::limits::FileId;
+use tamer_core::text::Text;
 
+const AT_ONCE: SendFlags = SendFlags::DONTWAIT.union(SendFlags::NOSIGNAL);
 const WRITE: OFlags = OFlags::WRONLY.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC).union(OFlags::NOCTTY);
 
 fn descriptor(number: i32) -> BorrowedFd<'static> {
@@ -24,34 +32,84 @@ pub fn is_terminal(descriptor: i32) -> bool {
 }
 
 /// The file that descriptor 2 is now.
-pub fn stderr() -> Option<(FileId, FileType)> {
-    let stat = fstat(descriptor(2)).ok()?;
-    Some(((stat.st_dev, stat.st_ino), FileType::from_raw_mode(stat.st_mode)))
+pub fn stderr() -> Option<FileId> {
+    fstat(descriptor(2)).ok().map(|stat| (stat.st_dev, stat.st_ino))
 }
 
-/// Drops the line if descriptor 2 is no longer `file`, or is broken or full.
-pub fn write_stderr(file: FileId, line: &[u8]) {
-    let Some((_, kind)) = stderr().filter(|&(now, _)| now == file) else { return };
-    let stderr = descriptor(2);
-    if kind == FileType::Socket {
-        let _ = send(stderr, line, SendFlags::DONTWAIT | SendFlags::NOSIGNAL);
-        return;
+impl Output for Linux {
+    /// One write in append mode, so that lines from many processes do not mix.
+    fn append(&self, path: &CStr, line: &[u8]) -> Result<(), Errno> {
+        let file =
+            openat(CWD, path, WRITE | OFlags::APPEND | OFlags::CREATE, Mode::from_raw_mode(0o666)).map_err(errno_of)?;
+        write_quietly(file.as_fd(), line)
     }
-    // O_NONBLOCK on descriptor 2 would be shared with the program, but a pipe can be opened afresh. Otherwise
-    // another writer could fill it between the poll and the write.
-    let own = (kind == FileType::Fifo).then(|| openat(CWD, c"/proc/self/fd/2", WRITE, Mode::empty()).ok()).flatten();
-    let target = own.as_ref().map_or(stderr, AsFd::as_fd);
+
+    fn write_to_descriptor(&self, number: i32, file: FileId, line: &[u8]) -> bool {
+        write_to(descriptor(number), file, line).is_some()
+    }
+
+    fn write_to_path(&self, path: &CStr, file: FileId, line: &[u8]) -> bool {
+        let opened = openat(CWD, path, WRITE | OFlags::APPEND, Mode::empty());
+        opened.ok().and_then(|opened| write_to(opened.as_fd(), file, line)).is_some()
+    }
+
+    fn write_to_copy(&self, pid: u32, number: i32, file: FileId, line: &[u8]) -> bool {
+        let process = Pid::from_raw(pid as i32).and_then(|pid| pidfd_open(pid, PidfdFlags::empty()).ok());
+        let copy = process.and_then(|process| pidfd_getfd(process, number, PidfdGetfdFlags::empty()).ok());
+        copy.and_then(|copy| write_to(copy.as_fd(), file, line)).is_some()
+    }
+
+    /// A datagram of `FIELD=VALUE` lines. The journal finds the unit by the sender's cgroup.
+    #[inline(never)]
+    fn write_to_journal(&self, line: &[u8]) -> bool {
+        let send = || {
+            let socket = net::socket_with(AddressFamily::UNIX, SocketType::DGRAM, SocketFlags::CLOEXEC, None)?;
+            net::connect(&socket, &SocketAddrUnix::new(c"/run/systemd/journal/socket")?)?;
+            let parts = [b"SYSLOG_IDENTIFIER=tamer\nMESSAGE=", line].map(IoSlice::new);
+            net::sendmsg(&socket, &parts, &mut Default::default(), AT_ONCE)
+        };
+        send().is_ok()
+    }
+
+    fn claim(&self, path: &CStr, topic: u64) -> bool {
+        claim::claim(path, topic).unwrap_or(true)
+    }
+
+    fn map_marker(&self, path: &CStr, offset: u64) {
+        if let Ok(file) = openat(CWD, path, OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty()) {
+            // SAFETY: with no address given, the mapping replaces nothing.
+            let _ = unsafe { mmap(core::ptr::null_mut(), 1, ProtFlags::empty(), MapFlags::PRIVATE, file, offset) };
+        }
+    }
+}
+
+/// `None` if `target` is not `file`, open for writing at its end.
+#[inline(never)]
+fn write_to(target: BorrowedFd, file: FileId, line: &[u8]) -> Option<()> {
+    let stat = fstat(target).ok().filter(|stat| (stat.st_dev, stat.st_ino) == file)?;
+    let flags = fcntl_getfl(target).ok().filter(|flags| flags.intersects(OFlags::WRONLY | OFlags::RDWR))?;
+    let reopened = match FileType::from_raw_mode(stat.st_mode) {
+        FileType::Socket => {
+            let _ = net::send(target, line, AT_ONCE);
+            return Some(());
+        }
+        // O_NONBLOCK would be shared with the program, but a pipe can be opened afresh. Otherwise another writer could
+        // fill it between the poll and the write.
+        FileType::Fifo => {
+            let path = Text::<32>::of(format_args!("/proc/self/fd/{}", target.as_raw_fd()));
+            openat(CWD, path.as_c_str(), WRITE, Mode::empty()).ok()
+        }
+        FileType::RegularFile if !flags.contains(OFlags::APPEND) && tell(target).ok()? < stat.st_size as u64 => {
+            return None;
+        }
+        _ => None,
+    };
+    let target = reopened.as_ref().map_or(target, AsFd::as_fd);
     let mut state = [PollFd::new(&target, PollFlags::OUT)];
     if poll(&mut state, Some(&Timespec::default())).is_ok() && state.iter().all(|it| it.revents() == PollFlags::OUT) {
         let _ = write_quietly(target, line);
     }
-}
-
-/// One write in append mode, so that lines from many processes do not mix.
-pub fn append(path: &CStr, line: &[u8]) -> Result<(), Errno> {
-    let file =
-        openat(CWD, path, WRITE | OFlags::APPEND | OFlags::CREATE, Mode::from_raw_mode(0o666)).map_err(errno_of)?;
-    write_quietly(file.as_fd(), line)
+    Some(())
 }
 
 /// Writes with the signals that a write can raise blocked, and takes back the one that it did raise.

@@ -1,11 +1,15 @@
-//! CPython's global interpreter lock, through its C API.
+//! CPython's global interpreter lock, and the code that it is running, through its C API.
 
-use core::ffi::{c_int, c_void};
+use crate::process::{errno, set_errno};
+use core::ffi::{CStr, c_char, c_int, c_void};
 use core::mem::transmute;
 use core::num::NonZeroUsize;
+use tamer_core::text::Text;
 
 type Get = unsafe extern "C" fn() -> *mut c_void;
 type Take = unsafe extern "C" fn(*mut c_void);
+type Lookup = unsafe extern "C" fn(*mut c_void, *const c_char) -> *mut c_void;
+type Utf8 = unsafe extern "C" fn(*mut c_void) -> *const c_char;
 type Release = unsafe extern "C" fn(*mut c_void) -> c_int;
 
 /// The lock, held by this thread.
@@ -64,5 +68,39 @@ impl tamer_core::kernel::Gil for Gil {
         // SAFETY: the state is the one that the release gave.
         unsafe { (self.take)(state) };
         result
+    }
+}
+
+/// The `__name__` of the module whose code is `depth` calls above the running one. `find` looks in the interpreter.
+///
+/// Only for a hook that the interpreter has called, where it is ready to allocate and has no exception pending.
+#[inline(never)]
+pub(crate) fn module(find: &dyn Fn(&str) -> Option<NonZeroUsize>, depth: usize) -> Option<Text<32>> {
+    Gil::held(find)?;
+    let (names, saved) = ("PyEval_GetGlobals PyEval_GetFrame PyObject_GetAttrString PyDict_GetItemString", errno());
+    let mut found =
+        names.split(' ').chain(["PyUnicode_AsUTF8", "Py_DecRef", "PyErr_Clear"]).map(|it| Some(find(it)?.get()));
+    let mut next = || found.next().flatten();
+    // SAFETY: these are the signatures of CPython's API, and this thread holds its lock. No null is passed on. A frame
+    // that is running, and its globals, outlive this call, so a new reference to one is given back at once.
+    unsafe {
+        let (globals, frame) = (transmute::<usize, Get>(next()?), transmute::<usize, Get>(next()?));
+        let (attribute, item) = (transmute::<usize, Lookup>(next()?), transmute::<usize, Lookup>(next()?));
+        let (utf8, release) = (transmute::<usize, Utf8>(next()?), transmute::<usize, Take>(next()?));
+        let clear_error = transmute::<usize, unsafe extern "C" fn()>(next()?);
+        let some = |object: *mut c_void| Some(object).filter(|it| !it.is_null());
+        let borrow = |object, name: &CStr| some(attribute(object, name.as_ptr())).inspect(|&it| release(it));
+        let globals = match depth {
+            0 => some(globals()),
+            _ => some(frame())
+                .and_then(|frame| (0..depth).try_fold(frame, |frame, _| borrow(frame, c"f_back")))
+                .and_then(|frame| borrow(frame, c"f_globals")),
+        };
+        let name = globals.and_then(|globals| utf8(some(item(globals, c"__name__".as_ptr()))?).as_ref());
+        if name.is_none() && (depth > 0 || globals.is_some()) {
+            clear_error();
+        }
+        set_errno(saved);
+        name.map(|name| Text::tail_of(CStr::from_ptr(name).to_bytes()))
     }
 }

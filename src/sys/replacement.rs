@@ -18,7 +18,8 @@ pub struct Opened {
 
 impl Opened {
     /// # Safety
-    /// `number` must be an open descriptor that the program does not know of yet.
+    /// `number` must be a descriptor that no other thread will close meanwhile. Only one that the program does not
+    /// know of yet may be vacated.
     pub unsafe fn new(number: i32) -> Self {
         Self { number, flags: None }
     }
@@ -40,7 +41,7 @@ impl Opened {
             return rustix::io::fcntl_setfd(self.descriptor(), flags).map_err(errno_of);
         }
         let close_on_exec = if flags.contains(FdFlags::CLOEXEC) { libc::O_CLOEXEC } else { 0 };
-        // SAFETY: nobody else knows the number yet, so nobody is using the file that this closes.
+        // SAFETY: the number stays open throughout, and the file that this closes is one that tamer stands in for.
         unsafe { syscall(libc::SYS_dup3, [source.as_raw_fd(), self.number, close_on_exec].map(|it| it as usize)) }
             .map(drop)
     }
@@ -50,9 +51,8 @@ impl Opened {
             .map_err(errno_of)
     }
 
-    fn in_memory(&self, content: &[u8]) -> Result<OwnedFd, Errno> {
-        let file =
-            rustix::fs::memfd_create(c"tamer", MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING).map_err(errno_of)?;
+    fn in_memory(&self, name: &CStr, content: &[u8]) -> Result<OwnedFd, Errno> {
+        let file = rustix::fs::memfd_create(name, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING).map_err(errno_of)?;
         write_quietly(file.as_fd(), content)?;
         rustix::fs::fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK).map_err(errno_of)?;
         rustix::fs::seek(&file, SeekFrom::Start(0)).map_err(errno_of)?;
@@ -82,9 +82,13 @@ impl tamer_core::kernel::Opened for Opened {
         (!flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::PATH)).then_some((stat.st_dev, stat.st_ino))
     }
 
+    fn number(&self) -> i32 {
+        self.number
+    }
+
     #[inline(never)]
-    fn replace(&mut self, content: &[u8]) -> Result<(), Errno> {
-        self.take_over(self.in_memory(content).or_else(|_| in_pipe(content))?)
+    fn replace(&mut self, name: &CStr, content: &[u8]) -> Result<(), Errno> {
+        self.take_over(self.in_memory(name, content).or_else(|_| in_pipe(content))?)
     }
 
     fn vacate(&mut self) {

@@ -48,4 +48,8 @@ impl Code for Object {
     fn held_gil(&self, look_everywhere: bool) -> Option<Gil> {
         Gil::held(&|name| if look_everywhere { global_symbol(name) } else { self.function(name) })
     }
+
+    fn python_module(&self, depth: usize) -> Option<Text<32>> {
+        crate::python::module(&|name| self.function(name), depth)
+    }
 }

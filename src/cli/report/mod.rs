@@ -5,35 +5,25 @@
 
 mod envelope;
 mod input;
+mod legacy;
 mod scan;
 mod screen;
+mod signs;
+mod skip;
 mod sums;
 mod verdict;
+mod waits;
 
 use crate::style;
 use anyhow::{Context, Result, ensure};
-use serde::Serialize;
+use screen::Report;
+use skip::Skip;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::os::fd::AsFd;
 use std::path::PathBuf;
-use sums::{Group, Skip, Sums};
+use sums::Sums;
 use verdict::Verdict;
-
-/// The fields of `--json`.
-#[derive(Serialize)]
-struct Report {
-    version: u64,
-    events: u64,
-    lines: u64,
-    skipped: u64,
-    /// Among the skipped.
-    over_limit: u64,
-    groups: Vec<Group>,
-    /// What could not be read, and why.
-    notes: Vec<String>,
-    verdict: Verdict,
-}
 
 pub fn report(files: &[PathBuf], json: bool) -> Result<()> {
     ensure!(

@@ -2,13 +2,12 @@
 //! many lines.
 
 use super::envelope::{Joiner, Piece};
-use super::sums::{Record, Skip, Sums};
+use super::skip::{LONGEST_RECORD, Skip};
+use super::sums::Sums;
 use encoding_rs::{Decoder, UTF_8};
-use serde::Deserialize;
 use serde_json::Value;
+use tamer_core::log::Record;
 
-/// The limit on nesting is serde_json's own: under 128 levels.
-pub const LONGEST_RECORD: usize = 1 << 20;
 /// Logs within logs: a container's, kept by a collector, is two.
 const MOST_ENVELOPES: u8 = 4;
 
@@ -102,7 +101,7 @@ impl Scanner {
     }
 
     fn take(&mut self, value: &Value, sums: &mut Sums) {
-        if let Ok(record) = Record::deserialize(value) {
+        if let Some(record) = record_in(value) {
             match sums.add(&record) {
                 Ok(()) => self.line.has_record = true,
                 Err(skip) => self.line.pass_over(Some(skip)),
@@ -136,6 +135,14 @@ impl Scanner {
     }
 }
 
+fn record_in(value: &Value) -> Option<Record<'_, &str>> {
+    // A collector that parses the record may store 7 as `7.0` or `"7"`.
+    let whole =
+        |it: &Value| it.as_u64().or_else(|| it.to_string().trim_matches('"').trim_end_matches(".0").parse().ok());
+    let is_sound = value.get("count").is_none_or(|count| whole(count).is_some());
+    Record::read(&|field| whole(value.get(field)?), &|field| value.get(field)?.as_str()).filter(|_| is_sound)
+}
+
 impl Line {
     /// The most telling reason is kept.
     fn pass_over(&mut self, skip: Option<Skip>) {
@@ -144,7 +151,7 @@ impl Line {
 
     fn end(&mut self, sums: &mut Sums) {
         let Self { has_record, skip } = std::mem::take(self);
-        if let Some(skip) = skip.filter(|&skip| !has_record || skip == Skip::OverLimit) {
+        if let Some(skip) = skip.filter(|&skip| !has_record || matches!(skip, Skip::Broken | Skip::OverLimit)) {
             *sums.skipped.entry(skip).or_default() += 1;
         }
     }

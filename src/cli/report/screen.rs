@@ -1,9 +1,26 @@
-//! The report as text. The verdict comes last, where it stays on the screen.
+//! The report, and its form as text. The verdict comes last, where it stays on the screen.
 
-use super::Report;
+use super::sums::Group;
+use super::verdict::Verdict;
 use crate::style::{self, BAD, BOLD, GOOD, NOTABLE, PLAIN, line, plural};
+use serde::Serialize;
 use std::io::{self, Write};
 use tamer_core::log::Level;
+
+/// The fields of `--json`.
+#[derive(Serialize)]
+pub struct Report {
+    pub version: u64,
+    pub events: u64,
+    pub lines: u64,
+    pub skipped: u64,
+    /// Among the skipped.
+    pub over_limit: u64,
+    pub groups: Vec<Group>,
+    /// What could not be read, and why.
+    pub notes: Vec<String>,
+    pub verdict: Verdict,
+}
 
 pub fn print(report: &Report, to: &mut dyn Write) -> io::Result<()> {
     let mut rows = vec![["COUNT", "WORST", "CAUSE", "PROGRAM"].map(String::from)];

@@ -14,7 +14,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use core::time::Duration;
 
 /// Nothing here changes `errno` but `set_errno`, and nothing is a cancellation point.
-pub trait Kernel: Files + Probes + jobs::JobControl + pools::PoolControl {
+pub trait Kernel: Files + Probes + Output + jobs::JobControl + pools::PoolControl {
     type Site: Site;
 
     fn pid(&self) -> u32;
@@ -45,9 +45,8 @@ pub trait Kernel: Files + Probes + jobs::JobControl + pools::PoolControl {
 
     fn is_terminal(&self, descriptor: i32) -> bool;
     fn stderr(&self) -> Option<FileId>;
-    /// Drops the line unless descriptor 2 is still `file`, and can take it at once.
-    fn write_stderr(&self, file: FileId, line: &[u8]);
-    fn append(&self, path: &CStr, line: &[u8]) -> Result<(), Errno>;
+    /// The path that the library was loaded by.
+    fn library_path(&self) -> &CStr;
     fn read_link<'a>(&self, path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]>;
     fn working_directory<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]>;
 
@@ -60,7 +59,27 @@ pub trait Kernel: Files + Probes + jobs::JobControl + pools::PoolControl {
     fn with_environment<T>(&self, look: impl FnOnce(&dyn Environment) -> T) -> T;
     /// jemalloc's `malloc_conf` variable.
     fn with_malloc_conf<T>(&self, look: impl FnOnce(&[u8]) -> T) -> Option<T>;
+    /// The 36 of glibc 2.36; `None` for another libc.
+    fn glibc_release(&self) -> Option<u32>;
     fn cap_malloc_arenas(&self, arenas: usize);
+}
+
+/// The ways out for a log line. None blocks or raises a signal: a line that can't be taken at once is dropped.
+///
+/// Those that take a `file` write only to that, overwrite nothing, and say whether they could reach it.
+pub trait Output {
+    fn append(&self, path: &CStr, line: &[u8]) -> Result<(), Errno>;
+    fn write_to_descriptor(&self, number: i32, file: FileId, line: &[u8]) -> bool;
+    fn write_to_path(&self, path: &CStr, file: FileId, line: &[u8]) -> bool;
+    /// By a copy of another process's descriptor, which takes the right to trace that process.
+    fn write_to_copy(&self, pid: u32, number: i32, file: FileId, line: &[u8]) -> bool;
+    /// systemd's.
+    fn write_to_journal(&self, line: &[u8]) -> bool;
+
+    /// Notes `topic` on a file in `/proc/PID`, for as long as that process lives. False if it was there already.
+    fn claim(&self, path: &CStr, topic: u64) -> bool;
+    /// Maps one page that can't be touched.
+    fn map_marker(&self, path: &CStr, offset: u64);
 }
 
 /// What only a system call can tell, about the calling thread.
@@ -100,9 +119,12 @@ pub enum Probed {
     SetMempolicy,
     SchedSetaffinity,
     SchedSetscheduler,
+    PidfdOpen,
+    PidfdGetfd,
 }
 
 impl Probed {
+    /// Those that programs make.
     pub const ALL: [(Self, &str); 7] = [
         (Self::Clone3, "clone3"),
         (Self::ProcessVmReadv, "process_vm_readv"),
@@ -164,6 +186,9 @@ pub trait Code {
 
     /// CPython's lock, if this thread holds it. Its functions are looked for in this code, or in all that is loaded.
     fn held_gil(&self, look_everywhere: bool) -> Option<Self::Gil>;
+
+    /// If this code is CPython, and is running Python on this thread: the module that is so many calls up.
+    fn python_module(&self, depth: usize) -> Option<Text<32>>;
 }
 
 pub trait Gil: Copy {
@@ -181,13 +206,15 @@ pub struct Demands {
     pub realtime_priority: Option<i32>,
 }
 
-/// A descriptor that a hook is about to return.
+/// A descriptor that a hook is about to return, or to rewind.
 pub trait Opened {
     /// Its file, if it is open just for reading.
     fn id_if_read_only(&self) -> Option<FileId>;
 
-    /// Has it read `content`. It keeps its number and its flags.
-    fn replace(&mut self, content: &[u8]) -> Result<(), Errno>;
+    fn number(&self) -> i32;
+
+    /// Has it read `content`, from a file in memory of that `name`. It keeps its number and its flags.
+    fn replace(&mut self, name: &CStr, content: &[u8]) -> Result<(), Errno>;
 
     /// Frees its number until `replace` or `reopen`. Another thread could take that, so this is for a process with one.
     fn vacate(&mut self);
@@ -201,8 +228,8 @@ pub trait Lists {
 
     fn with_environment<T>(&self, look: impl FnOnce(&dyn Environment) -> T) -> T;
 
-    /// From now on `arguments` follow the program's name, and `variables` replace any of the same names. Each string
-    /// in them ends with a NUL.
+    /// From now on `arguments` follow the program's name, and `variables` replace any of the same names. A name
+    /// with no `=` removes its variable. Each string in them ends with a NUL.
     fn amend(&mut self, arguments: &[u8], variables: &[u8]);
 
     /// Goes back to the program's own lists, and says whether that changed anything.

@@ -16,6 +16,9 @@ pub(super) enum Format {
     MachineAd,
 }
 
+/// A number of CPUs, and the variable that gives it or names its file.
+pub(super) type Count = (u32, &'static str);
+
 /// What a job has on this host, as far as its variables tell.
 #[derive(Clone, Debug, Default)]
 pub struct Allocation {
@@ -24,13 +27,15 @@ pub struct Allocation {
     pub local_task: u32,
     /// Whether the CPUs are each task's own, and not all that the job has on this host.
     pub is_per_task: bool,
-    pub(super) cpus: Option<u32>,
-    /// The variable that gave `cpus`.
-    source: &'static str,
+    /// A mask may be the scheduler's even if it is far wider than the CPUs here.
+    pub may_be_bound: bool,
+    /// A job that has a whole host shows one slot, so one slot proves nothing.
+    pub(super) may_have_host_with_one_slot: bool,
+    pub(super) cpus: Option<Count>,
     malformed: Option<&'static str>,
     pub(super) mebibytes: Option<u32>,
     /// It outranks `cpus`, and is not read until a program asks.
-    file: Option<(&'static str, Format, Text<256>)>,
+    pub(super) file: Option<(&'static str, Format, Text<256>)>,
 }
 
 pub(super) struct Reader<'a> {
@@ -42,35 +47,31 @@ pub(super) struct Reader<'a> {
 }
 
 impl Reader<'_> {
-    pub fn cpus(&mut self, variable: &'static str) -> Option<u32> {
-        self.take(variable, self.environment.count(variable))
+    pub fn count_in(&mut self, variable: &'static str) -> Option<Count> {
+        self.checked(variable, self.environment.count(variable))
     }
 
-    pub fn take(&mut self, variable: &'static str, cpus: Limit<u32>) -> Option<u32> {
-        let Limit::Set(cpus) = cpus else {
-            self.job.malformed = self.job.malformed.or((cpus == Limit::Malformed).then_some(variable));
-            return None;
-        };
-        (self.job.cpus, self.job.source) = (Some(cpus), variable);
-        Some(cpus)
+    /// Notes a value that makes no sense, for the log.
+    pub fn checked(&mut self, variable: &'static str, cpus: Limit<u32>) -> Option<Count> {
+        self.job.malformed = self.job.malformed.or((cpus == Limit::Malformed).then_some(variable));
+        if let Limit::Set(cpus) = cpus { Some((cpus, variable)) } else { None }
     }
 
-    pub fn file(&mut self, variable: &'static str, format: Format) {
-        self.job.file = self.environment.get(variable).map(|path| (variable, format, Text::tail_of(path)));
+    pub fn file_in(&self, variable: &'static str, format: Format) -> Option<(&'static str, Format, Text<256>)> {
+        self.environment.get(variable).map(|path| (variable, format, Text::tail_of(path)))
     }
 }
 
 impl Allocation {
-    /// The count, and the variable that gives it or names its file.
     #[inline(never)]
-    pub(super) fn cpus(&self, files: &impl Files) -> Found<(u32, &'static str)> {
+    pub(super) fn cpus(&self, files: &impl Files) -> Found<Count> {
         let mut fault = self.malformed.map(|name| Fault { source: Text::tail_of(name.as_bytes()), error: None });
-        let mut given = self.cpus.map(|cpus| (cpus, self.source));
+        let mut given = self.cpus;
         if let Some((variable, format, path)) = &self.file {
             let in_file = Self::read_file(files, *format, path, b"Cpus").or_note(path, &mut fault);
             given = in_file.map(|cpus| (cpus, *variable)).or(given);
         }
-        Found { limit: given, fault }
+        Found { limit: given.filter(|&(cpus, _)| cpus > 1 || !self.may_have_host_with_one_slot), fault }
     }
 
     /// The bytes that the job may use on this host.

@@ -3,6 +3,7 @@
 use super::cgroup::{self, Group};
 use super::process::{Life, Rlimit};
 use super::{FileId, Files, Found, Process, host};
+use arrayvec::ArrayVec;
 use core::fmt;
 
 /// Copies that start further apart than this are not one launch: the older one's threads are in the count already.
@@ -93,9 +94,14 @@ impl TaskLimit {
         }
     }
 
-    /// The processes under this limit that run `executable` and started with `process`, itself included.
+    /// The processes under this limit that run `executable` and started with `process`, itself included. An ancestor
+    /// is left out: it waits for the process, and its threads are in use already.
     pub fn copies_of(&self, process: &Process<impl Files>, executable: Option<FileId>) -> u64 {
-        count_copies(process, executable, &|copy| copy.is_of_same_launch && self.applies_to(&copy.process))
+        let mut ancestors = ArrayVec::<u32, 8>::new();
+        let _ = process.ancestors().try_for_each(|(_, life)| ancestors.try_push(life.pid));
+        count_copies(process, executable, &|copy| {
+            copy.is_of_same_launch && !ancestors.contains(&copy.life.pid) && self.applies_to(&copy.process)
+        })
     }
 
     #[inline(never)]

@@ -14,8 +14,11 @@ const DEFAULT_PATH: &[u8] = b"/bin:/usr/bin";
 /// Go's runtime alone is larger, so the usual small command takes one read.
 const SMALLEST_GO: u64 = 400 << 10;
 const MOST_SECTIONS: u16 = 128;
-/// They have no interpreter either, but they preload.
-const LOADERS: &str = "ld-linux* ld-musl* ld-2.* ld.so libc.so";
+/// They have no interpreter either, but they preload. So do Valgrind's tools, for the program that they run.
+pub const LOADERS: &str = "ld-linux* ld-musl* ld-2.* ld.so libc.so";
+const VALGRIND_TOOLS: &str = "memcheck-*-linux *grind-*-linux massif-*-linux drd-*-linux dhat-*-linux none-*-linux";
+/// Of a static program's constants, this many bytes are searched at most.
+const MOST_SEARCHED: u64 = 32 << 20;
 const OWN_MACHINE: u16 = if cfg!(target_arch = "x86_64") { libc::EM_X86_64 } else { libc::EM_AARCH64 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -69,14 +72,16 @@ impl Executable {
         for depth in 0..MOST_INTERPRETERS {
             // Opening a device or a FIFO could have effects.
             let stat = files.stat(path.as_c_str()).filter(is_program)?;
-            let file = files.open(path.as_c_str()).ok()?;
+            let file = files.open_keeping_locks(path.as_c_str(), stat.id).ok()?;
             let head = file.read_at(0, &mut buffer);
             if let Some(script) = head.strip_prefix(b"#!") {
                 path.set(words(script.split(|byte| b"\n\0".contains(byte)).next()?).next()?)?;
                 continue;
             }
             let (linkage, go) = read_elf(&file, stat.size, head.len(), &mut buffer)?;
-            let linkage = if linkage == Linkage::Static && is_among(LOADERS, file_name(path)) {
+            let linkage = if linkage == Linkage::Static
+                && [LOADERS, VALGRIND_TOOLS].iter().any(|it| is_among(it, file_name(path)))
+            {
                 Linkage::Dynamic
             } else {
                 linkage
@@ -84,6 +89,31 @@ impl Executable {
             return Some(Self { linkage, go, is_script: depth > 0, file: stat });
         }
         None
+    }
+
+    /// Visits the constants of the static program at `path`, in pieces that overlap by more than any name is long.
+    #[inline(never)]
+    pub fn for_each_constant(
+        &self,
+        files: &impl Files,
+        path: &ProgramPath,
+        visit: &mut dyn FnMut(&[u8]),
+    ) -> Option<()> {
+        const OVERLAP: usize = 64;
+        let file =
+            files.open_keeping_locks(path.as_c_str(), self.file.id).ok().filter(|_| self.linkage == Linkage::Static)?;
+        files.with_scratch(|buffer: &mut [[u8; 4096]; 16]| {
+            let buffer = buffer.as_flattened_mut();
+            // A packer may have removed the sections.
+            let header = entry(&file, b"", 0, 0)?;
+            let constants =
+                section_names(&file, &header, buffer).and_then(|it| section(&file, &header, it, b".rodata\0"));
+            let (start, size) = constants.map_or((0, self.file.size), |it| (it.at, it.size));
+            for offset in (0..size.min(MOST_SEARCHED)).step_by(buffer.len() - OVERLAP) {
+                visit(file.read_at(start.saturating_add(offset), buffer));
+            }
+            Some(())
+        })?
     }
 
     pub fn has_set_id_bit(&self) -> bool {
@@ -154,19 +184,27 @@ fn read_elf(file: &dyn ReadAt, size: u64, known: usize, buffer: &mut [u8]) -> Op
     Some((linkage, if size < SMALLEST_GO { None } else { read_go(file, &header, buffer) }))
 }
 
+fn section_names<'a>(file: &dyn ReadAt, header: &Header, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+    (header.names_section < header.sections).then_some(())?;
+    let table: Section = entry(file, b"", header.sections_at, header.names_section)?;
+    let len = buffer.len().min(table.size as usize);
+    Some(file.read_at(table.at, buffer.get_mut(..len)?))
+}
+
+fn section(file: &dyn ReadAt, header: &Header, names: &[u8], name: &[u8]) -> Option<Section> {
+    let mut all =
+        (0..header.sections.min(MOST_SECTIONS)).map_while(|index| entry(file, b"", header.sections_at, index));
+    all.find(|it: &Section| names.get(it.name as usize..).is_some_and(|rest| rest.starts_with(name)))
+}
+
 /// Go's linker leaves sections of its own, which `strip` keeps.
 fn read_go(file: &dyn ReadAt, header: &Header, buffer: &mut [u8]) -> Option<Go> {
-    const BUILD_INFO: &[u8] = b".go.buildinfo\0";
-    let section = |index| entry::<Section>(file, b"", header.sections_at, index);
-    let table = section(header.names_section).filter(|_| header.names_section < header.sections)?;
-    let len = buffer.len().min(table.size as usize);
-    let names = file.read_at(table.at, buffer.get_mut(..len)?);
+    let names = section_names(file, header, buffer)?;
     names
         .split(|&byte| byte == 0)
         .any(|name| is_among(".go.buildinfo .note.go.buildid .gopclntab", name))
         .then_some(())?;
-    let is_build_info = |it: &Section| names.get(it.name as usize..).is_some_and(|name| name.starts_with(BUILD_INFO));
-    let build_info = (0..header.sections.min(MOST_SECTIONS)).map_while(section).find(is_build_info);
+    let build_info = section(file, header, names, b".go.buildinfo\0");
     Some(Go { follows_quota: build_info.and_then(|info| follows_quota(file, &info, buffer)).unwrap_or(false) })
 }
 

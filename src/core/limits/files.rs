@@ -14,6 +14,16 @@ pub trait Files {
 
     fn open(&self, path: &CStr) -> Result<Self::File, Errno>;
 
+    /// For the file `id`, on which the process may hold `fcntl` locks. Closing any descriptor of it would drop them.
+    fn open_keeping_locks(&self, path: &CStr, _id: FileId) -> Result<Self::File, Errno> {
+        self.open(path)
+    }
+
+    /// Whether a program that this process starts could read the file.
+    fn can_read(&self, path: &CStr) -> bool {
+        self.stat(path).is_some()
+    }
+
     /// Follows links.
     fn stat(&self, path: &CStr) -> Option<Stat>;
 

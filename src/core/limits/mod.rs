@@ -15,6 +15,7 @@ pub mod memory;
 pub mod mounts;
 pub mod process;
 pub mod schedulers;
+pub mod streams;
 pub mod workers;
 
 pub use files::{FileId, Files, Stat};

@@ -3,7 +3,7 @@
 use super::allocation::{Allocation, Format, Reader, is_same_host};
 use super::environment::Environment;
 use super::{Files, Found, Limit, host};
-use crate::text::{commas, number, split_once, words};
+use crate::text::{commas, contains, number, split_once, words};
 
 #[derive(Debug)]
 pub struct Scheduler {
@@ -49,7 +49,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
         code: "htcondor",
         name: "HTCondor",
         signs: "_CONDOR_MACHINE_AD",
-        read: |job| job.file("_CONDOR_MACHINE_AD", Format::MachineAd),
+        read: |reader| reader.job.file = reader.file_in("_CONDOR_MACHINE_AD", Format::MachineAd),
         more_cpus: "request_cpus = N",
         more_memory: Some("request_memory = N"),
         run_with: "",
@@ -82,11 +82,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
         code: "torque",
         name: "Torque",
         signs: "PBS_JOBID+PBS_NUM_PPN",
-        // `PBS_NUM_PPN` is 1 for `procs=8`, and too low where two of the job's "nodes" are one host.
-        read: |job| {
-            job.cpus("PBS_NUM_PPN");
-            job.file("PBS_NODEFILE", Format::LinePerSlot(1));
-        },
+        read: torque,
         more_cpus: "qsub -l nodes=1:ppn=N",
         more_memory: Some("qsub -l mem=Nmb"),
         run_with: "",
@@ -97,12 +93,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
         code: "pbs",
         name: "PBS",
         signs: "PBS_JOBID",
-        // `NCPUS` is one chunk's. A host's lines are its chunks or its ranks, so the product is never too low.
-        read: |job| {
-            if let Some(cpus) = job.cpus("NCPUS") {
-                job.file("PBS_NODEFILE", Format::LinePerSlot(cpus));
-            }
-        },
+        read: pbs,
         more_cpus: "qsub -l select=1:ncpus=N",
         more_memory: Some("qsub -l select=1:mem=Nmb"),
         run_with: "",
@@ -122,33 +113,41 @@ pub static SCHEDULERS: [Scheduler; 7] = [
     },
 ];
 
-/// The step in which `salloc` starts a shell, as a signed and as an unsigned number.
-const SLURM_INTERACTIVE_STEP: [&[u8]; 2] = [b"-6", b"4294967290"];
+/// A batch script and `salloc`'s shell have steps of their own, numbered from -16 up, with or without the sign.
+fn is_special_slurm_step(id: &[u8]) -> bool {
+    id.starts_with(b"-") || number::<u32>(id).is_some_and(|id| id > 0xffff_fff0)
+}
 
 fn slurm(reader: &mut Reader) {
     let environment = reader.environment;
     reader.job.local_task = environment.number("SLURM_LOCALID").unwrap_or(0);
+    reader.job.may_be_bound = environment.get("SLURM_CPU_BIND").is_some_and(|kind| !contains(kind, "none"));
     // Under `srun --pty`, the first task is a shell and the others end at once.
     let is_shell = (environment.has("SLURM_PTY_PORT") && reader.job.local_task == 0)
-        || environment.get("SLURM_STEP_ID").is_some_and(|step| SLURM_INTERACTIVE_STEP.contains(&step));
+        || environment.get("SLURM_STEP_ID").is_some_and(is_special_slurm_step);
     let node = environment.number("SLURM_NODEID").unwrap_or(0);
     let tasks = environment.get("SLURM_STEP_TASKS_PER_NODE").and_then(|list| slurm_tasks(list, node));
     reader.job.local_tasks = tasks.filter(|_| !is_shell);
 
     // A lone task has all of its step's CPUs. That also covers a batch script with a stale step from its submitter.
-    let is_one_of_several = reader.ranks.is_some()
-        || !environment.has("SLURM_JOB_ID")
+    let is_one_of_several = !environment.has("SLURM_JOB_ID")
         || (!is_shell
             && environment.has("SLURM_STEP_ID")
             && (tasks != Some(1) || !environment.has("SLURM_CPUS_ON_NODE")));
-    let on_node = reader.cpus("SLURM_CPUS_ON_NODE");
-    if is_one_of_several && reader.cpus("SLURM_CPUS_PER_TASK").is_some() {
-        reader.job.is_per_task = true;
-    } else if let (Some(cpus), Some(tasks @ 2..)) = (on_node, reader.job.local_tasks) {
-        (reader.job.cpus, reader.job.is_per_task) = (Some((cpus / tasks).max(1)), true);
-    }
+    let on_node = reader.count_in("SLURM_CPUS_ON_NODE");
+    let per_task =
+        (is_one_of_several || reader.ranks.is_some()).then(|| reader.count_in("SLURM_CPUS_PER_TASK")).flatten();
+    let divided_by = |parts: u32| on_node.map(|(cpus, source)| ((cpus / parts.max(1)).max(1), source));
+    let own_share = match (per_task, reader.ranks) {
+        // A launcher may start fewer ranks than the job has tasks.
+        (Some(_), Some(ranks)) if !is_one_of_several => per_task.max(divided_by(ranks)),
+        (Some(_), _) => per_task,
+        (None, _) => reader.job.local_tasks.filter(|&tasks| tasks > 1).and_then(divided_by),
+    };
+    (reader.job.cpus, reader.job.is_per_task) = (own_share.or(on_node), own_share.is_some());
 
-    let per_cpu = environment.number("SLURM_MEM_PER_CPU").zip(on_node).map(|(each, cpus)| each.saturating_mul(cpus));
+    let per_cpu =
+        environment.number("SLURM_MEM_PER_CPU").zip(on_node).map(|(each, (cpus, _))| each.saturating_mul(cpus));
     reader.job.mebibytes = environment.number("SLURM_MEM_PER_NODE").or(per_cpu).filter(|&all| all > 0);
 }
 
@@ -167,17 +166,43 @@ fn slurm_tasks(list: &[u8], mut node: u32) -> Option<u32> {
     None
 }
 
-/// `NSLOTS` is the sum over all of the job's hosts.
+/// `NSLOTS` is the sum over all of the job's hosts. It says nothing of a job that has a host, or cores, to itself.
 fn grid_engine(reader: &mut Reader) {
-    if reader.environment.number("NHOSTS").is_none_or(|hosts| hosts <= 1) {
-        reader.cpus("NSLOTS");
+    if ["SGE_HGR_exclusive", "SGE_HGR_excl", "SGE_BINDING"].iter().any(|name| reader.environment.has(name)) {
+        return;
     }
-    reader.file("PE_HOSTFILE", Format::HostAndSlots);
+    if reader.environment.number("NHOSTS").is_none_or(|hosts| hosts <= 1) {
+        reader.job.cpus = reader.count_in("NSLOTS");
+    }
+    reader.job.file = reader.file_in("PE_HOSTFILE", Format::HostAndSlots);
 }
 
-/// `LSB_MCPU_HOSTS` is `HOST SLOTS HOST SLOTS ...`.
+/// `PBS_NUM_PPN` is 1 for `procs=8`, and too low where two of the job's "nodes" are one host.
+fn torque(reader: &mut Reader) {
+    reader.job.cpus = reader.count_in("PBS_NUM_PPN");
+    reader.job.file = reader.file_in("PBS_NODEFILE", Format::LinePerSlot(1));
+    reader.job.may_have_host_with_one_slot = true;
+}
+
+/// `NCPUS` is one chunk's `ompthreads`, which is its `ncpus` unless the job says otherwise. So 1 proves nothing, and
+/// a cpuset may be far wider. A host's lines are its chunks or its ranks.
+fn pbs(reader: &mut Reader) {
+    reader.job.cpus = reader.count_in("NCPUS").filter(|&(cpus, _)| cpus > 1);
+    reader.job.file = reader.job.cpus.and_then(|(cpus, _)| reader.file_in("PBS_NODEFILE", Format::LinePerSlot(cpus)));
+    reader.job.may_be_bound = true;
+}
+
+/// `LSB_MCPU_HOSTS` is `HOST SLOTS HOST SLOTS ...`. Under `bsub -x` or an affinity request, a slot is not one CPU.
 fn lsf(reader: &mut Reader) {
     const NAME: &str = "LSB_MCPU_HOSTS";
+    let says = |name, word| reader.environment.get(name).is_some_and(|value| contains(value, word));
+    if says("LSB_EXCLUSIVE", "Y")
+        || says("LSB_SUB_EXCLUSIVE", "Y")
+        || says("LSB_EFFECTIVE_RSRCREQ", "excl")
+        || (reader.environment.has("LSB_BIND_CPU_LIST") && says("LSB_EFFECTIVE_RSRCREQ", "affinity"))
+    {
+        return;
+    }
     let host = (reader.host_name)();
     let slots = reader.environment.get(NAME).map(|list| {
         let (mut items, mut sum) = (words(list), 0u32);
@@ -186,7 +211,7 @@ fn lsf(reader: &mut Reader) {
         }
         Some(sum).filter(|&sum| sum > 0)
     });
-    reader.take(NAME, slots.map_or(Limit::Absent, Limit::from));
+    reader.job.cpus = reader.checked(NAME, slots.map_or(Limit::Absent, Limit::from));
 }
 
 /// Flux has no variable for CPUs: it binds each task, so the mask is the count.
@@ -264,6 +289,8 @@ mod tests {
             ("salloc's step", "STEP_ID=4294967290;CPUS_ON_NODE=8;CPUS_PER_TASK=2", Some(8)),
             ("salloc's shell on a login host", "CPUS_PER_TASK=2", None),
             ("sbatch -n16 -c4", "CPUS_ON_NODE=64;CPUS_PER_TASK=4", Some(64)),
+            ("sbatch in 26.05", "STEP_ID=-5;CPUS_ON_NODE=64;CPUS_PER_TASK=1", Some(64)),
+            ("the same, unsigned", "STEP_ID=4294967291;CPUS_ON_NODE=64;CPUS_PER_TASK=1", Some(64)),
             ("sbatch from a step", "STEP_ID=0;CPUS_ON_NODE=6;CPUS_PER_TASK=1;STEP_TASKS_PER_NODE=1", Some(6)),
         ] {
             let variables = format!("SLURM_JOB_ID=7;SLURM_{}", variables.replace(';', ";SLURM_"));
@@ -271,6 +298,8 @@ mod tests {
         }
         let script = "SLURM_JOB_ID=7;SLURM_CPUS_ON_NODE=8;SLURM_CPUS_PER_TASK=4";
         assert_eq!(given(&format!("{script};OMPI_COMM_WORLD_LOCAL_SIZE=2")).0, Some(4));
+        assert_eq!(given(&format!("{script};OMPI_COMM_WORLD_LOCAL_SIZE=1")).0, Some(8));
+        assert_eq!(given(&format!("{script};OMPI_COMM_WORLD_LOCAL_SIZE=8")).0, Some(4));
     }
 
     #[test]
@@ -289,6 +318,19 @@ mod tests {
             ("JOB_ID=7;NSLOTS=2;NCPUS=2;LSB_MCPU_HOSTS=node1 2", None),
         ] {
             assert_eq!(given(variables), (cpus, None), "{variables}");
+        }
+    }
+
+    #[test]
+    fn slots_that_prove_no_grant_bind_nothing() {
+        for variables in [
+            "PBS_JOBID=7;NCPUS=1;PBS_NODEFILE=/nodefile",
+            "PBS_JOBID=7;PBS_NUM_PPN=1",
+            "LSB_JOBID=7;LSB_MCPU_HOSTS=node1 1;LSB_EXCLUSIVE=Y",
+            "LSB_JOBID=7;LSB_MCPU_HOSTS=node1 1;LSB_BIND_CPU_LIST=0,1,2,3;LSB_EFFECTIVE_RSRCREQ=affinity[core(4)*1]",
+            "JOB_ID=7;SGE_ROOT=/sge;NSLOTS=1;SGE_HGR_exclusive=true",
+        ] {
+            assert_eq!(given(variables), (None, None), "{variables}");
         }
     }
 

@@ -13,6 +13,8 @@ use crate::tell;
 
 /// To decide that a limit is too high to scan `/proc` for, assume as many sharers as CPUs, and at least this many.
 const ASSUMED_SHARERS: u64 = 64;
+/// With a count of 1, `make -j$(($(nproc)-1))` aborts, and two workers that need each other hang.
+const FLOOR: usize = 2;
 
 #[derive(Clone, Copy)]
 pub struct Asker<'a> {
@@ -20,7 +22,7 @@ pub struct Asker<'a> {
     pub mask: usize,
     pub settings: &'a Settings,
     pub launch: &'a Launch,
-    /// The budget of the process that this one was forked from.
+    /// The count of the process that this one was forked from.
     pub parent: Option<usize>,
     /// Tasks to leave out of the count: a running process's threads, to learn what it would get on a restart.
     pub freed_tasks: u64,
@@ -31,6 +33,8 @@ pub struct Asker<'a> {
 #[derive(Clone, Debug)]
 pub struct Budget {
     pub cpus: usize,
+    /// What most callers get: the same, but 2 where a quota, a request or a scheduler gives 1.
+    pub count: usize,
     /// The online CPUs, which is libc's answer.
     pub host: Option<usize>,
     pub bound: Bound,
@@ -57,7 +61,7 @@ pub enum Bound {
 impl Budget {
     /// Before any limit is read. Hooks fit this in place, since each copy of a budget takes much of their stack.
     pub const UNBOUNDED: Self =
-        Self { cpus: usize::MAX, host: None, bound: Bound::Host, fault: None, pool: usize::MAX };
+        Self { cpus: usize::MAX, count: usize::MAX, host: None, bound: Bound::Host, fault: None, pool: usize::MAX };
 
     pub fn work_out(process: &Process<impl Files>, asker: &Asker) -> Self {
         let mut budget = Self::UNBOUNDED;
@@ -67,7 +71,7 @@ impl Budget {
 
     pub fn fit(&mut self, process: &Process<impl Files>, asker: &Asker) {
         self.fit_cpus(process, asker);
-        if self.cpus > 1 && asker.settings.cpus.is_none() && asker.settings.threads_per_cpu > 0 {
+        if self.count > 1 && asker.settings.cpus.is_none() && asker.settings.threads_per_cpu > 0 {
             self.fit_cgroup(process, asker);
             self.fit_user(process, asker);
         }
@@ -78,14 +82,14 @@ impl Budget {
     pub fn fit_cpus(&mut self, process: &Process<impl Files>, asker: &Asker) {
         self.host = host::online_cpus(process.files);
         if let Some(all) = self.host {
-            (self.cpus, self.pool) = (all, all);
+            (self.cpus, self.count, self.pool) = (all, all, all);
         }
         self.lower(asker.mask, || Bound::Mask);
         if let Some(cpus) = asker.settings.cpus {
             return self.lower(cpus, || Bound::Setting);
         }
         self.fit_job(process, asker);
-        let can_fall = |budget: &Self| budget.cpus > 1 && asker.parent != Some(1);
+        let can_fall = |budget: &Self| budget.count > 1 && asker.parent != Some(1);
         if can_fall(self) {
             self.fit_quota(process, asker);
         }
@@ -103,8 +107,13 @@ impl Budget {
     }
 
     fn lower(&mut self, cpus: usize, bound: impl FnOnce() -> Bound) {
-        if cpus.max(1) < self.cpus {
-            self.cpus = cpus.max(1);
+        self.lower_with_floor(cpus, 1, bound);
+    }
+
+    fn lower_with_floor(&mut self, cpus: usize, floor: usize, bound: impl FnOnce() -> Bound) {
+        let lower = (self.cpus.min(cpus.max(1)), self.count.min(cpus.max(floor)));
+        if lower != (self.cpus, self.count) {
+            (self.cpus, self.count) = lower;
             self.bound = bound();
         }
     }
@@ -121,11 +130,16 @@ impl Budget {
     fn fit_job(&mut self, process: &Process<impl Files>, asker: &Asker) {
         let Some(job) = &asker.launch.job else { return };
         let Some(grant) = self.take(job.cpus(process.files)) else { return };
-        // Where the scheduler has set a mask, that is the allocation: it may be for several tasks, or count SMT threads.
-        if !matches!(self.bound, Bound::Mask) {
-            let tasks = if job.allocation.is_per_task { asker.launch.local_ranks.unwrap_or(1) } else { 1 };
-            self.pool = self.pool.min(grant.cpus.saturating_mul(tasks as usize));
-            self.lower(grant.cpus, || Bound::Scheduler(grant));
+        let tasks = if job.allocation.is_per_task { asker.launch.local_ranks.unwrap_or(1) } else { 1 };
+        let on_host = grant.cpus.saturating_mul(tasks as usize);
+        // Where the scheduler has set the mask, that is the allocation. It may count up to four SMT threads for a CPU.
+        // A mask that is far wider is the site's, as is one that keeps only a few of the host's CPUs back.
+        let is_far_wider = asker.mask > on_host.saturating_mul(4) && !job.allocation.may_be_bound;
+        let is_nearly_all =
+            asker.mask > on_host.saturating_mul(2) && self.host.is_some_and(|all| asker.mask * 8 >= all * 7);
+        if !matches!(self.bound, Bound::Mask) || is_far_wider || is_nearly_all {
+            self.pool = self.pool.min(on_host);
+            self.lower_with_floor(grant.cpus, FLOOR, || Bound::Scheduler(grant));
         }
     }
 
@@ -133,14 +147,14 @@ impl Budget {
     fn fit_quota(&mut self, process: &Process<impl Files>, asker: &Asker) {
         if let Some(quota) = self.take(cgroup::quota(process)) {
             self.pool = self.pool.min(quota.cpus());
-            self.lower(quota.cpus(), || Bound::Quota(quota));
+            self.lower_with_floor(quota.cpus(), FLOOR, || Bound::Quota(quota));
         } else if asker.settings.take_request
             && let Some((version, weight)) = cgroup::weight(process)
             && let Some(millicpus) = request::millicpus(version, weight, asker.launch.in_kubernetes)
         {
             let cpus = millicpus.div_ceil(1000) as usize;
             self.pool = self.pool.min(cpus);
-            self.lower(cpus, || Bound::Request { millicpus });
+            self.lower_with_floor(cpus, FLOOR, || Bound::Request { millicpus });
         }
     }
 
@@ -151,7 +165,9 @@ impl Budget {
         let group = if let Bound::Quota(quota) = &self.bound { Some(&quota.group) } else { None };
         let workers = sharing::workers(process, asker.executable(process), group).saturating_mul(bindings);
         let sharers = workers.max(sharing::declared_jobs(process).unwrap_or(1).saturating_mul(ranks));
-        self.lower(pool / sharers.max(1) as usize, || Bound::Shared { pool, sharers });
+        if sharers > 1 {
+            self.lower(pool / sharers as usize, || Bound::Shared { pool, sharers });
+        }
     }
 
     #[inline(never)]
@@ -171,9 +187,14 @@ impl Budget {
     }
 
     fn is_ample(&self, asker: &Asker, limit: &TaskLimit) -> bool {
-        let most_copies = limit.used.min(ASSUMED_SHARERS.max(self.cpus as u64));
+        let most_copies = limit.used.min(ASSUMED_SHARERS.max(self.count as u64));
         let most_sharers = most_copies.max(asker.launch.local_ranks.unwrap_or(1).into());
-        asker.cpus_that_fit(limit, most_sharers) >= self.cpus
+        self.is_nearly(asker.cpus_that_fit(limit, most_sharers))
+    }
+
+    /// The threads for each CPU are only a margin, so a cut of under a tenth is not made.
+    fn is_nearly(&self, cpus: usize) -> bool {
+        cpus.saturating_mul(10) > self.count.saturating_mul(9)
     }
 
     fn fit_tasks(&mut self, process: &Process<impl Files>, asker: &Asker, limit: &TaskLimit) {
@@ -181,12 +202,10 @@ impl Budget {
             return;
         }
         let sharers = asker.sharers(process, limit);
-        let threads_per_cpu = asker.settings.threads_per_cpu;
-        self.lower(asker.cpus_that_fit(limit, sharers), || Bound::Tasks {
-            limit: limit.clone(),
-            sharers,
-            threads_per_cpu,
-        });
+        let (cpus, threads_per_cpu) = (asker.cpus_that_fit(limit, sharers), asker.settings.threads_per_cpu);
+        if !self.is_nearly(cpus) {
+            self.lower(cpus, || Bound::Tasks { limit: limit.clone(), sharers, threads_per_cpu });
+        }
     }
 }
 
@@ -207,6 +226,20 @@ impl<'a> Asker<'a> {
             // A rank's forked workers inherit its variables, and outnumber the ranks.
             ranks => limit.copies_of(process, self.executable(process)).max(ranks.unwrap_or(1)),
         }
+    }
+
+    /// How many threads one pool may have under the task limits, with a quarter of the room kept for all else.
+    #[inline(never)]
+    pub fn room_for_a_pool(&self, process: &Process<impl Files>) -> usize {
+        let share = |limit: &TaskLimit, sharers: u64| (limit.room() / sharers.max(1) * 3 / 4) as usize;
+        let is_ample = |limit: &TaskLimit| share(limit, limit.used.min(ASSUMED_SHARERS)) >= self.mask.max(32);
+        let room = |limit: Option<TaskLimit>| {
+            limit.filter(|it| !is_ample(it)).map_or(usize::MAX, |it| share(&it, self.sharers(process, &it)))
+        };
+        if self.settings.threads_per_cpu == 0 {
+            return usize::MAX;
+        }
+        room(TaskLimit::of_cgroup(process).limit).min(room(TaskLimit::of_user(process, is_ample)))
     }
 
     pub fn cpus_that_fit(&self, limit: &TaskLimit, sharers: u64) -> usize {
@@ -292,6 +325,53 @@ mod tests {
         assert_eq!(budget(&quota, 2, ""), (2, "mask"));
         assert_eq!(budget(&podman(128, 1), 64, ""), (15, "pids_max"));
         assert_eq!(budget(&podman(5, 9), 64, ""), (1, "pids_max"));
+    }
+
+    #[test]
+    fn only_a_quota_a_request_or_a_scheduler_has_a_floor() {
+        let both = |tree: &Tree, mask, variables| {
+            let (settings, launch) = (settings(variables), launch(variables, tree));
+            let budget = Budget::work_out(&Process::this(tree), &Asker::new(mask, &settings, &launch));
+            (budget.cpus, budget.count)
+        };
+        let quota = |pids| podman(pids, 1).with(&format!("{SCOPE}/cpu.max"), "50000 100000");
+        let request = podman(100_000, 1).with(&format!("{SCOPE}/cpu.weight"), "20");
+        assert_eq!([both(&quota(999), 64, ""), both(&quota(999), 64, "TAMER_SHARE=cpus")], [(1, 2); 2]);
+        assert_eq!([both(&request, 64, "TAMER_REQUEST=on"), both(&request, 64, "SLURM_CPUS_PER_TASK=1")], [(1, 2); 2]);
+        assert_eq!(
+            [both(&quota(999), 1, ""), both(&quota(999), 64, "TAMER_CPUS=1"), both(&quota(9), 64, "")],
+            [(1, 1); 3]
+        );
+    }
+
+    #[test]
+    fn a_cut_of_under_a_tenth_is_not_made() {
+        assert_eq!(
+            [budget(&podman(465, 1), 64, ""), budget(&podman(464, 1), 64, "")],
+            [(64, "host"), (57, "pids_max")]
+        );
+    }
+
+    #[test]
+    fn a_waiting_parent_is_no_sharer() {
+        let me = Task { pid: 50, parent: 49, exe: 7, cgroup: "/machine.slice/libpod-1f.scope", ..Task::default() };
+        let tree = podman(258, 2).with_self(me).with_task(Task { pid: 49, parent: 0, ..me });
+        assert_eq!(budget(&tree, 64, ""), (32, "pids_max"));
+    }
+
+    #[test]
+    fn a_sites_mask_leaves_the_grant_in_force() {
+        for (mask, variables, cpus) in [
+            (62, "SLURM_JOB_ID=7;SLURM_CPUS_ON_NODE=4", 4),
+            (32, "SLURM_JOB_ID=7;SLURM_CPUS_ON_NODE=4", 4),
+            (16, "SLURM_JOB_ID=7;SLURM_CPUS_ON_NODE=4", 16),
+            (32, "SLURM_JOB_ID=7;SLURM_CPUS_ON_NODE=4;SLURM_CPU_BIND=quiet,sockets", 32),
+            (32, "SLURM_CPUS_PER_TASK=4;SLURM_STEP_TASKS_PER_NODE=8", 32),
+            (32, "PBS_JOBID=7;NCPUS=2", 32),
+            (62, "PBS_JOBID=7;NCPUS=2", 2),
+        ] {
+            assert_eq!(budget(&podman(100_000, 1), mask, variables).0, cpus, "{mask} {variables}");
+        }
     }
 
     #[test]
@@ -382,7 +462,7 @@ mod tests {
             let (cpus, _) = budget(&podman(pids, used), mask, &format!("LOCAL_WORLD_SIZE={ranks}"));
             let fits = |cpus: usize| cpus as u64 * 8 * ranks <= pids.saturating_sub(used);
             prop_assert!((1..=mask).contains(&cpus));
-            prop_assert!(cpus == 1 || fits(cpus));
+            prop_assert!(cpus == 1 || fits(cpus) || (cpus == mask && fits(mask * 9 / 10 + 1)));
             prop_assert!(cpus == mask || !fits(cpus + 1));
         }
     }

@@ -1,19 +1,23 @@
 //! Which programs and libraries tamer treats apart.
 
+use super::counts::{self, Rule};
 use crate::kernel::Code;
 use crate::limits::launcher::{MPI_LAUNCHERS, starts_ranks};
 use crate::limits::{Files, Process};
 use crate::settings::{Settings, names};
-use crate::text::{commas, is_among, matches_any};
+use crate::text::{Any, commas, file_name, is_among, matches_any};
+use core::cell::Cell;
 
 /// These get the real machine, with no pin moved and no failure logged. So do each scheduler's own programs.
-pub const SEE_HOST_PROGRAMS: [&str; 10] = [
+pub const SEE_HOST_PROGRAMS: [&str; 11] = [
     // They show or set real CPU numbers.
     "taskset numactl numastat chrt chcpu cset cpupower tuna irqbalance numad turbostat likwid-*",
     // They describe the hardware.
     "lscpu lstopo* hwloc-* lshw hwinfo inxi cpuid sosreport sos",
     // They show the load of every CPU, and index by the numbers in /proc/stat.
     "top htop atop btop nmon glances vmstat dstat",
+    // They show the host's load to a person.
+    "uptime w tload xload procinfo landscape-sysinfo",
     // sysstat, likewise.
     "mpstat iostat pidstat sar sadc sadf",
     // They open an event or a buffer on every CPU.
@@ -34,6 +38,8 @@ pub const SEE_HOST_PROGRAMS: [&str; 10] = [
 /// It sees the host, except where it [is run to count](is_run_to_count).
 pub const COUNTING_TOOL: &str = "lscpu";
 
+pub const ERLANG: &str = "beam.smp beam.*.smp";
+
 pub const SHELLS: &str = "sh bash dash ash zsh ksh ksh93 mksh fish";
 
 /// Something that a caller does, for which it needs answers of its own.
@@ -53,10 +59,18 @@ pub enum Habit {
     RunsScripts,
     /// It takes its share of the cgroup's memory only if that is below the host's.
     ReadsMemoryLimit,
+    /// UCX's module for `process_vm_writev`, which first tries that call on its own process.
+    TriesMemoryAccess,
+    /// It gets the real machine. This comes last, for the check below.
+    SeesHost,
 }
 
+/// The bits above these hold the caller's row in the table of counts.
+const HABIT_BITS: u32 = u16::BITS - counts::ROW_BITS;
+const _: () = assert!((Habit::SeesHost as u32) < HABIT_BITS, "each habit needs a bit of `Habits`");
+
 /// A caller is known by its file's name, or by a function that it exports where it is built into another.
-const RUNTIMES: [(Habit, &str, &str); 8] = [
+const RUNTIMES: [(Habit, &str, &str); 9] = [
     (Habit::MapsTopology, TOPOLOGY_LIBRARIES, ""),
     (Habit::RunsMpi, "libopen-pal* libpmix* libprrte*", ""),
     (Habit::PlacesThreads, "libgomp* libomp* libiomp*", "GOMP_parallel"),
@@ -65,23 +79,38 @@ const RUNTIMES: [(Habit, &str, &str); 8] = [
     (Habit::RunsScripts, "python* libpython* perl* libperl* Glob.so ruby* libruby* libR.so php* ls find", ""),
     (Habit::RunsScripts, SHELLS, ""),
     (Habit::ReadsMemoryLimit, "libjvm* libj9prt* libcoreclr* libclrgc*", ""),
+    (Habit::TriesMemoryAccess, "libuct_cma*", ""),
 ];
 
 pub const TOPOLOGY_LIBRARIES: &str = "libhwloc* libnuma.* libnuma-*";
 
 #[derive(Clone, Copy, Default)]
-pub struct Habits(pub u8);
+pub struct Habits(pub u16);
 
 impl Habits {
     pub fn of(name: &[u8], code: Option<&impl Code>) -> Self {
         let exports =
             |functions: &str| functions.split_ascii_whitespace().any(|it| code.is_some_and(|code| code.defines(it)));
-        let matching = RUNTIMES.iter().filter(|(_, files, functions)| is_among(files, name) || exports(functions));
-        Self(matching.fold(0, |habits, &(habit, ..)| habits | 1 << habit as u8))
+        let is_caller = |files: &str, functions: &str| is_among(files, name) || exports(functions);
+        let matching = RUNTIMES.iter().filter(|(_, files, functions)| is_caller(files, functions));
+        let row = (counts::row_of(&is_caller) as u16) << HABIT_BITS;
+        Self(matching.fold(row, |habits, &(habit, ..)| habits | 1 << habit as u8))
+    }
+
+    pub fn count_rule(self) -> Option<Rule> {
+        counts::rule_in((self.0 >> HABIT_BITS).into())
     }
 
     pub fn has(self, habit: Habit) -> bool {
         self.0 >> habit as u8 & 1 == 1
+    }
+
+    pub fn set(&mut self, habit: Habit, has_it: bool) {
+        self.0 = self.0 & !(1 << habit as u8) | u16::from(has_it) << habit as u8;
+    }
+
+    pub fn sees_host(self) -> bool {
+        self.has(Habit::SeesHost) || self.has(Habit::PlacesThreads)
     }
 }
 
@@ -99,16 +128,36 @@ pub fn program_sees_host(settings: &Settings, program: Names) -> bool {
     program.iter().any(|name| is_built_in(name) || matches_any(names(&settings.see_host), name))
 }
 
-/// `lscpu --parse=core` lists cores without their CPUs, which is no use but to count them.
+/// By the time that Erlang's emulator starts, every `+S`, `+SP` and `+SDcpu` of the user's has become an argument,
+/// whether from a flag, a variable or `vm.args`. Its own arguments end at `--`, and `-SDio` counts threads that only wait.
+pub fn sets_erlang_schedulers(has_argument: Any) -> bool {
+    let has_ended = Cell::new(false);
+    has_argument(&|argument| {
+        has_ended.set(has_ended.get() || argument == b"--");
+        !has_ended.get() && argument.starts_with(b"-S") && !argument.starts_with(b"-SDio")
+    })
+}
+
+/// `lscpu --parse=core` lists cores without their CPUs, which is no use but to count them. GNU parallel runs plain
+/// `lscpu` to count, and gives a job that it starts a `PARALLEL_SEQ`.
 #[inline(never)]
-pub fn is_run_to_count(settings: &Settings, program: Names, process: &Process<impl Files>) -> bool {
+pub fn is_run_to_count(settings: &Settings, program: Names, process: &Process<impl Files>, is_job: bool) -> bool {
+    let is_parallel = |ancestor: Process<_>| {
+        // A script's name follows its interpreter's.
+        let mut left = 2u8;
+        ancestor.find_argument(|argument| {
+            left = left.saturating_sub(1);
+            Some(is_among("parallel sem", file_name(argument))).filter(|&is_it| is_it || left == 0)
+        }) == Some(true)
+    };
     let only_counts = |argument: &[u8]| {
         let columns = ["--parse=", "-p=", "-p"].iter().find_map(|flag| argument.strip_prefix(flag.as_bytes()))?;
         Some(!columns.is_empty() && commas(columns).all(|column| is_among("core socket", column)))
     };
     program.contains(&COUNTING_TOOL.as_bytes())
         && !matches_any(names(&settings.see_host), COUNTING_TOOL.as_bytes())
-        && process.find_argument(only_counts) == Some(true)
+        && (process.find_argument(only_counts) == Some(true)
+            || (!is_job && process.ancestors().take(3).any(|(ancestor, _)| is_parallel(ancestor))))
 }
 
 pub fn library_sees_host(settings: &Settings, library: &[u8], habits: Habits) -> bool {
@@ -158,7 +207,7 @@ mod tests {
         {
             let tree = Tree::default().with("/proc/self/cmdline", &format!("lscpu {arguments}").replace(' ', "\0"));
             assert_eq!(
-                is_run_to_count(&Settings::DEFAULT, [b"lscpu"; 2], &Process::this(&tree)),
+                is_run_to_count(&Settings::DEFAULT, [b"lscpu"; 2], &Process::this(&tree), false),
                 counts,
                 "{arguments}"
             );

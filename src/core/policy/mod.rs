@@ -1,17 +1,22 @@
 //! Decisions: facts go in, and a decision comes out with its reason. Nothing here keeps a process's state.
 
+pub mod added;
+pub mod audience;
 pub mod budget;
 pub mod callers;
 pub mod container;
+pub mod counts;
 pub mod cpu_files;
 pub mod denial;
 pub mod jobs;
+pub mod load;
 pub mod memory;
 pub mod mpi;
 pub mod pin_history;
 pub mod pins;
 pub mod places;
 pub mod pools;
+pub mod preload_list;
 pub mod refusal;
 pub mod request;
 pub mod sharing;

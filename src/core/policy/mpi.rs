@@ -5,71 +5,41 @@ use crate::kernel::{Probed, Probes};
 use crate::limits::launcher::starts_ranks;
 use crate::limits::process::Capability;
 use crate::limits::{Files, Process, host};
-use crate::text::{Text, commas, contains, is_among};
+use crate::text::{contains, is_among};
 use core::ffi::CStr;
 
-type Value = Text<256>;
-type Amend = fn(&[u8], &mut Value) -> Option<()>;
-
+/// A variable that makes an MPI library do without `process_vm_readv`. A value of the user's stands.
 pub struct Switch {
     pub name: &'static CStr,
-    value: &'static str,
-    /// Makes a value of the user's do without the call. Where there is none, their value stands.
-    amend: Option<Amend>,
+    /// `None` where tamer sets nothing, and only looks at the user's.
+    pub value: Option<&'static CStr>,
     /// Whether a value of the user's asks for the call outright.
-    insists: fn(&[u8]) -> bool,
+    pub insists: fn(&[u8]) -> bool,
+    pub is_for: fn(&Denial) -> bool,
 }
 
-const fn switch(name: &'static CStr, value: &'static str) -> Switch {
-    Switch { name, value, amend: None, insists: |value| !value.starts_with(b"^") && contains(value, "cma") }
+const fn switch(name: &'static CStr, value: &'static CStr) -> Switch {
+    Switch { name, value: Some(value), insists: names_cma, is_for: |_| true }
 }
 
-/// UCX reads it as its library is loaded. It then never tries the call, which matters where a try is fatal.
-pub const UCX_MODULES: Switch = switch(c"UCX_MODULES", "^cma");
+fn names_cma(list: &[u8]) -> bool {
+    !list.starts_with(b"^") && contains(list, "cma")
+}
+
+/// UCX leaves the call out when its own trial fails, so tamer has that fail. A variable of ours would override the
+/// site's `ucx.conf`, and UCX warns of one that names a transport which it has left out.
+pub const UCX_TRANSPORTS: Switch = Switch { value: None, ..switch(c"UCX_TLS", c"") };
 
 /// Each library ignores the others' variables.
 pub const SWITCHES: [Switch; 5] = [
-    switch(c"OMPI_MCA_btl_vader_single_copy_mechanism", "none"), // Open MPI 4
-    switch(c"OMPI_MCA_smsc", "^cma"),                            // Open MPI 5
+    switch(c"OMPI_MCA_btl_vader_single_copy_mechanism", c"none"), // Open MPI 4
+    switch(c"OMPI_MCA_smsc", c"^cma"),                            // Open MPI 5
     // MPICH 5
-    Switch { insists: |value| is_among("1 true yes on", value), ..switch(c"MPIR_CVAR_CH4_CMA_ENABLE", "0") },
-    // UCX, and so MPICH on it. Its own trial finds seccomp, but not a user namespace.
-    Switch { amend: Some(transports_but_cma), ..switch(c"UCX_TLS", "^cma") },
-    switch(c"UCX_POSIX_USE_PROC_LINK", "n"),
+    Switch { insists: |value| is_among("1 true yes on", value), ..switch(c"MPIR_CVAR_CH4_CMA_ENABLE", c"0") },
+    UCX_TRANSPORTS,
+    // UCX opens a peer's shared memory through `/proc/PID/fd`, which is closed to another user namespace.
+    Switch { is_for: |denial| matches!(denial, Denial::UserNamespace), ..switch(c"UCX_POSIX_USE_PROC_LINK", c"n") },
 ];
-
-#[derive(Debug, PartialEq)]
-#[allow(clippy::large_enum_variant, reason = "there is no heap to box it on")]
-pub enum Setting {
-    Set(Value),
-    Leave,
-    /// The user's value asks for the call, so there is no cure.
-    Insisted,
-}
-
-impl Switch {
-    pub fn setting(&self, users: Option<&[u8]>) -> Setting {
-        let mut value = Text::new();
-        match (users, self.amend) {
-            (None, _) => Setting::Set(Text::tail_of(self.value.as_bytes())),
-            (Some(users), _) if (self.insists)(users) => Setting::Insisted,
-            (Some(users), Some(amend)) if amend(users, &mut value).is_some() && *value != *users => Setting::Set(value),
-            (Some(_), _) => Setting::Leave,
-        }
-    }
-}
-
-/// `UCX_TLS` is `all`, a list to use, or `^` and a list to leave out. `sm` and `shm` are `mm` with `cma` and `knem`.
-fn transports_but_cma(list: &[u8], to: &mut Value) -> Option<()> {
-    match list {
-        b"all" => to.set(b"^cma"),
-        [b'^', left_out @ ..] if commas(left_out).any(|name| is_among("cma sm shm", name)) => None,
-        [b'^', ..] => to.push_all(&[list, b",cma"]),
-        _ => commas(list).try_for_each(|name| {
-            to.push_all(&[if to.is_empty() { b"" } else { b"," }, if is_among("sm shm", name) { b"mm" } else { name }])
-        }),
-    }
-}
 
 /// What would stop this rank from reading another. A process may always read itself, so a trial finds only seccomp.
 #[inline(never)]
@@ -100,23 +70,6 @@ mod tests {
 
     fn found(tree: &Tree, filtered: bool) -> Option<&'static str> {
         obstacle(&Process::this(tree), &Answers { filtered, ..Answers::default() }).map(|denial| code(&denial))
-    }
-
-    #[test]
-    fn ucx_keeps_the_users_transports_but_for_cma() {
-        let [.., ucx, _] = &SWITCHES;
-        let set = |value: &str| Setting::Set(Text::of(value));
-        assert_eq!(ucx.setting(None), set("^cma"));
-        for (users, expected) in [
-            ("self,sm", set("self,mm")),
-            ("all", set("^cma")),
-            ("^tcp", set("^tcp,cma")),
-            ("^tcp,cma", Setting::Leave),
-            ("self,tcp", Setting::Leave),
-            ("self,posix,cma", Setting::Insisted),
-        ] {
-            assert_eq!(ucx.setting(Some(users.as_bytes())), expected, "{users}");
-        }
     }
 
     #[test]

@@ -1,9 +1,10 @@
-//! The files that show the view, or the memory limit, in place of the host.
+//! The files that show the view, its load or the memory limit, in place of the host.
 
 use super::callers::{COUNTING_TOOL, Habit};
 use crate::text::{Text, file_name, number};
+use core::ffi::CStr;
 
-pub const CPU_FOLDER: &core::ffi::CStr = c"/sys/devices/system/cpu";
+pub const CPU_FOLDER: &CStr = c"/sys/devices/system/cpu";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
@@ -13,6 +14,14 @@ pub enum Content {
     SiblingList,
     SiblingMask,
     Meminfo,
+    Loadavg,
+}
+
+impl Content {
+    /// Whether the real file changes from one moment to the next.
+    pub fn is_live(self) -> bool {
+        matches!(self, Self::Meminfo | Self::Loadavg)
+    }
 }
 
 /// Who gets a file's view. Everyone else reads the real one.
@@ -36,7 +45,7 @@ const fn row(name: &'static str, folder: Option<&'static str>, content: Content)
     VirtualFile { name, folder, content, readers: Readers::All }
 }
 
-static FILES: [VirtualFile; 10] = [
+static FILES: [VirtualFile; 11] = [
     row("online", Some("/sys/devices/system/cpu"), Content::List),
     row("present", Some("/sys/devices/system/cpu"), Content::List),
     // It prints only the CPUs that are present, but would first read the topology of every possible one.
@@ -52,6 +61,7 @@ static FILES: [VirtualFile; 10] = [
     row("core_cpus", None, Content::SiblingMask),
     row("thread_siblings", None, Content::SiblingMask),
     row("meminfo", Some("/proc"), Content::Meminfo),
+    row("loadavg", Some("/proc"), Content::Loadavg),
 ];
 
 /// The last four bytes of each name, by which nearly every other path is turned away.
@@ -93,6 +103,20 @@ impl Candidate {
             Some(_) => None,
         };
         Some(Self { file, cpu })
+    }
+
+    /// What the copy in memory is called.
+    pub fn name_of_copy(&self) -> &'static CStr {
+        match self.file.content {
+            Content::Meminfo => c"tamer/meminfo",
+            Content::Loadavg => c"tamer/loadavg",
+            _ => c"tamer",
+        }
+    }
+
+    /// From what a descriptor's link in `/proc` says.
+    pub fn of_live_copy(link: &[u8]) -> Option<Self> {
+        Self::named_by(link.strip_prefix(b"/memfd:tamer/")?.strip_suffix(b" (deleted)")?)
     }
 
     #[inline(never)]

@@ -1,4 +1,4 @@
-//! glibc's malloc allows eight arenas for each of the host's CPUs, and counts those where no hook reaches.
+//! glibc's malloc sets its limit on arenas by the host's CPUs, and counts those where no hook reaches.
 
 use super::call::Call;
 use super::state::State;
@@ -9,9 +9,13 @@ use crate::policy::budget::{Asker, Budget};
 use crate::text::contains;
 use core::sync::atomic::Ordering::Relaxed;
 
-const ARENAS_PER_CPU: usize = 8;
 /// glibc settles on its limit once there are more arenas than this, so a process with fewer threads needs no cap.
 const FREE_ARENAS: u32 = 8;
+
+/// What glibc would allow on a machine with this many CPUs.
+fn default_limit(release: Option<u32>, cpus: usize) -> usize {
+    if release >= Some(44) { cpus.max(8) } else { cpus * 8 }
+}
 
 pub(super) fn is_set_by_user(environment: &dyn Environment) -> bool {
     environment.has("MALLOC_ARENA_MAX")
@@ -53,7 +57,7 @@ fn cap(call: &Call<impl Kernel>) {
     if budget.is_whole_host() {
         return;
     }
-    let arenas = budget.cpus * ARENAS_PER_CPU;
+    let arenas = default_limit(call.kernel.glibc_release(), budget.cpus);
     if state.acts() {
         call.kernel.cap_malloc_arenas(arenas);
     }

@@ -9,9 +9,9 @@ use crate::kernel::{Code, Kernel, Site};
 use crate::limits::Process;
 use crate::log::{Cause, Event, Kind};
 use crate::policy::callers::{self, Habit, Habits};
-use crate::policy::places;
+use crate::policy::{added, places};
 use crate::record::Standing;
-use crate::text::{Text, hash, mix};
+use crate::text::{Text, hash, is_among, mix};
 use core::fmt::Arguments;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -19,16 +19,14 @@ use core::sync::atomic::Ordering::Relaxed;
 /// busy call sites must not keep turning each other out.
 const WAYS: usize = 8;
 
-/// What is known of a call site, in one word: its address's low 40 bits, a hash of its file's name (16 bits), whether
-/// that sees the host (1), and its habits (7).
+/// What is known of a call site, in one word: its address's low 36 bits, a hash of its file's name (12 bits), and its
+/// habits (16).
 #[derive(Clone, Copy)]
 struct Caller(u64);
 
 impl Caller {
-    const SEES_HOST: u64 = 1 << 7;
-
     fn is_at(self, address: usize) -> bool {
-        self.0 >> 24 == (address as u64) << 24 >> 24
+        self.0 >> 28 == (address as u64) << 28 >> 28
     }
 }
 
@@ -107,7 +105,7 @@ impl<'a, K: Kernel> Call<'a, K> {
     /// An OpenMP runtime for which the user has named CPUs sees the host too, but for its mask.
     #[inline]
     pub fn sees_host(&self) -> bool {
-        self.caller().0 & (Caller::SEES_HOST | 1 << Habit::PlacesThreads as u8) != 0 || self.program_sees_host()
+        self.habits().sees_host() || self.program_sees_host()
     }
 
     #[inline]
@@ -119,13 +117,27 @@ impl<'a, K: Kernel> Call<'a, K> {
     #[inline(never)]
     fn judge_program(&self) -> bool {
         let (settings, names) = (&self.state.settings, self.state.names());
-        let counts = || callers::is_run_to_count(settings, names, &self.process()) && !self.kernel.is_terminal(1);
-        callers::program_sees_host(settings, names) && (self.state.is_sandboxed() || !counts())
+        let (process, is_job) = (self.process(), || self.kernel.with_environment(|it| it.has("PARALLEL_SEQ")));
+        if callers::program_sees_host(settings, names) {
+            let counts =
+                || callers::is_run_to_count(settings, names, &process, is_job()) && !self.kernel.is_terminal(1);
+            return self.state.is_sandboxed() || !counts();
+        }
+        // A count of schedulers may be relative to the CPUs, or a percentage of them. No fewer threads would start.
+        names.iter().any(|name| is_among(callers::ERLANG, name))
+            && !self.state.is_sandboxed()
+            && !self.kernel.with_environment(|environment| environment.has(added::VARIABLE))
+            && callers::sets_erlang_schedulers(&|test| process.find_argument(|it| test(it).then_some(())).is_some())
     }
 
     #[inline]
     pub(super) fn has_habit(&self, habit: Habit) -> bool {
-        Habits(self.caller().0 as u8).has(habit)
+        self.habits().has(habit)
+    }
+
+    #[inline]
+    pub(super) fn habits(&self) -> Habits {
+        Habits(self.caller().0 as u16)
     }
 
     #[inline]
@@ -161,13 +173,13 @@ impl<'a, K: Kernel> Call<'a, K> {
             self.state.keep_cpu_real();
         }
         if habits.has(Habit::PlacesThreads) && !self.names_any_cpu() {
-            habits.0 &= !(1 << Habit::PlacesThreads as u8);
+            habits.set(Habit::PlacesThreads, false);
         }
         let sees_host = callers::library_sees_host(&self.state.settings, name, habits)
             || (habits.has(Habit::IsJemalloc) && self.wants_arena_per_cpu())
             || (self.state.has_hidden_jemalloc && self.state.names().contains(&name));
-        let flags = u64::from(habits.0) | (u64::from(sees_host) * Caller::SEES_HOST);
-        Caller((self.site.address() as u64) << 24 | (hash(name) & 0xffff) << 8 | flags)
+        habits.set(Habit::SeesHost, sees_host);
+        Caller((self.site.address() as u64) << 28 | (hash(name) & 0xfff) << 16 | u64::from(habits.0))
     }
 
     #[inline(never)]
@@ -251,7 +263,7 @@ impl<'a, K: Kernel> Call<'a, K> {
             return;
         }
         let tally = detail.map(|detail| {
-            let parts = [self.caller().0 >> 8 & 0xffff, kind as u64, error.map_or(0, |error| error.0 as u64), detail];
+            let parts = [self.caller().0 >> 16 & 0xfff, kind as u64, error.map_or(0, |error| error.0 as u64), detail];
             journal.count(kind, parts.into_iter().fold(hash(self.name.as_bytes()), mix))
         });
         if !matches!(tally, Some(None)) {

@@ -4,14 +4,18 @@
 
 use super::call::Call;
 use super::pass::Pass;
-use super::{count, memory};
+use super::{count, load, memory};
 use crate::errno::Errno;
 use crate::kernel::{Kernel, Opened};
 use crate::limits::FileId;
 use crate::policy::callers::Habit;
 use crate::policy::cpu_files::{self, Output};
+use crate::policy::load::write_loadavg;
 use crate::policy::memory::write_meminfo;
+use crate::policy::view::View;
 use crate::policy::virtual_files::{CPU_FOLDER, Candidate, Content, Readers};
+use crate::text::Text;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// Room for a file's new content. Only the pages that are written to cost anything.
 const ROOM: usize = 256 << 10;
@@ -33,8 +37,34 @@ pub fn swap(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Op
         }
         result
     });
-    if candidate.file.content != Content::Meminfo {
-        let _ = count::answered(call, result.map(|()| call.state.record.kept().cpus()));
+    if !candidate.file.content.is_live() {
+        let _ = count::answered(call, result.map(|()| count::situation(call).budget));
+    } else if let (Ok(()), Some((word, bit))) = (result, live_copy_bit(call, opened.number())) {
+        word.fetch_or(bit, Relaxed);
+    }
+}
+
+fn live_copy_bit<'a>(call: &Call<'a, impl Kernel>, descriptor: i32) -> Option<(&'a AtomicU64, u64)> {
+    let (number, words) = (usize::try_from(descriptor).ok()?, &call.state.live_copies);
+    Some((words.get(number / 64 % words.len())?, 1 << (number % 64)))
+}
+
+/// The program is about to read a file again from its start. A copy of one that changes is made anew.
+#[inline]
+pub fn refresh(call: &Call<impl Kernel>, opened: &mut impl Opened) {
+    #[inline(never)]
+    fn original(call: &Call<impl Kernel>, descriptor: i32) -> Option<Candidate> {
+        let link = Text::<32>::of(format_args!("/proc/self/fd/{descriptor}"));
+        Candidate::of_live_copy(call.kernel.read_link(link.as_c_str(), &mut [0; 64])?)
+    }
+    if let Some((word, bit)) = live_copy_bit(call, opened.number())
+        && word.load(Relaxed) & bit != 0
+        && !call.state.is_sandboxed()
+    {
+        match original(call, opened.number()) {
+            Some(candidate) => _ = replace(call, candidate, opened),
+            None => _ = word.fetch_and(!bit, Relaxed),
+        }
     }
 }
 
@@ -67,33 +97,48 @@ fn replace(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Ope
     if matches!(candidate.file.readers, Readers::Callers(habit) if !call.has_habit(habit)) {
         return Err(Pass::LiveFile);
     }
-    if candidate.file.content == Content::Meminfo {
-        return replace_meminfo(call, candidate, opened);
+    match candidate.file.content {
+        Content::Meminfo => replace_meminfo(call, candidate, opened),
+        Content::Loadavg => {
+            let scale = load::scale(call)?;
+            let write = |to: &mut Output| write_loadavg(scale, &mut call.kernel.open(c"/proc/loadavg").ok()?, to);
+            fill(call, candidate, 128, opened, &write)
+        }
+        _ => {
+            let cpus = count::tell_count(call)?;
+            fill(call, candidate, ROOM + cpus * ROOM_PER_CPU, opened, &|to| write_view(call, candidate, cpus, to))
+        }
     }
-    let cpus = count::tell_count(call)?;
-    fill(call, ROOM + cpus * ROOM_PER_CPU, opened, &|to| write_view(call, candidate, to))
 }
 
 #[inline(never)]
 fn replace_meminfo(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Opened) -> Result<(), Pass> {
     let memory = memory::memory(call)?;
-    fill(call, ROOM, opened, &|to| write_meminfo(&memory, &mut call.kernel.open(candidate.path().as_c_str()).ok()?, to))
+    fill(call, candidate, ROOM, opened, &|to| {
+        write_meminfo(&memory, &mut call.kernel.open(candidate.path().as_c_str()).ok()?, to)
+    })
 }
 
 type Write<'a> = &'a dyn Fn(&mut Output) -> Option<()>;
 
-fn fill(call: &Call<impl Kernel>, room: usize, opened: &mut impl Opened, write: Write) -> Result<(), Pass> {
+fn fill(
+    call: &Call<impl Kernel>,
+    candidate: Candidate,
+    room: usize,
+    opened: &mut impl Opened,
+    write: Write,
+) -> Result<(), Pass> {
     let filled = call.kernel.with_array(room, |buffer| {
         let mut output = Output { buffer, len: 0 };
         write(&mut output).ok_or(Pass::OddFile)?;
-        opened.replace(output.written()).map_err(Pass::Failed)
+        opened.replace(candidate.name_of_copy(), output.written()).map_err(Pass::Failed)
     });
     filled.unwrap_or(Err(Pass::Failed(Errno::ENOMEM)))
 }
 
 #[inline(never)]
-fn write_view(call: &Call<impl Kernel>, mut candidate: Candidate, to: &mut Output) -> Option<()> {
-    let view = &call.state.situation().view();
+fn write_view(call: &Call<impl Kernel>, mut candidate: Candidate, cpus: usize, to: &mut Output) -> Option<()> {
+    let view = &View::new(call.state.situation().allowed, cpus);
     // Programs count cores by the distinct sets of siblings, so a CPU outside the view shows one that is in it.
     candidate.cpu = candidate.cpu.map(|cpu| if view.has(cpu) { cpu } else { view.cpu_at(0).0 });
     let path = candidate.path();
@@ -107,7 +152,7 @@ fn write_view(call: &Call<impl Kernel>, mut candidate: Candidate, to: &mut Outpu
             cpu_files::read_positions(view, &mut real()?, positions)?;
             cpu_files::write_cpuinfo(view, positions, &mut real()?, to)
         })?,
-        Content::Meminfo => None,
+        Content::Meminfo | Content::Loadavg => None,
     }
 }
 

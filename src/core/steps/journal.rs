@@ -1,16 +1,14 @@
-//! Where lines go, and the counts of those held back.
+//! A process's log: what it wants written, and the counts of the repeats that it holds back.
 
 use super::state::State;
-use crate::errno::Errno;
+use super::writer::Writer;
 use crate::kernel::Kernel;
 use crate::limits::Process;
+use crate::limits::streams::{MARKER_FILE, Stream};
 use crate::log::repeats::{Repeats, Sighting, Tally};
-use crate::log::{Event, Kind, Line, Origin, Tell, write_event};
+use crate::log::{Event, Kind};
 use crate::settings::Settings;
-use crate::tell;
-use crate::text::Text;
-use core::fmt::Write;
-use core::mem::MaybeUninit;
+use crate::text::file_name;
 use core::sync::atomic::Ordering::Relaxed;
 
 pub struct Journal<'a, K> {
@@ -30,53 +28,26 @@ impl<'a, K: Kernel> Journal<'a, K> {
         Some(kind.level()) <= self.settings.log && !self.state.is_sandboxed()
     }
 
-    /// The line is kept off the stack, unless the process can map nothing more.
-    #[inline(never)]
+    fn writer(&self) -> Writer<'a, K> {
+        let Self { state, kernel, settings } = *self;
+        Writer {
+            kernel,
+            settings,
+            program: state.program(),
+            library: file_name(kernel.library_path().to_bytes()),
+            stderr: state.stderr,
+            local_rank: state.launch.local_rank,
+            log_file_has_failed: &state.log_file_has_failed,
+        }
+    }
+
     pub fn write(&self, event: &Event) {
-        #[inline(never)]
-        fn on_stack(send: &dyn Fn(&mut MaybeUninit<Line>) -> Result<(), Errno>) -> Result<(), Errno> {
-            send(&mut MaybeUninit::uninit())
-        }
-        let send = |line: &mut MaybeUninit<Line>| self.send(event, line.write(Line::default()));
-        if self.wants(event.kind)
-            && let Err(error) = self.kernel.with_scratch(send).unwrap_or_else(|| on_stack(&send))
-            && !self.state.log_file_has_failed.swap(true, Relaxed)
-        {
-            self.explain_file(error);
-        }
-    }
-
-    /// A line that the file won't take goes to stderr.
-    fn send(&self, event: &Event, line: &mut Line) -> Result<(), Errno> {
-        let (pid, unix_millis) = (self.kernel.pid(), self.kernel.since_epoch().as_millis() as u64);
-        write_event(&Origin { pid, program: self.state.program(), unix_millis, json: self.settings.json }, event, line);
-        let result = (!self.settings.log_file.is_empty()).then(|| self.append(pid, line.as_bytes()));
-        if let (None | Some(Err(_)), Some(stderr)) = (result, self.state.stderr) {
-            self.kernel.write_stderr(stderr, line.as_bytes());
-        }
-        result.unwrap_or(Ok(()))
+        self.write_first(None, event);
     }
 
     #[inline(never)]
-    fn append(&self, pid: u32, line: &[u8]) -> Result<(), Errno> {
-        let (mut path, mut pattern) = (Text::<528>::new(), &*self.settings.log_file);
-        loop {
-            let added;
-            (added, pattern) = match pattern {
-                [] => return self.kernel.append(path.as_c_str(), line),
-                [b'%', b'p', rest @ ..] => (write!(path, "{pid}").ok(), rest),
-                [byte, rest @ ..] => (path.push(&[*byte]), rest),
-            };
-            added.ok_or(Errno::ENAMETOOLONG)?;
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn explain_file(&self, error: Errno) {
-        let cause = |to: Tell| tell!(to, "log_file", ("{error}"), ("Lines go to stderr until it can be written."));
-        let what = format_args!("cannot write to TAMER_LOG_FILE={}", self.settings.log_file);
-        self.write(&Event::at_start(Kind::BadSetting, what, &cause));
+    fn write_repeats(&self, tally: &Tally) {
+        tally.report(&|event| self.writer().write_repeats(event));
     }
 
     fn table(&self) -> &'a Repeats {
@@ -96,7 +67,19 @@ impl<'a, K: Kernel> Journal<'a, K> {
         repeats
     }
 
+    /// Leaves a marker of the stderr that the process began with, if it has another now.
+    pub fn before_child(&self) {
+        let (state, kernel) = (self.state, self.kernel);
+        if let Some(stderr) = state.stderr.filter(|_| !state.is_sandboxed() && !state.has_stderr_marker.load(Relaxed))
+            && kernel.stderr() != Some(stderr)
+        {
+            state.has_stderr_marker.store(true, Relaxed);
+            kernel.map_marker(MARKER_FILE, Stream::of(stderr).marker());
+        }
+    }
+
     pub fn before_fork(&self) {
+        self.before_child();
         if self.wants(Kind::Failed) {
             self.repeats();
         }
@@ -108,24 +91,25 @@ impl<'a, K: Kernel> Journal<'a, K> {
             Sighting::First(tally) => Some(tally),
             Sighting::Repeat(tally) => {
                 if tally.is_due(self.kernel.monotonic().as_secs()) {
-                    tally.report(&|event| self.write(event));
+                    self.write_repeats(tally);
                 }
                 None
             }
         }
     }
 
+    /// The repeats of a line that was not written here are not reported either.
+    #[inline(never)]
     pub fn write_first(&self, tally: Option<&Tally>, event: &Event) {
-        tally.inspect(|tally| tally.describe(event, self.kernel.monotonic().as_secs()));
-        self.write(event);
+        if self.wants(event.kind) && self.writer().write(event) {
+            tally.inspect(|tally| tally.describe(event, self.kernel.monotonic().as_secs()));
+        }
     }
 
     pub fn report_repeats(&self) {
         let is_alive = |pid| Process::with_pid(self.kernel, pid).life().is_some_and(|life| !life.is_zombie);
         if self.state.has_shared_repeats.get().is_some() && !self.state.is_sandboxed() {
-            self.table()
-                .hand_in(self.kernel.pid(), is_alive)
-                .for_each(|tally| tally.report(&|event| self.write(event)));
+            self.table().hand_in(self.kernel.pid(), is_alive).for_each(|tally| self.write_repeats(tally));
         }
     }
 }

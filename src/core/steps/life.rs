@@ -3,15 +3,18 @@
 use super::call::Call;
 use super::journal::Journal;
 use super::state::State;
-use super::{arenas, count, start};
+use super::{arenas, count};
 use crate::cpus::Cpus;
 use crate::kernel::Kernel;
+use crate::limits::Process;
 use crate::limits::environment::Environment;
 use crate::log::{Event, Kind};
 use crate::policy::callers::{self, Names, TOPOLOGY_LIBRARIES};
+use crate::policy::{added, preload_list};
 use crate::record::Standing;
 use crate::settings::{Mode, PREFIX, Settings};
-use crate::text::{Any, Lossy, Text, file_name, hash, is_among, split_once};
+use crate::text::{Any, Lossy, Text, is_among, split_once};
+use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// What must be noted before the program can change it.
@@ -21,7 +24,6 @@ pub struct Arrival<'a> {
     pub environment: Option<&'a dyn Environment>,
     /// Two copies of the library, from different paths, would each wait and log.
     pub is_first_copy: bool,
-    pub own_path: &'a [u8],
     /// Whether any loaded file's name meets a test.
     pub is_loaded: Any<'a>,
 }
@@ -35,6 +37,7 @@ pub fn begin(state: &mut State, kernel: &impl Kernel, arrival: &Arrival) -> bool
             has_settings = true;
             has_mistakes |= state.settings.apply(name, value).is_err();
         });
+        state.has_added_variables = environment.has(added::VARIABLE);
     }
     if state.settings.mode == Mode::Off || !arrival.is_first_copy {
         return false;
@@ -47,7 +50,7 @@ pub fn begin(state: &mut State, kernel: &impl Kernel, arrival: &Arrival) -> bool
         _ => Standing::Acting,
     };
     if let Some(environment) = arrival.environment {
-        note_environment(state, kernel, environment, arrival.own_path);
+        note_environment(state, kernel, environment);
     }
     if state.record.standing == Standing::Skipped {
         return false;
@@ -70,9 +73,10 @@ fn for_each_setting(environment: &dyn Environment, visit: &mut dyn FnMut(&[u8], 
     });
 }
 
-fn note_environment(state: &mut State, kernel: &impl Kernel, environment: &dyn Environment, own_path: &[u8]) {
+fn note_environment(state: &mut State, kernel: &impl Kernel, environment: &dyn Environment) {
+    let own_path = kernel.library_path().to_bytes();
     state.launch.read(environment, kernel);
-    state.preloaded_as = Some(hash(file_name(own_path))).filter(|&name| start::preloads(environment, name));
+    state.is_in_ld_preload = preload_list::has(environment, own_path);
     let wants = |name| environment.get(name).is_some_and(callers::wants_arena_per_cpu);
     state.has_hidden_jemalloc = wants("JE_MALLOC_CONF") || wants("_RJEM_MALLOC_CONF");
     if arenas::is_set_by_user(environment) {
@@ -112,6 +116,27 @@ pub fn report_mistakes(state: &State, kernel: &impl Kernel) {
         }
     };
     kernel.with_environment(|environment| for_each_setting(environment, &mut report));
+}
+
+/// For the constructor alone. Settings that tamer made for another program go, so that the programs which this one
+/// starts are judged anew. Under `TAMER_MODE=off` they all go.
+#[inline]
+pub fn remove_added_variables(state: &State, kernel: &impl Kernel, unset: &dyn Fn(&CStr)) {
+    #[inline(never)]
+    fn remove(state: &State, kernel: &impl Kernel, unset: &dyn Fn(&CStr)) -> Option<()> {
+        let note = kernel.with_environment(|environment| environment.get(added::VARIABLE).map(Text::<256>::tail_of))?;
+        let is_own = || Process::this(kernel).executable().is_none_or(|program| added::is_for(&note, program));
+        (state.settings.mode == Mode::Off || !is_own()).then_some(())?;
+        while let Some(name) = kernel.with_environment(|it| added::unchanged(&note, it).next().map(Text::<256>::of)) {
+            unset(name.as_c_str());
+            kernel.with_environment(|it| !it.has(str::from_utf8(&name).unwrap_or_default())).then_some(())?;
+        }
+        unset(Text::<16>::of(added::VARIABLE).as_c_str());
+        Some(())
+    }
+    if state.has_added_variables {
+        remove(state, kernel, unset);
+    }
 }
 
 /// The program puts in a seccomp filter. What is needed later is read first, and after that the library makes no system

@@ -7,6 +7,7 @@ use super::state::State;
 use crate::cpus::{Cpus, MaskBuffer, insert, keep_first};
 use crate::kernel::Kernel;
 use crate::policy::callers::Habit;
+use crate::policy::pins::Situation;
 use crate::policy::places;
 use crate::record::Told;
 
@@ -23,11 +24,11 @@ fn try_to_narrow(call: &Call<impl Kernel>, tid: i32, mask: &mut [u8]) -> Result<
     if call.sees_host() {
         return narrow_to_named(call, mask);
     }
-    let cpus = count::budget(call)?;
+    let cpus = count::for_caller(call)?;
     let (keep, count) = if state.has_start_mask_still() && state.mask.is_stored_from(mask) {
         (cpus, state.mask_cpus)
     } else {
-        (how_many_to_keep(state, mask), mask.count())
+        (how_many_to_keep(state, cpus, mask), mask.count())
     };
     if keep < count {
         state.note_told(Told::Mask);
@@ -50,8 +51,8 @@ pub(super) fn is_ours(call: &Call<impl Kernel>, tid: i32) -> Result<(), Pass> {
 }
 
 #[inline(never)]
-fn how_many_to_keep(state: &State, mask: &[u8]) -> usize {
-    let report = state.situation().report(mask, state.history.source_of(mask));
+fn how_many_to_keep(state: &State, budget: usize, mask: &[u8]) -> usize {
+    let report = Situation { budget, ..state.situation() }.report(mask, state.history.source_of(mask));
     if report.is_allowed_now {
         state.note_allowed(mask);
     }

@@ -13,6 +13,7 @@ mod inquiry;
 pub mod jobs;
 mod journal;
 pub mod life;
+pub mod load;
 pub mod masks;
 pub mod memory;
 pub mod mpi;
@@ -25,6 +26,7 @@ pub mod start;
 mod state;
 pub mod tasks;
 pub mod watch;
+mod writer;
 
 #[cfg(test)]
 mod tests;
@@ -32,3 +34,4 @@ mod tests;
 pub use call::Call;
 pub use pass::Pass;
 pub use state::State;
+pub use writer::Writer;

@@ -1,70 +1,81 @@
 //! Has an MPI rank do without `process_vm_readv` where that would be denied.
 
+use super::call::Call;
 use super::journal::Journal;
 use super::state::State;
 use crate::kernel::{Kernel, Probed, Trial};
 use crate::limits::Process;
 use crate::log::{Cause, Event, Kind, Tell};
-use crate::policy::callers;
+use crate::policy::callers::{self, Habit};
 use crate::policy::denial::Denial;
-use crate::policy::mpi::{SWITCHES, Setting, Switch, UCX_MODULES, obstacle};
+use crate::policy::mpi::{SWITCHES, Switch, UCX_TRANSPORTS, obstacle};
 use crate::record::Standing;
 use core::ffi::CStr;
 
-/// For the constructor alone: it changes the environment. `has_ucx` says whether UCX has been loaded already.
+/// For the constructor alone: it changes the environment.
 #[inline]
-pub fn switch_if_denied(state: &State, kernel: &impl Kernel, has_ucx: &dyn Fn() -> bool, set: &dyn Fn(&CStr, &CStr)) {
+pub fn switch_if_denied(state: &State, kernel: &impl Kernel, set: &dyn Fn(&CStr, &CStr)) {
     if state.launch.is_mpi_rank && matches!(state.record.standing, Standing::Observing | Standing::Acting) {
-        switch(state, kernel, has_ucx(), set);
+        switch(state, kernel, set);
     }
 }
 
+/// `None` where the variable is not set.
+fn user_insists(kernel: &impl Kernel, switch: &Switch) -> Option<bool> {
+    kernel.with_environment(|environment| environment.get(switch.name.to_str().ok()?).map(switch.insists))
+}
+
 #[inline(never)]
-fn switch(state: &State, kernel: &impl Kernel, has_ucx: bool, set: &dyn Fn(&CStr, &CStr)) {
-    let setting = |switch: &Switch| {
-        let name = switch.name.to_str().unwrap_or_default();
-        let of_users =
-            kernel.with_environment(|environment| environment.get(name).map(|value| switch.setting(Some(value))));
-        of_users.unwrap_or_else(|| switch.setting(None))
-    };
+fn switch(state: &State, kernel: &impl Kernel, set: &dyn Fn(&CStr, &CStr)) {
+    let is_unset = |switch: &Switch| switch.value.is_some() && user_insists(kernel, switch).is_none();
     // A process that started this one has done it.
-    let is_done = !SWITCHES.iter().any(|switch| matches!(setting(switch), Setting::Set(_)));
+    let is_done = !SWITCHES.iter().any(|switch| is_unset(switch) && (switch.is_for)(&Denial::NotInKernel));
     if is_done || callers::program_sees_host(&state.settings, state.names()) {
         return;
     }
     let Some(denial) = obstacle(&Process::this(kernel), kernel) else { return };
+    for switch in SWITCHES.iter().filter(|switch| state.acts() && is_unset(switch) && (switch.is_for)(&denial)) {
+        switch.value.inspect(|value| set(switch.name, value));
+    }
+    let insisted = SWITCHES.iter().find(|switch| user_insists(kernel, switch) == Some(true));
     let is_fatal =
         matches!(denial, Denial::Seccomp { .. }) && kernel.try_in_child(Probed::ProcessVmWritev) == Some(Trial::Killed);
-    let mut insisted = None;
-    for switch in SWITCHES.iter().chain((is_fatal && !has_ucx).then_some(&UCX_MODULES)) {
-        match setting(switch) {
-            Setting::Set(value) if state.acts() => set(switch.name, value.as_c_str()),
-            Setting::Insisted => insisted = switch.name.to_str().ok(),
-            Setting::Set(_) | Setting::Leave => {}
-        }
-    }
-    let ucx_will_try = is_fatal && has_ucx && setting(&UCX_MODULES) != Setting::Leave;
-    let may_be_killed = ucx_will_try || (is_fatal && insisted.is_some());
     // The host's ranks would all say the same. But one that is killed ends the job, perhaps before the first has spoken.
-    if state.launch.local_rank == 0 || may_be_killed {
-        announce(&Journal::new(state, kernel), &denial, insisted, ucx_will_try);
+    if state.launch.local_rank == 0 || (is_fatal && insisted.is_some()) {
+        let uses_ucx = kernel.with_environment(|environment| environment.get("OMPI_MCA_pml") == Some(b"ucx"));
+        let copes = uses_ucx && !is_fatal && !matches!(denial, Denial::UserNamespace);
+        announce(&Journal::new(state, kernel), &denial, insisted.and_then(|it| it.name.to_str().ok()), copes);
     }
 }
 
-/// A cure is logged only where the library in use will take it.
+/// A cure is a notice only where the library in use will take it, and does not find the denial by itself.
 #[inline(never)]
-fn announce(journal: &Journal<impl Kernel>, denial: &Denial, insisted: Option<&str>, ucx_will_try: bool) {
+fn announce(journal: &Journal<impl Kernel>, denial: &Denial, insisted: Option<&str>, copes: bool) {
     let write = |kind, outcome: core::fmt::Arguments, first: &str| {
         let cause = |to: Tell| denial.tell(&mut |code, why, fix| to(code, why, format_args!("{first} {fix}")));
         journal.write(&Event::at_start(kind, format_args!("process_vm_readv would get EPERM, {outcome}"), &cause));
     };
     let slower = "Large messages are slower.";
     match insisted {
+        _ if copes => write(Kind::Budget, format_args!("so UCX will do without it"), slower),
         Some(name) => write(Kind::Failed, format_args!("and {name} asks for it"), "Unset that to do without it."),
-        None if ucx_will_try => {
-            write(Kind::Failed, format_args!("and UCX is loaded already"), "If the job uses it, set UCX_MODULES=^cma.")
-        }
         None if journal.state.acts() => write(Kind::Switched, format_args!("so told MPI to do without it"), slower),
         None => write(Kind::Observed, format_args!("so would tell MPI to do without it"), slower),
     }
+}
+
+/// Whether a `process_vm_writev` to `pid` is UCX finding out if it may use that call. A failure is then no news.
+#[inline]
+pub(super) fn is_trial(call: &Call<impl Kernel>, pid: u32) -> bool {
+    call.has_habit(Habit::TriesMemoryAccess) && !call.state.is_sandboxed() && pid == call.kernel.pid()
+}
+
+/// A process may always write to itself, so the trial would miss a user namespace; and some profiles kill for it.
+#[inline]
+pub fn must_fail_trial(call: &Call<impl Kernel>, pid: u32) -> bool {
+    call.state.launch.is_mpi_rank
+        && call.state.acts()
+        && is_trial(call, pid)
+        && user_insists(call.kernel, &UCX_TRANSPORTS) != Some(true)
+        && obstacle(&call.process(), call.kernel).is_some()
 }

@@ -2,7 +2,7 @@
 
 use super::call::Call;
 use super::state::State;
-use super::{masks, watch};
+use super::{count, masks, watch};
 use crate::cpus::{Cpus, List, MaskBuffer, SharedCpus};
 use crate::errno::Errno;
 use crate::kernel::Kernel;
@@ -10,7 +10,7 @@ use crate::limits::host;
 use crate::log::Kind;
 use crate::policy::denial::Watched;
 use crate::policy::pin_history::{Pin, ThreadKey};
-use crate::policy::pins::{PinFault, Reading, place_within};
+use crate::policy::pins::{PinFault, Reading, Situation, place_within};
 use crate::record::Told;
 use crate::text::Text;
 
@@ -35,7 +35,7 @@ pub fn pin(call: &Call<impl Kernel>, thread: Thread, request: Option<&[u8]>, app
     };
     let result = match (key, request) {
         (Some(key), Some(request)) => {
-            let outcome = Attempt::make(call, call.sees_host(), ThreadKey::of(key), request, apply);
+            let outcome = Attempt::make(call, view_size(call), ThreadKey::of(key), request, apply);
             outcome.log(call);
             outcome.result.map(drop)
         }
@@ -70,9 +70,9 @@ pub fn create_pinned(
     }
     // The caller is looked up apart from the masks, to spare the stack.
     with_request(read_mask, |_| ())?;
-    let (errno, sees_host) = (call.kernel.errno(), call.sees_host());
+    let (errno, view_size) = (call.kernel.errno(), view_size(call));
     let outcome =
-        with_request(read_mask, |request| Attempt::make(call, sees_host, ThreadKey::UNBORN, request, create))?;
+        with_request(read_mask, |request| Attempt::make(call, view_size, ThreadKey::UNBORN, request, create))?;
     outcome.log(call);
     Some(match outcome.result {
         Ok(pin) => {
@@ -87,6 +87,12 @@ pub fn create_pinned(
     })
 }
 
+/// `None` for a caller that sees the host.
+#[inline(never)]
+fn view_size(call: &Call<impl Kernel>) -> Option<usize> {
+    (!call.sees_host()).then(|| count::situation(call).budget)
+}
+
 fn record(state: &State, pin: Pin) {
     state.history.record(pin);
     if pin.stood_as_asked() { state.forget_answers() } else { state.start_translating() }
@@ -94,6 +100,7 @@ fn record(state: &State, pin: Pin) {
 
 struct Attempt<'a, K: Kernel> {
     call: &'a Call<'a, K>,
+    view_size: usize,
     thread: ThreadKey,
     request: &'a [u8],
     apply: Apply<'a>,
@@ -112,11 +119,23 @@ struct Outcome {
 
 impl<'a, K: Kernel> Attempt<'a, K> {
     #[inline(never)]
-    fn make(call: &'a Call<K>, sees_host: bool, thread: ThreadKey, request: &'a [u8], apply: Apply<'a>) -> Outcome {
-        let mut attempt = Self { call, thread, request, apply, reading: Reading::Literal, placed: Text::new() };
+    fn make(
+        call: &'a Call<K>,
+        view_size: Option<usize>,
+        thread: ThreadKey,
+        request: &'a [u8],
+        apply: Apply<'a>,
+    ) -> Outcome {
+        let (sees_host, view_size) = (view_size.is_none(), view_size.unwrap_or(0));
+        let mut attempt =
+            Self { call, view_size, thread, request, apply, reading: Reading::Literal, placed: Text::new() };
         let result = if sees_host { attempt.apply(None) } else { attempt.read().run() };
         let wanted = if attempt.reading.is_a_move() { Text::of(List(request.cpus())) } else { Text::new() };
         Outcome { result, reading: attempt.reading, wanted, placed: attempt.placed }
+    }
+
+    fn situation(&self) -> Situation<'a, SharedCpus> {
+        Situation { budget: self.view_size, ..self.call.state.situation() }
     }
 
     /// Decides what the program means by its mask.
@@ -128,7 +147,7 @@ impl<'a, K: Kernel> Attempt<'a, K> {
         let (call, request) = (self.call, self.request);
         if call.state.record.told() != Told::Nothing {
             notice_changes(call);
-            self.reading = call.state.situation().read(request);
+            self.reading = self.situation().read(request);
         }
         let is_named = |cpu| request.has(cpu) && call.state.situation().is_foreign(cpu);
         if self.reading == Reading::Range && !call.state.is_sandboxed() && host::isolates_any(call.kernel, is_named) {
@@ -157,7 +176,7 @@ impl<'a, K: Kernel> Attempt<'a, K> {
             }
         }
         let Some(placed) = buffer.get_mut(..state.mask_len()) else { return self.apply(None) };
-        state.situation().place(request, self.reading, placed);
+        self.situation().place(request, self.reading, placed);
         match self.apply(Some(placed)) {
             Err(Errno::EINVAL) => {
                 let own = call.own_mask(&mut buffer).ok_or(Errno::EINVAL)?;

@@ -3,12 +3,30 @@
 use super::call::Call;
 use super::hand_on::with_mask_handed_on;
 use super::queue::{self, Task, Tried};
+use super::start;
 use crate::errno::Errno;
 use crate::kernel::Kernel;
+use crate::policy::preload_list;
 use crate::policy::refusal::{Failure, Refusal, Way};
+use crate::text::Text;
+use core::ffi::CStr;
 
 /// Other threads reap children too, but not during each of this many tries in a row.
 const TRIES_THAT_MADE_A_CHILD: usize = 8;
+
+/// The shell gets the process's own environment, so that is where the library is left out if its loader can't find it.
+#[inline(never)]
+pub fn prepare(call: &Call<impl Kernel>, set: &dyn Fn(&CStr, &CStr)) -> Option<()> {
+    call.outside_sandbox().ok()?;
+    start::before_child(call);
+    let mut others = Text::<1024>::new();
+    call.kernel.with_environment(|environment| {
+        start::is_library_gone(call, environment).then_some(())?;
+        preload_list::push_others(environment, call.kernel.library_path().to_bytes(), &mut others)
+    })?;
+    set(c"LD_PRELOAD", others.as_c_str());
+    Some(())
+}
 
 /// `real` says whether it gave a stream.
 pub fn popen(call: &Call<impl Kernel>, mut real: impl FnMut() -> bool) {

@@ -9,18 +9,19 @@ use super::journal::Journal;
 use crate::errno::Errno;
 use crate::kernel::{Kernel, Lists};
 use crate::limits::environment::Environment;
-use crate::limits::executable::{self, Executable, Linkage, ProgramPath};
+use crate::limits::executable::{self, Executable, ProgramPath};
 use crate::limits::launcher::Launch;
-use crate::log::{Cause, Event, Kind, Tell};
+use crate::log::{Cause, Event, Kind, Tell, WithFigures};
 use crate::policy::budget::{Asker, Bound, Budget};
-use crate::policy::callers;
-use crate::policy::start::{Program, Remedy, Setting};
+use crate::policy::start::{Program, Remedy};
+use crate::policy::{callers, preload_list};
 use crate::settings::{Mode, PREFIX, Settings};
 use crate::text::{Lossy, Text, file_name, hash, mix, split_once};
 use bytemuck::Zeroable;
 use core::ffi::CStr;
 use core::fmt::Write;
 use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::Relaxed;
 
 /// How a call names its program.
 #[derive(Clone, Copy)]
@@ -35,9 +36,37 @@ pub enum Target<'a> {
 #[inline(never)]
 pub fn prepare(call: &Call<impl Kernel>, target: Target, lists: &mut impl Lists) -> Option<usize> {
     call.may_look_at_programs().then_some(())?;
-    let found = find(call, target);
-    let found = found.as_ref()?;
-    call.kernel.with_scratch(|scratch| plan(call, found, scratch, lists))?
+    let mut found = Found { executable: None, file: Text::new(), path: Text::new(), leaves_library_out: false };
+    find(call, target, &mut found);
+    found.leaves_library_out = lists.with_environment(|environment| {
+        let linkage = found.executable.map(|it| it.linkage);
+        preload_list::is_unwanted(&found.file, linkage, environment, &|test| has_argument(lists, test))
+            || is_library_gone(call, environment)
+    });
+    let is_of_interest = |it: &Executable| call.state.settings.follow || Program::may_need_help(it, [&found.file, b""]);
+    // Nothing is ever added for a program that gains privileges.
+    found.executable = found.executable.filter(|it| {
+        is_of_interest(it) && !it.has_set_id_bit() && !call.kernel.has_file_capabilities(found.path.as_c_str())
+    });
+    (found.leaves_library_out || found.executable.is_some()).then_some(())?;
+    call.kernel.with_scratch(|scratch| plan(call, &found, scratch, lists))?
+}
+
+/// For `posix_spawn`, which starts the program in a child.
+pub fn before_child(call: &Call<impl Kernel>) {
+    if call.may_look_at_programs() && !call.kernel.with_thread(|thread| thread.is_lent.load(Relaxed)) {
+        call.journal().before_child();
+    }
+}
+
+/// After `chroot`, or for another user, the loader would not find it, and would say so on stderr.
+pub(super) fn is_library_gone(call: &Call<impl Kernel>, environment: &dyn Environment) -> bool {
+    let library = call.kernel.library_path();
+    preload_list::leads_to(environment, library.to_bytes()) && !call.kernel.can_read(library)
+}
+
+fn has_argument(lists: &impl Lists, test: &dyn Fn(&[u8]) -> bool) -> bool {
+    (1..).map_while(|index| lists.argument(index)).any(test)
 }
 
 /// Calls the real function. A program whose lists no longer fit is started with its own.
@@ -53,16 +82,18 @@ pub fn launch<L: Lists>(
     })
 }
 
-/// A program that may need something.
 struct Found {
-    executable: Executable,
+    /// `None` for a program that needs nothing.
+    executable: Option<Executable>,
     file: Text<64>,
-    interpreter: Text<64>,
+    /// Of a script, its interpreter's.
+    path: ProgramPath,
+    leaves_library_out: bool,
 }
 
 #[inline(never)]
-fn find(call: &Call<impl Kernel>, target: Target) -> Option<Found> {
-    let mut path = ProgramPath::new();
+fn find(call: &Call<impl Kernel>, target: Target, found: &mut Found) -> Option<()> {
+    let path = &mut found.path;
     match target {
         Target::At(libc::AT_FDCWD, name) | Target::At(_, name @ [b'/', ..]) => path.set(name),
         Target::At(folder, name) => {
@@ -70,16 +101,13 @@ fn find(call: &Call<impl Kernel>, target: Target) -> Option<Found> {
             path.push_all(&[if name.is_empty() { b"" } else { b"/" }, name])
         }
         Target::Name(name) => call.kernel.with_environment(|environment| {
-            let mut search = |folders: Option<&[u8]>| executable::search(call.kernel, name, folders, &mut path);
+            let mut search = |folders: Option<&[u8]>| executable::search(call.kernel, name, folders, path);
             environment.get("PATH").map(|folders| search(Some(folders))).unwrap_or_else(|| search(None))
         }),
     }?;
-    let file = Text::tail_of(file_name(&path));
-    let executable = Executable::inspect(call.kernel, &mut path)?;
-    let is_of_interest = call.state.settings.follow || Program::may_need_help(&executable, [&file, b""]);
-    // Nothing is ever added for a program that gains privileges.
-    (is_of_interest && !executable.has_set_id_bit() && !call.kernel.has_file_capabilities(path.as_c_str()))
-        .then(|| Found { executable, file, interpreter: Text::tail_of(file_name(&path)) })
+    found.file = Text::tail_of(file_name(path));
+    found.executable = Executable::inspect(call.kernel, path);
+    Some(())
 }
 
 type Variables = Text<8192>;
@@ -92,13 +120,14 @@ struct Scratch {
     budget: MaybeUninit<Budget>,
 }
 
-/// The new program is judged by the settings in its own environment, as it would judge itself.
 #[inline(never)]
 fn plan(call: &Call<impl Kernel>, found: &Found, scratch: &mut Scratch, lists: &mut impl Lists) -> Option<usize> {
     let (settings, variables) = (scratch.settings.write(Settings::DEFAULT), scratch.variables.write(Text::new()));
     let (launch, mut arguments) = (scratch.launch.write(Launch::NONE), Text::<32>::new());
+    // The new program is judged by the settings in its own environment, as it would judge itself.
     let remedy = lists.with_environment(|environment| {
-        let is_followed = follow(call, found, environment, variables).is_some();
+        let executable = found.executable?;
+        let is_followed = !found.leaves_library_out && follow(call, environment, variables).is_some();
         (is_followed || has_library(call, environment)).then_some(())?;
         let mut apply = |entry: &[u8]| {
             split_once(entry, b'=').map(|(name, value)| settings.apply(name, value));
@@ -109,49 +138,51 @@ fn plan(call: &Call<impl Kernel>, found: &Found, scratch: &mut Scratch, lists: &
             variables.truncate(0);
             return None;
         }
-        let second = if found.executable.is_script {
-            &found.interpreter
-        } else {
-            file_name(lists.argument(0).unwrap_or_default())
-        };
-        let has_argument = &|test: &dyn Fn(&[u8]) -> bool| (1..).map_while(|index| lists.argument(index)).any(test);
-        let program = Program { executable: found.executable, names: [&found.file, second], environment, has_argument };
+        let second = file_name(if executable.is_script { &found.path } else { lists.argument(0).unwrap_or_default() });
+        let (names, has_argument) = ([&*found.file, second], &|test: &dyn Fn(&[u8]) -> bool| has_argument(lists, test));
+        let program = Program { executable, path: &found.path, names, environment, has_argument };
         program.is_to_be_fitted(settings).then_some(())?;
         launch.read(environment, call.kernel);
-        fit(call, &program, settings, launch, scratch.budget.write(Budget::UNBOUNDED))
+        let remedy = fit(call, &program, settings, launch, scratch.budget.write(Budget::UNBOUNDED))?;
+        remedy.write(executable.file.id, &mut arguments, variables).ok().map(|()| remedy)
     });
-    (settings.mode == Mode::On).then_some(())?;
-    let _ = match remedy {
-        Some(Remedy::Set(Setting::Variable(name), cpus)) => write!(variables, "{name}={cpus}\0"),
-        Some(Remedy::Set(Setting::Flag(flag), cpus)) => write!(arguments, "{flag}\0{cpus}\0"),
-        _ => Ok(()),
-    };
+    if settings.mode != Mode::On {
+        arguments.truncate(0);
+        variables.truncate(0);
+    }
+    if found.leaves_library_out {
+        lists.with_environment(|environment| leave_library_out(call, environment, variables));
+    }
     if !(arguments.is_empty() && variables.is_empty()) {
         lists.amend(&arguments, variables);
     }
-    if let Some(Remedy::Confine(cpus)) = remedy { Some(cpus) } else { None }
+    remedy?.confine.filter(|_| settings.mode == Mode::On)
 }
 
 /// Whether the new program would load this library, if it could. If not, its environment stays as it is.
 fn has_library(call: &Call<impl Kernel>, environment: &dyn Environment) -> bool {
-    call.state.preloaded_as.is_none_or(|name| preloads(environment, name))
+    !call.state.is_in_ld_preload || preload_list::has(environment, call.kernel.library_path().to_bytes())
 }
 
-pub(super) fn preloads(environment: &dyn Environment, name_hash: u64) -> bool {
-    let is_listed =
-        |list: &[u8]| list.split(|byte| b" :".contains(byte)).any(|path| hash(file_name(path)) == name_hash);
-    environment.get("LD_PRELOAD").is_some_and(is_listed)
+fn leave_library_out(call: &Call<impl Kernel>, environment: &dyn Environment, to: &mut Variables) -> Option<()> {
+    let (library, name) = (call.kernel.library_path().to_bytes(), preload_list::VARIABLE.as_bytes());
+    preload_list::has(environment, library).then(|| to.push_all(&[name, b"="]))??;
+    let start = to.len();
+    preload_list::push_others(environment, library, to)?;
+    if to.len() == start {
+        to.truncate(start - 1);
+    }
+    to.push(b"\0")
 }
 
 /// `TAMER_FOLLOW`: adds what a cleared environment has lost. A container runtime's child would not find the library.
 #[inline(never)]
-fn follow(call: &Call<impl Kernel>, found: &Found, environment: &dyn Environment, to: &mut Variables) -> Option<()> {
+fn follow(call: &Call<impl Kernel>, environment: &dyn Environment, to: &mut Variables) -> Option<()> {
     let (state, has_library) = (call.state, has_library(call, environment));
     let path = CStr::from_bytes_until_nul(&state.carried).ok()?;
     let is_wanted = !(has_library && environment.has("TAMER_FOLLOW"))
-        && found.executable.linkage != Linkage::Foreign
         && !callers::program_sees_host(&state.settings, state.names())
-        && call.kernel.stat(path).is_some();
+        && call.kernel.can_read(path);
     is_wanted.then_some(())?;
     if !has_library {
         let mut put =
@@ -180,8 +211,8 @@ fn fit(
     let mask = cpus_handed_on(call)?;
     let asker = Asker { executable: Some(program.executable.file.id), ..Asker::new(mask, settings, launch) };
     budget.fit(&call.process(), &asker);
-    let remedy = program.remedy(settings, budget, mask)?;
-    announce(call, &Journal { settings, ..call.journal() }, program, remedy, budget, mask);
+    let remedy = Some(program.remedy(call.kernel, settings, budget, mask)).filter(|it| *it != Remedy::default())?;
+    announce(call, &Journal { settings, ..call.journal() }, program, &remedy, budget, mask);
     Some(remedy)
 }
 
@@ -190,13 +221,13 @@ fn announce<K: Kernel>(
     call: &Call<K>,
     journal: &Journal<K>,
     program: &Program,
-    remedy: Remedy,
+    remedy: &Remedy,
     budget: &Budget,
     mask: usize,
 ) {
-    let (kind, gets) = match (remedy, journal.settings.mode) {
-        (Remedy::Warn, _) => (Kind::Unreached, ""),
-        (_, Mode::Observe) => (Kind::Observed, "would get"),
+    let (kind, gets) = match journal.settings.mode {
+        _ if remedy.warns => (Kind::Unreached, ""),
+        Mode::Observe => (Kind::Observed, "would get"),
         _ if matches!(budget.bound, Bound::Tasks { .. }) => (Kind::Cut, "gets"),
         _ => (Kind::Fitted, "gets"),
     };
@@ -206,11 +237,14 @@ fn announce<K: Kernel>(
         let event = Event::at_start(kind, what, cause);
         journal.write_first(Some(tally), &Event { call: call.name, caller: &call.caller_name(), ..event });
     };
-    if remedy == Remedy::Warn {
+    if remedy.warns {
         let barrier = program.executable.linkage.barrier().unwrap_or_default();
-        let fix = "Set TAMER_STATIC=confine to narrow its mask, or TAMER_STATIC=off to say nothing.";
+        let fix = "Set TAMER_STATIC=confine to restrict its CPU affinity.";
         let cause = |to: Tell| budget.tell(&mut |code, why, _| to(code, why, format_args!("{fix}")));
-        write(format_args!("{name} {barrier}, so it sees {mask} CPUs where the budget is {}", budget.cpus), &cause);
+        write(
+            format_args!("{name} {barrier}, so it sees {mask} CPUs where the budget is {}", budget.cpus),
+            &WithFigures(&cause, budget.figures()),
+        );
     } else {
         write(format_args!("{name} {gets} {remedy}"), budget);
     }

@@ -14,7 +14,7 @@ use crate::record::{Record, Standing, Told};
 use crate::settings::Settings;
 use crate::text::Text;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use once_cell::race::{OnceBool, OnceRef};
 
 /// All that a quiet process touches comes first, down to the head of `settings`, so that it is in one page.
@@ -26,8 +26,10 @@ pub struct State {
     pub(super) launch: Launch,
     pub(super) names: [Text<128>; 2],
     pub(super) stderr: Option<FileId>,
-    /// A hash of the library's file name, if `LD_PRELOAD` loaded it.
-    pub(super) preloaded_as: Option<u64>,
+    /// False where `/etc/ld.so.preload` loaded the library.
+    pub(super) is_in_ld_preload: bool,
+    /// The environment has settings that tamer added, for this program or for one above it.
+    pub(super) has_added_variables: bool,
     /// A jemalloc that is built into the program, with no name of its own, is told to keep an arena for each CPU.
     pub(super) has_hidden_jemalloc: bool,
 
@@ -44,6 +46,12 @@ pub struct State {
     pub(super) program_sees_host: OnceBool,
     /// It counts only until malloc's arenas are settled.
     pub(super) threads_made: AtomicU32,
+    /// The online CPUs, once a budget has been worked out.
+    pub(super) host_cpus: AtomicU16,
+    /// The count by which the load is scaled until the program asks for one; 0 until it is worked out.
+    pub(super) cpus_for_load: AtomicU16,
+    /// The threads that the task limits leave for one pool; 0 until a caller wants more than the count.
+    pub(super) room_for_a_pool: AtomicU16,
     pub(super) line: Line,
     /// Creations that have passed the reserve, and that `pids.current` may not show yet.
     pub(super) under_way: AtomicU32,
@@ -56,6 +64,7 @@ pub struct State {
     /// Unset until there is something to count, or a child to share with.
     pub(super) has_shared_repeats: OnceBool,
     pub(super) log_file_has_failed: AtomicBool,
+    pub(super) has_stderr_marker: AtomicBool,
     /// The start mask; empty if the kernel would not tell.
     pub(super) mask: SharedCpus,
     pub(super) settings: Settings,
@@ -64,6 +73,8 @@ pub struct State {
     pub(super) unshared_repeats: Repeats,
     /// Under `TAMER_FOLLOW`: the library's path, then each `TAMER_` variable, with a NUL after each.
     pub(super) carried: Text<4096>,
+    /// A bit for each descriptor that may show a copy of a file that changes. Higher numbers share the bits.
+    pub(super) live_copies: [AtomicU64; 16],
     pub(super) history: PinHistory,
     /// Empty until the mask is changed from outside.
     allowed: SharedCpus,
@@ -75,6 +86,7 @@ impl State {
         Self {
             unshared_repeats: bytemuck::zeroed(),
             carried: Text::new(),
+            live_copies: bytemuck::zeroed(),
             history: PinHistory::new(),
             allowed: SharedCpus::new(),
             named: SharedCpus::new(),
@@ -84,7 +96,8 @@ impl State {
             launch: Launch::NONE,
             names: [Text::new(), Text::new()],
             stderr: None,
-            preloaded_as: None,
+            is_in_ld_preload: false,
+            has_added_variables: false,
             has_hidden_jemalloc: false,
             record: Record::new(),
             translated_for: AtomicU8::new(0),
@@ -94,6 +107,9 @@ impl State {
             callers: bytemuck::zeroed(),
             program_sees_host: OnceBool::new(),
             threads_made: AtomicU32::new(0),
+            host_cpus: AtomicU16::new(0),
+            cpus_for_load: AtomicU16::new(0),
+            room_for_a_pool: AtomicU16::new(0),
             line: Line::new(),
             under_way: AtomicU32::new(0),
             long_waits: AtomicU32::new(0),
@@ -103,6 +119,7 @@ impl State {
             repeats: OnceRef::new(),
             has_shared_repeats: OnceBool::new(),
             log_file_has_failed: AtomicBool::new(false),
+            has_stderr_marker: AtomicBool::new(false),
         }
     }
 
@@ -192,6 +209,7 @@ impl State {
     /// A forked child has none of its parent's waiters, and works out a budget of its own.
     pub(super) fn become_child(&self) {
         self.line.reset();
+        self.room_for_a_pool.store(0, Relaxed);
         self.under_way.store(0, Relaxed);
         self.long_waits.store(0, Relaxed);
         self.jobs.after_fork();

@@ -136,27 +136,37 @@ unsafe extern "C" fn exec_with_environment_last(from: ReturnAddress, path: Path,
 type Real = unsafe fn(Program, [List; 2]) -> c_int;
 
 /// # Safety
-/// As for `prepare`, and `real` must take those lists or their copies.
+/// As for `prepare_lists`, and `real` must take those lists or their copies.
 unsafe fn exec(name: &'static str, from: ReturnAddress, program: Program, lists: [List; 2], real: Real) -> c_int {
     // SAFETY: as the caller says.
     unsafe {
         let Some(call) = call_to_start_a_program(name, from) else { return real(program, lists) };
-        let (mut lists, confine) = prepare(&call, program, lists);
+        let (mut lists, confine) = prepare_lists(&call, program, lists);
         to_errno(start::launch(&call, confine, &mut lists, |lists| from_errno(real(program, lists.get()))))
     }
+}
+
+/// For a program that starts in a child.
+///
+/// # Safety
+/// As for `prepare_lists`.
+pub unsafe fn prepare(call: &Call, program: Program, lists: [List; 2]) -> (Lists, Option<usize>) {
+    start::before_child(call);
+    // SAFETY: as the caller says.
+    unsafe { prepare_lists(call, program, lists) }
 }
 
 /// A pointer that the kernel would refuse is left for it to refuse.
 ///
 /// # Safety
 /// The string and the lists must each be valid, or start at an address that can't be read.
-pub unsafe fn prepare(call: &Call, program: Program, [argv, envp]: [List; 2]) -> (Lists, Option<usize>) {
+unsafe fn prepare_lists(call: &Call, program: Program, [argv, envp]: [List; 2]) -> (Lists, Option<usize>) {
     // SAFETY: as the caller says. Nothing reads the lists unless `start::prepare` is called.
     unsafe {
         let is_there = |pointer: *const u8| memory::readable(pointer, 1).is_some();
         let mut lists = Lists::new(argv, envp);
         let is_valid = call.may_look_at_programs()
-            && is_there(program.path.cast())
+            && memory::is_path(program.path)
             && [argv, envp].into_iter().all(|list| list.is_null() || is_there(list.cast()));
         let target = |path| if program.is_in_path { Target::Name(path) } else { Target::At(program.folder, path) };
         let confine =

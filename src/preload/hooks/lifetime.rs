@@ -4,7 +4,7 @@ use crate::process::{STATE, begin, call_to_start_a_program};
 use core::ffi::{c_char, c_int};
 use tamer_core::steps::{life, mpi};
 use tamer_sys::site::ReturnAddress;
-use tamer_sys::{Linux, environment, loader};
+use tamer_sys::{Linux, environment};
 
 export!(prctl);
 
@@ -18,10 +18,11 @@ ctor::declarative::ctor! {
 
 fn construct() {
     let Some(state) = begin() else { return };
-    // SAFETY: constructors run before the program has threads of its own, under the loader's lock.
-    let has_ucx = || unsafe { loader::is_loaded(&|name| name.starts_with(b"libucs")) };
-    // SAFETY: as above.
-    mpi::switch_if_denied(state, &Linux, &has_ucx, &|name, value| unsafe { environment::set(name, value) });
+    // SAFETY: constructors run before the program has threads of its own.
+    unsafe {
+        life::remove_added_variables(state, &Linux, &|name| environment::unset(name));
+        mpi::switch_if_denied(state, &Linux, &|name, value| environment::set(name, value));
+    }
 }
 
 #[used]

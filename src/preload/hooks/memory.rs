@@ -1,13 +1,13 @@
-//! The machine's memory, and malloc's options.
+//! The machine's memory and load, and malloc's options.
 
 use crate::process::call;
 use core::ffi::{c_int, c_long};
-use tamer_core::steps::arenas;
 use tamer_core::steps::memory::memory;
+use tamer_core::steps::{arenas, load};
 use tamer_sys::process::page_size;
 use tamer_sys::site::ReturnAddress;
 
-export!(get_phys_pages, get_avphys_pages, sysinfo, mallopt);
+export!(get_phys_pages, get_avphys_pages, sysinfo, getloadavg, mallopt);
 
 /// All, and those that are free.
 #[inline(never)]
@@ -29,16 +29,31 @@ unsafe extern "C" fn get_avphys_pages(from: ReturnAddress) -> c_long {
 unsafe extern "C" fn sysinfo(from: ReturnAddress, info: *mut libc::sysinfo) -> c_int {
     // SAFETY: this is the caller's own argument.
     let result = unsafe { real!("sysinfo", info) };
-    if let (0, Some(call)) = (result, call("sysinfo", from))
-        && let Ok(memory) = memory(&call)
-    {
-        // SAFETY: the kernel has just filled it in.
-        let info = unsafe { &mut *info };
+    let (0, Some(call)) = (result, call("sysinfo", from)) else { return result };
+    // SAFETY: the kernel has just filled it in.
+    let info = unsafe { &mut *info };
+    if let Ok(memory) = memory(&call) {
         [info.totalram, info.freeram] =
             [memory.total, memory.free].map(|bytes| bytes / u64::from(info.mem_unit.max(1)));
         (info.bufferram, info.sharedram) = (0, info.sharedram.min(info.totalram.saturating_sub(info.freeram)));
     }
+    if let Ok(scale) = load::scale(&call) {
+        info.loads = info.loads.map(|load| scale.of_whole(load));
+    }
     result
+}
+
+unsafe extern "C" fn getloadavg(from: ReturnAddress, loads: *mut f64, wanted: c_int) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    let given: c_int = unsafe { real!("getloadavg", loads, wanted) };
+    if let (1.., Some(call)) = (given, call("getloadavg", from))
+        && let Ok(scale) = load::scale(&call)
+    {
+        // SAFETY: libc has just filled that many in.
+        let loads = unsafe { core::slice::from_raw_parts_mut(loads, given as usize) };
+        loads.iter_mut().for_each(|load| *load = scale.of(*load));
+    }
+    given
 }
 
 unsafe extern "C" fn mallopt(from: ReturnAddress, option: c_int, value: c_int) -> c_int {

@@ -13,6 +13,7 @@ mod lifetime;
 mod memory;
 mod pools;
 mod real_syscall;
+mod rewind;
 mod shell;
 mod spawn;
 mod syscall;

@@ -2,13 +2,13 @@
 
 use super::real_syscall;
 use crate::process::call;
-use crate::results::{from_errno, from_result, to_pthread_result};
+use crate::results::{from_errno, from_result, to_errno, to_pthread_result};
 use core::ffi::{c_int, c_long};
 use libc::{pid_t, pthread_t, sched_param};
 use tamer_core::errno::Errno;
 use tamer_core::kernel::Probed;
 use tamer_core::policy::denial::Watched;
-use tamer_core::steps::watch;
+use tamer_core::steps::{mpi, watch};
 use tamer_sys::memory;
 use tamer_sys::site::ReturnAddress;
 
@@ -38,6 +38,9 @@ unsafe extern "C" fn process_vm_writev(
     d: usize,
     e: usize,
 ) -> c_long {
+    if call("process_vm_writev", from).is_some_and(|call| mpi::must_fail_trial(&call, pid as u32)) {
+        return to_errno(Err(Errno::EPERM)).into();
+    }
     // SAFETY: these are the caller's own arguments.
     let result = unsafe { real!("process_vm_writev", pid, a, b, c, d, e) };
     watched("process_vm_writev", from, result, || Watched::WriteMemory(pid as u32))

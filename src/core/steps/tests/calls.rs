@@ -1,13 +1,14 @@
 //! One behaviour of the steps in each test.
 
 use super::fake::{Caller, Process, host};
+use crate::cpus::Cpus;
 use crate::errno::Errno;
 use crate::fixture::{Answers, HeldGil, Task};
 use crate::kernel::{Demands, Kernel};
 use crate::limits::executable::Linkage;
 use crate::limits::executable::tests::elf;
 use crate::steps::queue::Tried;
-use crate::steps::{Call, Pass, count, masks, shell, tasks};
+use crate::steps::{Call, Pass, count, load, masks, pins, shell, tasks};
 use std::time::Duration;
 
 const ALL: u64 = u64::MAX;
@@ -60,6 +61,54 @@ fn a_forgotten_pin_is_not_taken_for_a_new_cpuset() {
     process.kernel.thread.set(0);
     process.pin(saved).unwrap();
     assert_eq!(process.real_mask(), 0xf00);
+}
+
+#[test]
+fn each_caller_in_the_table_gets_its_own_count() {
+    const EXECUTOR: &str = "libpython concurrent.futures.thread";
+    for (quota, tasks_in_use, variables, name, count) in [
+        (1, 1, "", "app", 2),
+        (1, 1, "", "libgomp.so.1", 1),
+        (1, 1, "OMP_NUM_THREADS=8", "libgomp.so.1", 1),
+        (1, 1, "OMP_NUM_THREADS=8,2", "libopenblas.so.0", 8),
+        (1, 1, "OPENBLAS_NUM_THREADS=0;GOTO_NUM_THREADS=99", "libopenblas.so.0", 64),
+        (4, 1, "OPENBLAS_NUM_THREADS=2", "libopenblas.so.0", 4),
+        (4, 500, "OPENBLAS_NUM_THREADS=32", "libopenblas.so.0", 9),
+        (2, 1, "", "libjvm.so", 3),
+        (2, 510, "", "libjvm.so", 1),
+        (2, 1, "", EXECUTOR, 28),
+        (2, 492, "", EXECUTOR, 15),
+        (2, 1, "TAMER_CPUS=1", EXECUTOR, 1),
+        (2, 1, "", "libpython os concurrent.futures.thread", 28),
+        (2, 1, "", "libpython multiprocessing.pool multiprocessing.pool", 28),
+        (2, 1, "", "libpython multiprocessing.pool multiprocessing.context", 2),
+        (2, 1, "", "libpython concurrent.futures.process", 2),
+    ] {
+        let tree = host(quota).with("/sys/fs/cgroup/pids.current", &tasks_in_use.to_string());
+        let process = Process::start(tree, ALL, ALL, variables);
+        assert_eq!(count::count(&process.call_from(Caller { name, gil: None })), Ok(count), "{name} {variables}");
+    }
+}
+
+#[test]
+fn a_spinning_pool_that_writes_its_one_cpu_back_keeps_them_all() {
+    let (process, mut mask) = (under_quota(1, ""), ALL.to_le_bytes());
+    let call = process.call_from(Caller { name: "libomp.so.5", gil: None });
+    masks::narrow(&call, 0, &mut mask);
+    let mut placed = 0;
+    let mut apply = |other: Option<&[u8]>| {
+        placed = other.unwrap_or(&mask).word(0);
+        Ok(())
+    };
+    pins::pin(&call, pins::Thread::Id(0), Some(&mask), &mut apply).unwrap();
+    assert_eq!((u64::from_le_bytes(mask), placed), (1, ALL));
+}
+
+#[test]
+fn the_load_is_scaled_with_no_count_given_or_announced() {
+    let process = Process::start(host(64).with("/sys/fs/cgroup/pids.current", "480"), ALL, ALL, "");
+    assert_eq!(load::scale(&process.call()).map(|scale| scale.of(32.0)), Ok(2.0));
+    assert_eq!((process.state.record.kept().cpus(), &**process.kernel.log.borrow()), (0, ""));
 }
 
 #[test]
@@ -155,6 +204,14 @@ fn arenas_are_capped_at_the_eighth_thread_unless_the_user_has() {
         (0..threads).for_each(|_| tasks::thread(&process.call(), &Demands::default, || Tried::Made).unwrap());
         assert_eq!(process.kernel.arenas.get(), cap);
     }
+}
+
+#[test]
+fn the_cap_on_arenas_is_never_above_glibcs_own() {
+    let process = under_quota(16, "");
+    process.kernel.glibc.set(44);
+    (0..8).for_each(|_| tasks::thread(&process.call(), &Demands::default, || Tried::Made).unwrap());
+    assert_eq!(process.kernel.arenas.get(), Some(16));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use crate::cpus::{Cpus, MaskBuffer};
 use crate::errno::Errno;
 use crate::fixture::{Answers, HeldGil, Library, Task, Tree};
-use crate::kernel::{Kernel, Lists, PerThread, Probed, Probes, Site, Trial, Woken};
+use crate::kernel::{Kernel, Lists, Output, PerThread, Probed, Probes, Site, Trial, Woken};
 use crate::limits::environment::Environment;
 use crate::limits::{FileId, Files, Stat};
 use crate::steps::life::{self, Arrival};
@@ -12,6 +12,7 @@ use crate::steps::{Call, State, masks, start};
 use crate::text::Text;
 use bytemuck::Zeroable;
 use std::cell::{Cell, RefCell};
+use std::collections::BTreeSet;
 use std::ffi::CStr;
 use std::time::Duration;
 
@@ -31,6 +32,8 @@ pub struct Fake {
     pub answers: Cell<Answers>,
     errno: Cell<Errno>,
     pub log: RefCell<String>,
+    topics: RefCell<BTreeSet<u64>>,
+    pub glibc: Cell<u32>,
     pub arenas: Cell<Option<usize>>,
     /// Any system call of the library's own fails the test.
     pub is_strict: Cell<bool>,
@@ -66,6 +69,8 @@ impl Process {
             answers: Cell::default(),
             errno: Errno(0).into(),
             log: RefCell::default(),
+            topics: RefCell::default(),
+            glibc: 36.into(),
             arenas: None.into(),
             is_strict: false.into(),
             jobs: Default::default(),
@@ -73,11 +78,11 @@ impl Process {
         };
         let mut state = Box::<State>::default();
         kernel.with_environment(|environment| {
-            let (names, own_path, environment) = ([&b"app"[..]; 2], b"/lib/libtamer.so", Some(environment));
+            let (names, environment) = ([&b"app"[..]; 2], Some(environment));
             life::begin(
                 &mut state,
                 &kernel,
-                &Arrival { names, environment, is_first_copy: true, own_path, is_loaded: &|_| false },
+                &Arrival { names, environment, is_first_copy: true, is_loaded: &|_| false },
             )
         });
         Self { kernel, state }
@@ -152,7 +157,7 @@ impl Site for Caller {
 
 pub struct FakeLists {
     variables: Vec<String>,
-    /// With a space for each NUL.
+    /// With a space for each NUL, and without the note of what was added.
     pub added: String,
 }
 
@@ -166,7 +171,9 @@ impl Lists for FakeLists {
     }
 
     fn amend(&mut self, arguments: &[u8], variables: &[u8]) {
-        self.added = String::from_utf8([arguments, variables].concat()).unwrap().replace('\0', " ");
+        let all = String::from_utf8([arguments, variables].concat()).unwrap();
+        let shown = all.split_inclusive('\0').filter(|it| !it.starts_with(crate::policy::added::VARIABLE));
+        self.added = shown.collect::<String>().replace('\0', " ");
     }
 
     fn revert(&mut self) -> bool {
@@ -217,6 +224,37 @@ impl Probes for Fake {
 
     fn try_in_child(&self, call: Probed) -> Option<Trial> {
         self.system_call().answers.get().try_in_child(call)
+    }
+}
+
+impl Output for Fake {
+    fn append(&self, _: &CStr, _: &[u8]) -> Result<(), Errno> {
+        Err(Errno::EROFS)
+    }
+
+    fn write_to_descriptor(&self, _: i32, _: FileId, line: &[u8]) -> bool {
+        self.system_call().log.borrow_mut().push_str(str::from_utf8(line).unwrap());
+        true
+    }
+
+    fn write_to_path(&self, _: &CStr, _: FileId, _: &[u8]) -> bool {
+        false
+    }
+
+    fn write_to_copy(&self, _: u32, _: i32, _: FileId, _: &[u8]) -> bool {
+        false
+    }
+
+    fn write_to_journal(&self, _: &[u8]) -> bool {
+        false
+    }
+
+    fn claim(&self, _: &CStr, topic: u64) -> bool {
+        self.system_call().topics.borrow_mut().insert(topic)
+    }
+
+    fn map_marker(&self, _: &CStr, _: u64) {
+        self.system_call();
     }
 }
 
@@ -297,12 +335,8 @@ impl Kernel for Fake {
         Some((0, 2))
     }
 
-    fn write_stderr(&self, _: FileId, line: &[u8]) {
-        self.system_call().log.borrow_mut().push_str(str::from_utf8(line).unwrap());
-    }
-
-    fn append(&self, _: &CStr, _: &[u8]) -> Result<(), Errno> {
-        Err(Errno::EROFS)
+    fn library_path(&self) -> &CStr {
+        c"/lib/libtamer.so"
     }
 
     fn read_link<'a>(&self, _: &CStr, _: &'a mut [u8]) -> Option<&'a [u8]> {
@@ -327,6 +361,10 @@ impl Kernel for Fake {
 
     fn with_malloc_conf<T>(&self, _: impl FnOnce(&[u8]) -> T) -> Option<T> {
         None
+    }
+
+    fn glibc_release(&self) -> Option<u32> {
+        Some(self.glibc.get())
     }
 
     fn cap_malloc_arenas(&self, arenas: usize) {

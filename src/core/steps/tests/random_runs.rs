@@ -1,6 +1,6 @@
 //! Random lives of a process, each checked against the design's promises.
 
-use super::fake::{Process, THREADS, host};
+use super::fake::{Caller, Process, THREADS, host};
 use crate::errno::Errno;
 use crate::fixture::seeded;
 use crate::kernel::{Demands, Kernel};
@@ -12,6 +12,8 @@ use std::time::Duration;
 #[derive(Clone, Debug)]
 enum Step {
     Count,
+    /// From a caller in the table of counts.
+    CountFor(&'static str),
     ReadMask,
     /// To the CPUs at these places of the mask that the thread reads, as OpenMP does.
     PinToPart(u8),
@@ -31,6 +33,9 @@ enum Step {
     Sandbox,
 }
 
+const CALLERS: [&str; 5] =
+    ["libopenblas.so.0", "libmkl_rt.so", "libgomp.so.1", "libjvm.so", "libpython concurrent.futures.thread"];
+
 fn masks() -> impl Strategy<Value = u64> {
     let run = (0..56u32, 1..9u32).prop_map(|(first, len)| ((1 << len) - 1) << first);
     prop_oneof![run, Just(u64::MAX), 1..u64::MAX]
@@ -39,6 +44,7 @@ fn masks() -> impl Strategy<Value = u64> {
 fn steps() -> impl Strategy<Value = Vec<Step>> {
     let step = prop_oneof![
         4 => Just(Step::Count),
+        3 => prop::sample::select(&CALLERS[..]).prop_map(Step::CountFor),
         4 => Just(Step::ReadMask),
         4 => (1..=255u8).prop_map(Step::PinToPart),
         3 => any::<u32>().prop_map(Step::PinBelowCount),
@@ -102,6 +108,13 @@ impl Run {
                 let is_pinned = !self.process.state.history.is_empty();
                 assert!((cpu as usize) < count || is_pinned, "sched_getcpu is not below the count");
             }
+            Step::CountFor(name) => {
+                let call = process.call_from(Caller { name, gil: None });
+                let (count, budget) = (count::count(&call).unwrap_or(64), count::budget(&call).unwrap_or(64));
+                let most = if name.starts_with("libpython") { 64 } else { process.state.mask_cpus };
+                assert!((budget..=most).contains(&count), "{name} got {count} with a budget of {budget}");
+                assert_eq!(count::count(&call).unwrap_or(64), count, "the count changed");
+            }
             Step::ReadMask => drop(self.read_mask()),
             Step::PinToPart(places) => {
                 let mask = self.read_mask();
@@ -162,9 +175,9 @@ proptest! {
     #![proptest_config(seeded())]
 
     #[test]
-    fn the_promises_hold(cpuset in masks(), start in masks(), quota in 1..12u64, steps in steps()) {
+    fn the_promises_hold(cpuset in masks(), start in masks(), quota in 1..12u64, size in 0..99u32, steps in steps()) {
         let mask = if start & cpuset == 0 { cpuset } else { start & cpuset };
-        let process = Process::start(host(quota), cpuset, mask, "");
+        let process = Process::start(host(quota), cpuset, mask, &format!("OMP_NUM_THREADS={size}"));
         let parents = mask.count_ones() as usize;
         let mut run = Run { process, told: None, parents, asked_for: [None; THREADS], has_cpuset_changed: false };
         steps.iter().for_each(|step| run.take(step));

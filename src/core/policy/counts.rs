@@ -1,0 +1,99 @@
+//! The callers whose CPU count is not the usual one, and why.
+//!
+//! The usual count is the budget, but 2 where a quota, a request or a scheduler gives 1. No caller gets less than the
+//! budget, nor more than it would without tamer.
+
+use crate::kernel::Code;
+use crate::limits::environment::Environment;
+use crate::text::{commas, is_among, number};
+
+/// In the order in which OpenBLAS looks for them.
+pub const OPENBLAS_VARIABLES: &str =
+    "OPENBLAS_NUM_THREADS GOTO_NUM_THREADS OMP_NUM_THREADS OPENBLAS_DEFAULT_NUM_THREADS";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rule {
+    /// Its idle threads spin, so a second one would only burn a quota of 1. It cuts a size that the user has set in
+    /// these variables down to the count, so it gets that size.
+    Spins(&'static str),
+    /// With 2, Java starts a thread for each `CompletableFuture`. It applies a quota by itself.
+    AtLeastThree,
+    /// CPython sizes its pools of threads by the count, though they wait for I/O and use no CPU.
+    KeepsThreadPools,
+}
+
+/// A caller is known by its file's name, or by a function that it exports.
+const CALLERS: [(Rule, &str, &str); 5] = [
+    (Rule::Spins(OPENBLAS_VARIABLES), "libopenblas* libscipy_openblas*", "openblas_set_num_threads"),
+    (Rule::Spins("MKL_NUM_THREADS OMP_NUM_THREADS"), "libmkl_* libtorch_cpu*", ""),
+    (Rule::Spins(""), "libgomp* libomp* libiomp* libblis*", "GOMP_parallel"),
+    (Rule::AtLeastThree, "libjvm* libj9prt*", ""),
+    (Rule::KeepsThreadPools, "libpython*", "PyEval_GetGlobals"),
+];
+
+/// How many bits a caller's row takes.
+pub const ROW_BITS: u32 = (CALLERS.len() + 1).next_power_of_two().ilog2();
+
+/// `ThreadPoolExecutor` has four threads more than the count, and at most 32.
+const FULL_PYTHON_POOL: usize = 28;
+
+/// The caller's row, from 1, or 0 for one that gets the usual count.
+pub fn row_of(is_caller: &dyn Fn(&str, &str) -> bool) -> usize {
+    CALLERS.iter().position(|(_, files, functions)| is_caller(files, functions)).map_or(0, |index| index + 1)
+}
+
+pub fn rule_in(row: usize) -> Option<Rule> {
+    CALLERS.get(row.checked_sub(1)?).map(|row| row.0)
+}
+
+/// What a process has.
+#[derive(Clone, Copy, Debug)]
+pub struct Counts {
+    pub budget: usize,
+    pub usual: usize,
+    pub mask: usize,
+    pub host: usize,
+}
+
+/// What a caller would do best with, and what it gets even where a task limit has no room for that.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Range {
+    pub least: usize,
+    pub wanted: usize,
+}
+
+impl Range {
+    /// `room` gives how many threads the task limits leave for the process.
+    pub fn within(self, room: impl FnOnce() -> usize) -> usize {
+        if self.wanted > self.least { self.wanted.min(room()).max(self.least) } else { self.least }
+    }
+}
+
+impl Rule {
+    pub fn range(self, has: Counts, environment: &dyn Environment, is_thread_pool: impl FnOnce() -> bool) -> Range {
+        let (least, wanted) = match self {
+            Self::Spins(variables) => (has.budget, users_size(variables, environment).unwrap_or(0).min(has.mask)),
+            Self::AtLeastThree if has.usual == 2 => (has.mask.min(3), 0),
+            // The answer bounds no CPU's number, so the mask has no bearing on it.
+            Self::KeepsThreadPools if is_thread_pool() => (has.usual, has.host.min(FULL_PYTHON_POOL)),
+            _ => (has.usual, 0),
+        };
+        Range { least, wanted }
+    }
+}
+
+/// `OMP_NUM_THREADS` may be a list, with the outer level first.
+fn users_size(variables: &str, environment: &dyn Environment) -> Option<usize> {
+    let size = |name| number(commas(environment.get(name)?).next()?).filter(|&size: &usize| size > 0);
+    variables.split_ascii_whitespace().find_map(size)
+}
+
+/// Whether CPython is asking for the default size of `ThreadPoolExecutor`, or of `multiprocessing`'s `ThreadPool`.
+#[inline(never)]
+pub fn is_python_thread_pool(code: &impl Code) -> bool {
+    let is_in = |depth, module| code.python_module(depth).is_some_and(|name| is_among(module, &name));
+    // From 3.13 they ask through `os.process_cpu_count`.
+    let depth = usize::from(is_in(0, "os"));
+    // The process pool is in the same module, but is made from another.
+    is_in(depth, "concurrent.futures.thread") || (depth..depth + 2).all(|depth| is_in(depth, "multiprocessing.pool"))
+}
