@@ -18,6 +18,8 @@ use tamer_sys::this_process;
 pub const NAME: &str = "libtamer.so";
 pub static BYTES: &[u8] = include_bytes!(env!("CARRIED_LIBRARY"));
 
+pub const HOW_TO_CHOOSE_FOLDER: &str = "Set XDG_CACHE_HOME to a folder of your own that allows execution";
+
 /// A file above this size is no release of the library.
 pub const MOST_BYTES: u64 = 2 << 20;
 
@@ -25,7 +27,8 @@ pub const MOST_BYTES: u64 = 2 << 20;
 const OVERFLOW_UID: u32 = 65534;
 
 /// The copy that was installed with the command, or else one in a folder that no other user can write.
-pub fn find() -> Result<PathBuf> {
+/// `warn` gets the reasons for which folders were passed over, and the folder that was used instead.
+pub fn find(warn: impl FnOnce(&str, &Path)) -> Result<PathBuf> {
     if let Some(installed) = installed() {
         return Ok(installed);
     }
@@ -38,17 +41,13 @@ pub fn find() -> Result<PathBuf> {
         match keep_in(&folder) {
             Ok(path) if obstacles.is_empty() => return Ok(path),
             Ok(path) => {
-                say(format_args!(
-                    "{}; using {} (XDG_CACHE_HOME picks the place)",
-                    obstacles.join("; "),
-                    folder.display()
-                ));
+                warn(&obstacles.join("; "), &folder);
                 return Ok(path);
             }
             Err(error) => obstacles.push(format!("cannot keep the library in {}: {error:#}", folder.display())),
         }
     }
-    bail!("{}. Set XDG_CACHE_HOME to a folder of your own that allows execution", obstacles.join("; "))
+    bail!("{}. {HOW_TO_CHOOSE_FOLDER}", obstacles.join("; "))
 }
 
 fn installed() -> Option<PathBuf> {

@@ -23,6 +23,7 @@ use clap::{CommandFactory, Parser};
 use std::ffi::c_int;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use style::say;
 
 #[allow(unsafe_code)]
@@ -46,7 +47,10 @@ fn act(action: Action) -> anyhow::Result<u8> {
         Action::Confine(options) => confine::confine(&options)?,
         Action::Report { json, files } => report::report(&files, json)?,
         Action::Lib { copy_to } => {
-            let path = copy_to.map_or_else(library::find, |folder| library::copy_to(&folder))?;
+            let warn = |why: &str, folder: &Path| {
+                say(format_args!("{why}; using {}. {}.", folder.display(), library::HOW_TO_CHOOSE_FOLDER))
+            };
+            let path = copy_to.map_or_else(|| library::find(warn), |folder| library::copy_to(&folder))?;
             io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;
         }
         Action::Completions { shell } => {

@@ -21,6 +21,7 @@ use tamer_core::policy::start::{Program, Remedy};
 use tamer_core::policy::{added, preload_list};
 use tamer_core::settings::{Mode, OutOfReach};
 use tamer_core::steps::Writer;
+use tamer_core::tell;
 use tamer_core::text::file_name;
 use tamer_sys::{Linux, sched};
 
@@ -40,7 +41,7 @@ pub fn run(options: &RunOptions) -> Result<u8> {
     let has_argument = &|test: &dyn Fn(&[u8]) -> bool| options.command[1..].iter().any(|it| test(it.as_bytes()));
 
     if !preload_list::is_unwanted(names[0], linkage, &&entries[..], has_argument) {
-        environment.insert("LD_PRELOAD".into(), preloads(&subject)?);
+        environment.insert("LD_PRELOAD".into(), preloads(&subject, names)?);
     }
     if settings.mode != Mode::Off && callers::is_selected(settings, names) {
         let asker = Asker { executable: found.executable.map(|it| it.file.id), ..subject.asker() };
@@ -75,8 +76,13 @@ pub fn run(options: &RunOptions) -> Result<u8> {
 }
 
 /// The library goes first: preloads such as uid_wrapper call libc directly, and would bypass one that came after them.
-fn preloads(subject: &Subject) -> Result<OsString> {
-    let ours = subject.preloads().find(|path| is_tamer(path)).map_or_else(library::find, |path| Ok(path.into()))?;
+fn preloads(subject: &Subject, names: Names) -> Result<OsString> {
+    let warn = |why: &str, folder: &Path| {
+        let cause = |to: Tell| tell!(to, "library_folder", ("{why}"), ("{}.", library::HOW_TO_CHOOSE_FOLDER));
+        log(subject, names, &Event::at_start(Kind::Started, format_args!("using {}", folder.display()), &cause));
+    };
+    let present = subject.preloads().find(|path| is_tamer(path));
+    let ours = present.map_or_else(|| library::find(warn), |path| Ok(path.into()))?;
     let others = subject.preloads().filter(|path| !is_tamer(path));
     Ok([&*ours].into_iter().chain(others).map(Path::as_os_str).collect::<Vec<_>>().join(":".as_ref()))
 }

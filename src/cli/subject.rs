@@ -5,10 +5,12 @@ use anyhow::{Context, Result};
 use std::collections::BTreeMap;
 use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use tamer_core::cpus::Cpus;
 use tamer_core::limits::Process;
 use tamer_core::limits::launcher::Launch;
+use tamer_core::policy::added;
 use tamer_core::policy::budget::{Asker, Budget};
 use tamer_core::settings::{Mistake, Settings};
 use tamer_core::text::split_once;
@@ -66,6 +68,20 @@ impl Subject {
     /// An empty one is unset.
     pub fn variable(&self, name: &str) -> Option<&OsStr> {
         self.environment.get(OsStr::new(name)).map(OsString::as_os_str).filter(|value| !value.is_empty())
+    }
+
+    /// The variable's value, if it is a number above 0.
+    pub fn count_in(&self, name: &str) -> Option<usize> {
+        self.variable(name)?.to_str()?.parse().ok().filter(|&count| count > 0)
+    }
+
+    /// The variables that tamer has set for the running program, and that are not the user's.
+    pub fn set_by_tamer(&self) -> Vec<String> {
+        let program = std::fs::metadata(self.process.path("exe").to_string()).map(|file| (file.dev(), file.ino()));
+        let (note, entries) =
+            (self.variable(added::VARIABLE).unwrap_or_default().as_bytes(), entries(&self.environment));
+        let is_its_own = program.is_ok_and(|program| added::is_for(note, program));
+        added::unchanged(note, &&entries[..]).filter(|_| is_its_own).map(String::from).collect()
     }
 
     pub fn preloads(&self) -> impl Iterator<Item = &Path> {

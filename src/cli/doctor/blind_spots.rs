@@ -26,7 +26,7 @@ impl Examination<'_> {
     pub fn unreached(&mut self, budget: &Budget) {
         let Some(live) = self.unreached_process() else { return };
         let (barrier, sized_for) = (live.reach.barrier, self.sized_for(live, budget));
-        if sized_for <= budget.cpus {
+        if sized_for <= budget.count {
             return;
         }
         let narrow = "With TAMER_STATIC=confine in the process that starts it, it is restricted to that many CPUs.";
@@ -36,7 +36,7 @@ impl Examination<'_> {
             }
             Some(Barrier::Static) => ("is statically linked", narrow),
             Some(Barrier::Foreign) => ("is built for another architecture", narrow),
-            Some(Barrier::SetId) => ("is set-id", "The loader ignores LD_PRELOAD there."),
+            Some(Barrier::SetId) => ("is set-user-ID or set-group-ID", "The loader ignores LD_PRELOAD there."),
             None => ("has failed to load it", "Check that the path is there for it, and that its user can read it."),
         };
         let message = format!(
@@ -52,14 +52,19 @@ impl Examination<'_> {
     /// The CPUs that a program out of reach goes by.
     fn sized_for(&self, live: &Live, budget: &Budget) -> usize {
         let mask = self.subject.asker().mask;
-        let Some(Barrier::Go(go)) = live.reach.barrier else { return mask };
-        let variable = |name| self.subject.variable(name).and_then(|value| value.to_str());
-        let follows = go.follows_quota && !variable("GODEBUG").is_some_and(|it| it.contains("containermaxprocs=0"));
+        // The room under a task limit may have been larger when a variable was set.
+        let size_now =
+            |set: usize| if matches!(budget.bound, Bound::Tasks { .. }) { budget.count } else { set.min(mask) };
+        let Some(Barrier::Go(go)) = live.reach.barrier else {
+            // A statically linked program gets a variable from tamer only for a pool that it has.
+            let sizes = self.subject.set_by_tamer().into_iter().filter_map(|name| self.subject.count_in(&name));
+            return sizes.max().map_or(mask, size_now);
+        };
+        let debug = self.subject.variable("GODEBUG").unwrap_or_default().to_string_lossy();
+        let follows = go.follows_quota && !debug.contains("containermaxprocs=0");
         let quota = cgroup::quota(&self.subject.process).limit.filter(|quota| follows && quota.is_own);
-        match variable("GOMAXPROCS").and_then(|value| value.parse::<usize>().ok()).filter(|&set| set > 0) {
-            // The room under a task limit may have been larger when it was set.
-            Some(_) if matches!(budget.bound, Bound::Tasks { .. }) => budget.cpus,
-            Some(set) => set.min(mask),
+        match self.subject.count_in("GOMAXPROCS") {
+            Some(set) => size_now(set),
             // Go never goes below two for a quota.
             None => quota.map_or(mask, |quota| quota.cpus().max(2).min(mask)),
         }

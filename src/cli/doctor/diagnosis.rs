@@ -23,7 +23,7 @@ pub struct Diagnosis {
     #[serde(flatten)]
     pub versions: Versions,
     pub runtime: Option<&'static str>,
-    /// The number that the library gives.
+    /// The CPUs that fit all its limits.
     pub budget: usize,
     /// The code of the limit that binds.
     pub bound_by: String,
@@ -84,8 +84,8 @@ impl Diagnosis {
                 mask: List(subject.mask.cpus()).to_string(),
             },
             with_tamer: Seen {
-                cpus: budget.cpus,
-                mask: List(View::new(&subject.mask[..], budget.cpus).cpus()).to_string(),
+                cpus: budget.count,
+                mask: List(View::new(&subject.mask[..], budget.count).cpus()).to_string(),
             },
             loaded: process.as_ref().map_or_else(|| subject.preloads_tamer(), |live| live.reach.loaded == Some(true)),
             seccomp,

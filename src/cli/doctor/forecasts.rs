@@ -40,18 +40,18 @@ impl Examination<'_> {
         let pins = if mask < host { ", and pin threads to CPUs that they may not use" } else { "" };
         let live = self.diagnosis.process.as_ref();
         let left_out = self.left_out_by().filter(|_| self.diagnosis.loaded);
-        // A quota of one CPU is reported as two, so that programs which need a second worker still run.
-        let is_current = |told| told == budget.cpus || (told, budget.cpus) == (2, 1);
+        let count = budget.count;
+        let for_pools = if count > budget.cpus { ", and 1 to BLAS and OpenMP" } else { "" };
         let message = match (left_out, live.and_then(|live| live.reach.told)) {
             (Some(list), _) if !is_relieved => format!(
                 "tamer is loaded, but TAMER_{list} leaves {} for {host} CPUs, where there is room for {}: {why}.",
                 if live.is_some() { "this process to size its pools" } else { "some programs to size their pools" },
                 budget.cpus
             ),
-            (_, Some(told)) if !is_current(told) => {
-                format!("tamer reported {told} of {host} CPUs to it. On a restart it would get {}: {why}.", budget.cpus)
+            (_, Some(told)) if told != count => {
+                format!("tamer reported {told} of {host} CPUs to it. On a restart it would get {count}: {why}.")
             }
-            _ if cure.is_empty() => format!("tamer reports {} of {host} CPUs: {why}.", budget.cpus),
+            _ if cure.is_empty() => format!("tamer reports {count} of {host} CPUs{for_pools}: {why}."),
             _ if is_relieved => format!("Its pools are still sized for {host} CPUs: give it tamer at its next start."),
             _ => format!(
                 "Programs size their thread pools for {host} CPUs{pins}, but there is room for {}: {why}.",

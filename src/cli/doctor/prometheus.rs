@@ -74,7 +74,7 @@ pub fn print_all(survey: &Survey, overview: &Overview, to: &mut dyn Write) -> io
 
 impl Metrics {
     fn add_limits(&mut self, diagnosis: &Diagnosis) {
-        self.add("cpu_budget", &[], diagnosis.budget, "CPUs that the library would report");
+        self.add("cpu_budget", &[], diagnosis.budget, "CPUs that fit all the limits");
         self.add_host_cpus(diagnosis.without_tamer.cpus);
         self.add("loaded", &[], u8::from(diagnosis.loaded), "Whether the library is loaded");
         if let Some(told) = diagnosis.process.as_ref().and_then(|live| live.reach.told) {

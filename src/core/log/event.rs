@@ -49,7 +49,8 @@ kinds! {
     Observed = "observed", Warn;
     /// A program that no preload reaches was started above its budget.
     Unreached = "unreached", Warn;
-    /// `tamer run` started a program that no preload reaches, and it keeps to its budget by other means.
+    /// `tamer run` started a program in a way that is worth knowing: it keeps to its budget by other means than a
+    /// preload, or has the library from another folder than the usual one.
     Started = "started", Warn;
     Budget = "budget", Info;
     /// A runtime was given a setting of its own, a pool its share, or a program a narrower mask.
