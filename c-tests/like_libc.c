@@ -51,7 +51,11 @@ static void files(void) {
     CHECK(mkdtemp(name) && chdir(name) == 0);
     SHOW(file = open("online", O_CREAT | O_WRONLY, 0640)), SHOW(write(file, "mine", 4)),
         SHOW((fstat(file, &status), status.st_mode));
-    SHOW(read(open("online", O_RDONLY), page, 99));
+    SHOW(read(file = open("online", O_RDONLY), page, 99));
+    SHOW(pread(file, page, 99, 0)), SHOW(pread(-1, page, 1, 0)), SHOW(lseek(file, -1, SEEK_SET)), SHOW(lseek(-1, 0, 0));
+    FILE *stream = fopen("/proc/loadavg", "r");
+    SHOW(fseek(stream, 0, SEEK_SET)), SHOW(fseeko(stream, -1, SEEK_SET)), SHOW((rewind(stream), ftell(stream)));
+    SHOW(getloadavg((double *)page, 9)), SHOW(getloadavg((double *)page, 0));
     unlink("online"), rmdir(name);
 }
 

@@ -125,8 +125,9 @@ impl Kernel for Linux {
     }
 
     fn glibc_release(&self) -> Option<u32> {
+        let real = next!("gnu_get_libc_version", fn() -> *const c_char)?;
         // SAFETY: it takes no arguments, and gives a constant string.
-        let version = unsafe { CStr::from_ptr(next!("gnu_get_libc_version", fn() -> *const c_char)?()) };
+        let version = unsafe { CStr::from_ptr(real()) };
         number(version.to_bytes().split(|&byte| byte == b'.').nth(1)?)
     }
 

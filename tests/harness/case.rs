@@ -8,6 +8,7 @@ use serde::Deserialize;
 
 /// The rig's own failure, and a command that is not there.
 const RIG_FAILED: [i32; 2] = [125, 127];
+const TIMED_OUT: i32 = 124;
 
 /// Proves that the case's shell has the library, and starts no process for it. `check.h` proves it for a C test.
 const IS_LOADED: &str = r#"while read -r mapping; do case $mapping in */libtamer.so) break; esac; done </proc/self/maps
@@ -31,6 +32,7 @@ pub struct Case {
     command: String,
     script: String,
     bare: Option<Bare>,
+    symptom: Option<String>,
     settings: Vec<String>,
     status: i32,
     stdout: String,
@@ -63,7 +65,7 @@ impl Case {
         let variant = |item: &String| {
             let mut case = self.clone();
             let texts = [&mut case.under, &mut case.command, &mut case.script, &mut case.stdout];
-            for text in texts.into_iter().chain(&mut case.settings).chain(&mut case.log) {
+            for text in texts.into_iter().chain(&mut case.settings).chain(&mut case.log).chain(&mut case.symptom) {
                 *text = text.replace("{each}", item);
             }
             (format!("{name}.{item}"), case)
@@ -89,10 +91,8 @@ impl Case {
             if bench.platform.emulator.is_some() { "QEMU_SET_ENV=LD_PRELOAD=$LIBRARY" } else { "LD_PRELOAD=$LIBRARY" };
         let variables = format!("{} {}", if self.bare.is_some() { preload } else { "" }, self.settings.join(" "));
         let bare = self.bare.map(|_| self.execute(bench, &self.under, "")).transpose()?;
-        match (self.bare, bare.as_ref().map(|outcome| self.check_program(outcome, 0))) {
-            (Some(Bare::Fails), Some(Ok(()))) => return Err("proves nothing: it passes without the library".into()),
-            (Some(Bare::Passes | Bare::Same), Some(Err(fault))) => return Err(format!("without the library: {fault}")),
-            _ => {}
+        if let Some(bare) = &bare {
+            self.check_bare(bare).map_err(|fault| format!("without the library: {fault}"))?;
         }
         let outcome = self.execute(bench, &self.under, &variables)?;
         self.check_program(&outcome, self.status).and_then(|()| self.check_log(&outcome))?;
@@ -128,6 +128,17 @@ impl Case {
         }
     }
 
+    /// A failure for another reason, such as a time-out on a slow host, would prove nothing.
+    fn check_bare(&self, outcome: &Outcome) -> Result<(), String> {
+        match (self.bare, self.check_program(outcome, 0), &self.symptom) {
+            (Some(Bare::Fails), Ok(()), _) => Err("it passes, so the case proves nothing".into()),
+            (Some(Bare::Fails), _, None) => Err(outcome.fault("it fails, but the case has no symptom")),
+            (Some(Bare::Fails), _, Some(symptom)) if pattern(symptom).is_match(&outcome.all()) => Ok(()),
+            (Some(Bare::Fails), _, Some(symptom)) => Err(outcome.fault(&format!("it fails, but not with /{symptom}/"))),
+            (_, result, _) => result,
+        }
+    }
+
     fn check_program(&self, outcome: &Outcome, status: i32) -> Result<(), String> {
         if outcome.status != status {
             Err(outcome.fault(&format!("exit status {}, not {status}", outcome.status)))
@@ -152,6 +163,15 @@ impl Case {
 }
 
 impl Outcome {
+    fn ending(&self) -> String {
+        if self.status == TIMED_OUT { "timed out".into() } else { format!("exit status {}", self.status) }
+    }
+
+    /// What a symptom is looked for in.
+    fn all(&self) -> String {
+        format!("{}{}\n{}", self.stdout, self.stderr, self.ending())
+    }
+
     fn log(&self) -> impl Iterator<Item = &str> {
         self.stderr.lines().filter(|line| line.starts_with("tamer"))
     }
@@ -159,6 +179,6 @@ impl Outcome {
     fn fault(&self, what: &str) -> String {
         let tail =
             |text: &str| text.lines().skip(text.lines().count().saturating_sub(12)).collect::<Vec<_>>().join("\n");
-        format!("{what}\n--- stdout\n{}\n--- stderr\n{}", tail(&self.stdout), tail(&self.stderr))
+        format!("{what}\n--- stdout\n{}\n--- stderr\n{}\n--- {}", tail(&self.stdout), tail(&self.stderr), self.ending())
     }
 }

@@ -1,7 +1,7 @@
 //! Runs the cases of `tests/cases`: real programs under real limits, without the library and then with it.
 //!
 //! A case that can't run here is reported as ignored, with the reason. Where `CI` is set, it fails instead.
-//! `TEST_CASES` names another folder of cases.
+//! `TEST_CASES` names another folder of cases, and `TEST_BUILD` a folder with another build, such as an earlier release.
 
 mod case;
 mod needs;

@@ -71,9 +71,10 @@ impl Workbench {
     }
 
     pub fn install(&self) -> Result<(), String> {
-        let files = match self.platform.release {
-            None => format!("'{}' '{}'", env!("CARRIED_LIBRARY"), env!("CARGO_BIN_EXE_tamer")),
-            Some(architecture) => format!("\"$SOURCE\"/target/package/{architecture}/libtamer.so"),
+        let files = match (self.platform.release, env::var("TEST_BUILD")) {
+            (None, Ok(folder)) => format!("'{folder}/libtamer.so' '{folder}/tamer'"),
+            (None, _) => format!("'{}' '{}'", env!("CARRIED_LIBRARY"), env!("CARGO_BIN_EXE_tamer")),
+            (Some(architecture), _) => format!("\"$SOURCE\"/target/package/{architecture}/libtamer.so"),
         };
         self.once(
             &format!("mkdir bin && cp {files} bin && cp \"$SOURCE\"/tests/programs/* . && chmod -R go+rX .."),
