@@ -26,7 +26,7 @@ impl Examination<'_> {
     pub fn unreached(&mut self, budget: &Budget) {
         let Some(live) = self.unreached_process() else { return };
         let (barrier, sized_for) = (live.reach.barrier, self.sized_for(live, budget));
-        if sized_for <= budget.count {
+        if sized_for <= budget.cpus {
             return;
         }
         let narrow = "With TAMER_STATIC=confine in the process that starts it, it is restricted to that many CPUs.";
@@ -49,24 +49,24 @@ impl Examination<'_> {
         self.add("unreached", true, message, [confine].into_iter().chain(self.cure()));
     }
 
-    /// The CPUs that a program out of reach goes by.
+    /// The CPUs that a program out of reach goes by. A size that tamer itself would give counts as the budget.
     fn sized_for(&self, live: &Live, budget: &Budget) -> usize {
         let mask = self.subject.asker().mask;
+        let fitted = |size: usize| if size.min(mask) <= budget.count { budget.cpus } else { size.min(mask) };
         // The room under a task limit may have been larger when a variable was set.
-        let size_now =
-            |set: usize| if matches!(budget.bound, Bound::Tasks { .. }) { budget.count } else { set.min(mask) };
+        let by_variable = |set| if matches!(budget.bound, Bound::Tasks { .. }) { budget.cpus } else { fitted(set) };
         let Some(Barrier::Go(go)) = live.reach.barrier else {
             // A statically linked program gets a variable from tamer only for a pool that it has.
             let sizes = self.subject.set_by_tamer().into_iter().filter_map(|name| self.subject.count_in(&name));
-            return sizes.max().map_or(mask, size_now);
+            return sizes.max().map_or(mask, by_variable);
         };
         let debug = self.subject.variable("GODEBUG").unwrap_or_default().to_string_lossy();
         let follows = go.follows_quota && !debug.contains("containermaxprocs=0");
         let quota = cgroup::quota(&self.subject.process).limit.filter(|quota| follows && quota.is_own);
         match self.subject.count_in("GOMAXPROCS") {
-            Some(set) => size_now(set),
+            Some(set) => by_variable(set),
             // Go never goes below two for a quota.
-            None => quota.map_or(mask, |quota| quota.cpus().max(2).min(mask)),
+            None => fitted(quota.map_or(mask, |quota| quota.cpus().max(2))),
         }
     }
 
