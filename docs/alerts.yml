@@ -22,4 +22,4 @@ groups:
           (tamer_oom_kills_total > 0 unless on (instance, cgroup) tamer_oom_kills_total offset 5m)
           and on (instance) tamer_host_cpus offset 5m)
         annotations:
-          summary: 'A process in {{ $labels.cgroup }} was killed for want of memory: run tamer doctor --all'
+          summary: 'A process in {{ $labels.cgroup }} was killed for lack of memory: run tamer doctor --all'

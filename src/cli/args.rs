@@ -101,7 +101,7 @@ pub struct DoctorOptions {
     /// Look at a running process, without disturbing it
     #[arg(long, value_parser = positive(), allow_negative_numbers = true)]
     pub pid: Option<u32>,
-    /// Look at every cgroup in sight, and list those that have a problem, worst first
+    /// Look at every container, service and job (each cgroup), and list those that have a problem, worst first
     #[arg(long, conflicts_with = "pid")]
     pub all: bool,
     /// Print one JSON object

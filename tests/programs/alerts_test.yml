@@ -24,7 +24,7 @@ tests:
         alertname: OomKilled
         exp_alerts:
           - exp_labels: {cgroup: /busy}
-            exp_annotations: {summary: 'A process in /busy was killed for want of memory: run tamer doctor --all'}
+            exp_annotations: {summary: 'A process in /busy was killed for lack of memory: run tamer doctor --all'}
       - {eval_time: 3m, alertname: CpuThrottled, exp_alerts: []}
       - {eval_time: 30m, alertname: CpuThrottled, exp_alerts: []}
       - {eval_time: 30m, alertname: TasksRefused, exp_alerts: []}
@@ -47,7 +47,7 @@ tests:
         alertname: OomKilled
         exp_alerts:
           - exp_labels: {cgroup: /new}
-            exp_annotations: {summary: 'A process in /new was killed for want of memory: run tamer doctor --all'}
+            exp_annotations: {summary: 'A process in /new was killed for lack of memory: run tamer doctor --all'}
       - {eval_time: 2m, alertname: TasksRefused, exp_alerts: []}
       - {eval_time: 2m, alertname: OomKilled, exp_alerts: []}
       - {eval_time: 20m, alertname: TasksRefused, exp_alerts: []}

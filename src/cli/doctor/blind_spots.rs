@@ -83,7 +83,7 @@ impl Examination<'_> {
         let faults = Vec::from_iter(BTreeSet::from_iter(faults.chain(online)));
         if !faults.is_empty() {
             let message = format!(
-                "A limit may be there that tamer can't follow: {}. Run tamer doctor --pid on the host, \
+                "There may be a limit that tamer can't read: {}. Run tamer doctor --pid on the host, \
                  or set the CPU count by hand with TAMER_CPUS.",
                 faults.join("; ")
             );

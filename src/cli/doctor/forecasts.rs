@@ -111,7 +111,7 @@ impl Examination<'_> {
         {
             let message = format!(
                 "{limit}: room for {} with pools for {} CPUs. More ranks or copies would exhaust it, \
-                 unless tamer shares it out.",
+                 unless tamer divides it among them.",
                 plural(copies, "process"),
                 budget.cpus
             );

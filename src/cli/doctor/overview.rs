@@ -162,7 +162,7 @@ fn host_is_full() -> Option<Finding> {
 
 fn hidden(survey: &Survey) -> Option<Finding> {
     let message = format!(
-        "No cgroup is in sight for {}, so a problem there would be missed. Run tamer doctor --all on the host, where \
+        "No cgroup is visible for {}, so a problem there would be missed. Run tamer doctor --all on the host, where \
          /sys/fs/cgroup is mounted.",
         survey.hidden.join(", ")
     );

@@ -119,16 +119,17 @@ impl Adviser<'_> {
             (count, Some(name)) => format!("{count} processes (the last was {name})"),
             (count, None) => plural(count, "process"),
         };
-        let what = format!("The kernel has killed {killed} in cgroup {} for want of memory", memory.cgroup.name);
+        let what = format!("The kernel has killed {killed} in cgroup {}, which ran out of memory", memory.cgroup.name);
         let Some(limit) = &memory.limit else {
-            let message =
-                format!("{what}. No limit is to be seen: the host itself ran out, or a limit above this container.");
+            let message = format!(
+                "{what}. No memory limit is visible: either the host ran out, or a limit above this container did."
+            );
             return Some(Finding::new("oom_killed", true, message, []));
         };
         let raise = self.surroundings.raise(&limit.cgroup, Raise::Mebibytes(limit.bytes.div_ceil(1 << 19)));
         let (remedy, with_tamer) = self.for_memory(victim.workload);
         let (size, cgroup) = (mebibytes(limit.bytes), &limit.cgroup.name);
-        let message = format!("{what}: the limit is {size} (cgroup {cgroup}). {remedy}");
+        let message = format!("{what}. The limit is {size} (cgroup {cgroup}). {remedy}");
         Some(Finding::new("oom_killed", true, message, with_tamer.into_iter().chain(raise)))
     }
 

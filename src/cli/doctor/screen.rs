@@ -33,7 +33,7 @@ pub fn print(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
     let seen = |seen: &Seen| format!("{}, and the affinity mask {}", plural(seen.cpus as u64, "CPU"), seen.mask);
     let denied = match diagnosis.denied_calls.as_deref() {
         _ if !diagnosis.seccomp => "none (no seccomp filter)".into(),
-        None => "it has a seccomp filter; run tamer doctor in its container to try it".into(),
+        None => "it has a seccomp filter; run tamer doctor in its container to test that".into(),
         Some([]) => "none that tamer watches (there is a seccomp filter)".into(),
         Some(calls) => format!("{} (seccomp)", calls.join(", ")),
     };
@@ -65,7 +65,7 @@ pub fn print_all(overview: &Overview, to: &mut dyn Write) -> io::Result<()> {
         count => line(to, BOLD, format_args!("{count} of {seen} have a problem. The worst comes first."))?,
     }
     if overview.in_container {
-        line(to, NOTABLE, "Only this container's cgroups are in sight. On the host, doctor sees them all.")?;
+        line(to, NOTABLE, "Only this container's cgroups are visible. On the host, doctor sees them all.")?;
     }
     for finding in &overview.findings {
         writeln!(to)?;
@@ -75,7 +75,7 @@ pub fn print_all(overview: &Overview, to: &mut dyn Write) -> io::Result<()> {
         let owner = troubled.owner.as_ref().map_or_else(|| format!("cgroup {}", troubled.cgroup), Owner::to_string);
         let process = troubled.pid.zip(troubled.program.as_ref()).map(|(pid, name)| format!("process {pid} ({name})"));
         writeln!(to)?;
-        line(to, BOLD, format_args!("{owner}: {}", process.as_deref().unwrap_or("no process in sight")))?;
+        line(to, BOLD, format_args!("{owner}: {}", process.as_deref().unwrap_or("no process is visible")))?;
         troubled.findings.iter().try_for_each(|finding| print_finding(finding, to))?;
     }
     Ok(())
@@ -96,7 +96,7 @@ fn print_limits(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
     let mut rows = vec![["  LIMIT", "VALUE", "IN USE", "ALLOWS", "SET BY"].map(String::from)];
     rows.extend(diagnosis.limits.iter().map(|row| {
         let allows = row.allows_cpus.map(|cpus| plural(cpus as u64, "CPU")).unwrap_or_default();
-        let (mark, binds) = if row.binds { (">", "  <- binds") } else { (" ", "") };
+        let (mark, binds) = if row.binds { (">", "  <- tightest") } else { (" ", "") };
         [
             format!("{mark} {}", row.name),
             row.value.clone(),

@@ -76,7 +76,7 @@ impl Examination<'_> {
         let variables = POOLS.iter().filter_map(|&(_, _, variable)| variable).chain(["OMP_NUM_THREADS"]);
         let set: Vec<_> = variables.filter(|name| self.subject.variable(name).is_some()).collect();
         let (remedy, with_tamer) = match set.first() {
-            Some(name) => (format!("{name} is set, and tamer keeps to that: lower it."), Vec::new()),
+            Some(name) => (format!("{name} is set, which tamer does not override: lower it."), Vec::new()),
             None if budget.is_whole_host() => ("Give each worker one thread.".into(), Vec::new()),
             None => (
                 "With TAMER_SHARE=auto, its default, tamer divides the CPUs among the busy workers.".into(),
