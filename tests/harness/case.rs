@@ -10,6 +10,10 @@ use serde::Deserialize;
 const RIG_FAILED: [i32; 2] = [125, 127];
 const TIMED_OUT: i32 = 124;
 
+/// A count of 1 on a machine with two CPUs, for which every limit has to be read. A quota of 1 alone gives 2, which is
+/// libc's own answer there, and would leave the hooks nothing to do.
+const ONE_CPU: &str = "confine --quota 1 --pids 2000 -- env TAMER_THREADS_PER_CPU=2000";
+
 /// Proves that the case's shell has the library, and starts no process for it. `check.h` proves it for a C test.
 const IS_LOADED: &str = r#"while read -r mapping; do case $mapping in */libtamer.so) break; esac; done </proc/self/maps
 [ "$mapping" ] || { echo "the library was not loaded" >&2; exit 125; }
@@ -58,7 +62,8 @@ pub fn pattern(text: &str) -> Regex {
 
 impl Case {
     /// The case under its name or, if it has `each`, one for every item, which stands wherever `{each}` does.
-    pub fn variants(self, name: &str) -> Vec<(String, Self)> {
+    pub fn variants(mut self, name: &str) -> Vec<(String, Self)> {
+        self.under = self.under.replace("ONE_CPU", ONE_CPU);
         if self.each.is_empty() {
             return vec![(name.into(), self)];
         }

@@ -66,16 +66,16 @@ fn announce(journal: &Journal<impl Kernel>, denial: &Denial, insisted: Option<&s
 
 /// Whether a `process_vm_writev` to `pid` is UCX finding out if it may use that call. A failure is then no news.
 #[inline]
-pub(super) fn is_trial(call: &Call<impl Kernel>, pid: u32) -> bool {
+pub(super) fn is_self_test(call: &Call<impl Kernel>, pid: u32) -> bool {
     call.has_habit(Habit::TriesMemoryAccess) && !call.state.is_sandboxed() && pid == call.kernel.pid()
 }
 
-/// A process may always write to itself, so the trial would miss a user namespace; and some profiles kill for it.
+/// A process may always write to itself, so that test would miss a user namespace; and some profiles kill for it.
 #[inline]
-pub fn must_fail_trial(call: &Call<impl Kernel>, pid: u32) -> bool {
+pub fn must_fail_self_test(call: &Call<impl Kernel>, pid: u32) -> bool {
     call.state.launch.is_mpi_rank
         && call.state.acts()
-        && is_trial(call, pid)
+        && is_self_test(call, pid)
         && user_insists(call.kernel, &UCX_TRANSPORTS) != Some(true)
         && obstacle(&call.process(), call.kernel).is_some()
 }

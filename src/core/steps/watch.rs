@@ -10,7 +10,7 @@ use crate::policy::denial::Watched;
 #[cold]
 pub fn failed(call: &Call<impl Kernel>, describe: impl FnOnce() -> Watched, error: Errno) {
     let Ok(watched) = call.outside_sandbox().map(|()| describe()) else { return };
-    if matches!(watched, Watched::WriteMemory(pid) if mpi::is_trial(call, pid)) {
+    if matches!(watched, Watched::WriteMemory(pid) if mpi::is_self_test(call, pid)) {
         return;
     }
     // libnuma makes these calls for the program, which is left with "mbind: Operation not permitted".

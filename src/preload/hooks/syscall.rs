@@ -4,12 +4,10 @@ use super::affinity::{narrow, pin};
 use super::current_cpu;
 use super::lifetime::sandboxing;
 use super::real_syscall::forward;
-use super::watched::{scheduler, watched};
+use super::watched::{self, watched_calls};
 use crate::process::call;
 use crate::results::{from_errno, to_errno};
 use core::ffi::{c_int, c_long};
-use tamer_core::kernel::Probed;
-use tamer_core::policy::denial::Watched;
 use tamer_core::steps::pins::Thread;
 use tamer_sys::loader::Next;
 use tamer_sys::site::ReturnAddress;
@@ -56,20 +54,13 @@ macro_rules! export_syscall {
     };
 }
 
-export_syscall!(
-    SYS_sched_getaffinity,
-    SYS_sched_setaffinity,
-    SYS_getcpu,
-    SYS_seccomp,
-    SYS_prctl,
-    SYS_process_vm_readv,
-    SYS_process_vm_writev,
-    SYS_mbind,
-    SYS_set_mempolicy,
-    SYS_mlock,
-    SYS_mlockall,
-    SYS_sched_setscheduler,
-);
+macro_rules! export_with_watched_calls {
+    ($($name:ident $arguments:tt -> $result:ty, $number:ident, $maker:ident, $describe:expr $(, fail if $test:expr)?;)*) => {
+        export_syscall!(SYS_sched_getaffinity, SYS_sched_setaffinity, SYS_getcpu, SYS_seccomp, SYS_prctl, $($number),*);
+    };
+}
+
+watched_calls!(export_with_watched_calls);
 
 #[allow(clippy::too_many_arguments, reason = "a system call has six")]
 unsafe extern "C" fn body(
@@ -84,7 +75,6 @@ unsafe extern "C" fn body(
 ) -> c_long {
     // SAFETY: these are the caller's own arguments.
     let real = || unsafe { forward(number, [a, b, c, d, e, f]) };
-    let watch = |name, what: Watched| watched(name, from, real(), || what);
     match c_long::from(number as c_int) {
         libc::SYS_sched_getaffinity => {
             let len = real();
@@ -119,15 +109,6 @@ unsafe extern "C" fn body(
             _ => real(),
         },
         libc::SYS_prctl if a as c_int == libc::PR_SET_SECCOMP => sandboxing("prctl", from, real),
-        libc::SYS_process_vm_readv => watch("process_vm_readv", Watched::ReadMemory(a as u32)),
-        libc::SYS_process_vm_writev => watch("process_vm_writev", Watched::WriteMemory(a as u32)),
-        libc::SYS_mbind => watch("mbind", Watched::MemoryPolicy(Probed::Mbind)),
-        libc::SYS_set_mempolicy => watch("set_mempolicy", Watched::MemoryPolicy(Probed::SetMempolicy)),
-        libc::SYS_mlock => watch("mlock", Watched::Lock(Some(b))),
-        libc::SYS_mlockall => watch("mlockall", Watched::Lock(None)),
-        libc::SYS_sched_setscheduler => {
-            watched("sched_setscheduler", from, real(), || scheduler(b as c_int, c as *const _))
-        }
-        _ => real(),
+        number => watched::after_syscall(from, number, [a, b, c, d, e, f], real()),
     }
 }
