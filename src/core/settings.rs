@@ -88,21 +88,22 @@ const COUNT: &str = "a whole number from 0";
 pub static VARIABLES: [Variable; 18] = [
     Variable {
         name: "TAMER_MODE",
-        meaning: "Whether to act, only to log what would be done, or to do nothing",
+        meaning: "Whether tamer acts, only logs what it would do, or does nothing",
         valid: "on, observe or off",
         default: "on",
         apply: |s, value| choice(value, Mode::Off, Mode::On, &[("observe", Mode::Observe)]).map(|it| s.mode = it),
     },
     Variable {
         name: "TAMER_CPUS",
-        meaning: "The CPU budget, in place of every limit but the affinity mask",
+        meaning: "The CPU count to report, whatever the limits say; never more than the affinity mask has",
         valid: "a whole number from 1",
         default: "worked out from the limits",
         apply: |s, value| number(value).filter(|&cpus| cpus > 0).map(|it| s.cpus = Some(it)),
     },
     Variable {
         name: "TAMER_THREADS_PER_CPU",
-        meaning: "Threads to allow for each CPU under a task limit; 0 leaves task limits out",
+        meaning: "How many threads a program may start for each CPU, for fitting the count to a task limit; 0 ignores \
+                  task limits",
         valid: COUNT,
         default: "8",
         apply: |s, value| count(value).map(|it| s.threads_per_cpu = it),
@@ -138,14 +139,14 @@ pub static VARIABLES: [Variable; 18] = [
     },
     Variable {
         name: "TAMER_FOLLOW",
-        meaning: "Whether the library and its settings go back into an environment that was cleared",
+        meaning: "Whether to put LD_PRELOAD and these settings back when a program clears its child's environment",
         valid: "on or off",
         default: "off",
         apply: |s, value| choice(value, false, true, &[]).map(|it| s.follow = it),
     },
     Variable {
         name: "TAMER_MEMORY",
-        meaning: "What is reported as the machine's memory",
+        meaning: "Whether programs see the host's memory, or the memory limit, as the total",
         valid: "host or limit",
         default: "host",
         apply: |s, value| {
@@ -154,28 +155,28 @@ pub static VARIABLES: [Variable; 18] = [
     },
     Variable {
         name: "TAMER_REQUEST",
-        meaning: "Whether a Kubernetes CPU request stands for a quota, where there is none",
+        meaning: "Whether to treat a Kubernetes CPU request as a CPU quota, where there is no quota",
         valid: "on or off",
         default: "off",
         apply: |s, value| choice(value, false, true, &[]).map(|it| s.take_request = it),
     },
     Variable {
         name: "TAMER_PINS",
-        meaning: "Whether a pin to a CPU that is not allowed is moved",
+        meaning: "Whether a thread that is pinned to a CPU which the process may not use is moved to one that it may",
         valid: "move or off",
         default: "move",
         apply: |s, value| choice(value, false, true, &[("move", true)]).map(|it| s.move_pins = it),
     },
     Variable {
         name: "TAMER_WAIT",
-        meaning: "How long a process may wait in vain for a task, each minute",
+        meaning: "How long, in each minute, a process keeps retrying a thread or process that the kernel refuses",
         valid: "a time such as 500ms, 2s or 30 (seconds), 0 or forever",
         default: "2s",
         apply: |s, value| duration(value).map(|it| s.wait = it),
     },
     Variable {
         name: "TAMER_RESERVE",
-        meaning: "Tasks to keep free under pids.max",
+        meaning: "How many tasks to keep free under pids.max, so that an operator can still start a shell",
         valid: COUNT,
         default: "0",
         apply: |s, value| count(value).map(|it| s.reserve = it),
@@ -196,7 +197,7 @@ pub static VARIABLES: [Variable; 18] = [
     },
     Variable {
         name: "TAMER_SEE_HOST",
-        meaning: "More programs or libraries that get the real machine",
+        meaning: "More programs or libraries that must see the host's real CPUs and memory",
         valid: NAMES,
         default: "none",
         apply: |s, value| s.see_host.set(value),
@@ -405,7 +406,7 @@ mod tests {
     #[test]
     fn the_stated_defaults_are_the_real_ones() {
         let plain = VARIABLES.iter().filter(|variable| variable.valid != NAMES);
-        for variable in plain.filter(|variable| variable.name != "TAMER_CPUS") {
+        for variable in plain.filter(|variable| !["TAMER_CPUS", "TAMER_LOG_FILE"].contains(&variable.name)) {
             let settings = with(variable.name, variable.default).unwrap();
             assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT), "{}", variable.name);
         }

@@ -96,11 +96,11 @@ impl Case {
             if bench.platform.emulator.is_some() { "QEMU_SET_ENV=LD_PRELOAD=$LIBRARY" } else { "LD_PRELOAD=$LIBRARY" };
         let variables = format!("{} {}", if self.bare.is_some() { preload } else { "" }, self.settings.join(" "));
         let bare = self.bare.map(|_| self.execute(bench, &self.under, "")).transpose()?;
+        let outcome = self.execute(bench, &self.under, &variables)?;
+        self.check_program(&outcome, self.status).and_then(|()| self.check_log(&outcome))?;
         if let Some(bare) = &bare {
             self.check_bare(bare).map_err(|fault| format!("without the library: {fault}"))?;
         }
-        let outcome = self.execute(bench, &self.under, &variables)?;
-        self.check_program(&outcome, self.status).and_then(|()| self.check_log(&outcome))?;
         if let Some(bare) = bare.filter(|bare| self.bare == Some(Bare::Same) && bare.stdout != outcome.stdout) {
             let differing = bare.stdout.lines().zip(outcome.stdout.lines()).filter(|(without, with)| without != with);
             return Err(format!("differs, without and with the library: {:#?}", differing.collect::<Vec<_>>()));

@@ -282,14 +282,14 @@ impl Cause for Bound {
                 tell!(to, "shared", ("{sharers} processes share {pool} CPUs (TAMER_SHARE=cpus)"), (""))
             }
             Self::Parent => tell!(to, "parent", ("the process that forked this one had no more"), ("")),
-            Self::Tasks { limit, sharers, threads_per_cpu } => tell!(
+            Self::Tasks { limit: TaskLimit { max, scope, .. }, sharers: ..=1, .. } => {
+                tell!(to, scope.code(), ("the task limit is {max} ({scope})"), ("{} to use more.", RaiseIt(scope)))
+            }
+            Self::Tasks { limit: TaskLimit { max, scope, .. }, sharers, .. } => tell!(
                 to,
-                limit.scope.code(),
-                (
-                    "{limit}, and {sharers} {} may start {threads_per_cpu} threads for each CPU",
-                    if *sharers == 1 { "process" } else { "processes" }
-                ),
-                ("{} or set TAMER_THREADS_PER_CPU lower to use more.", RaiseIt(&limit.scope))
+                scope.code(),
+                ("{sharers} processes share a task limit of {max} ({scope})"),
+                ("{} to use more.", RaiseIt(scope))
             ),
         }
     }
