@@ -42,41 +42,41 @@ spec:
     - name: user
       expression: >-
         object.spec.containers[0].?securityContext.?runAsUser.or(object.spec.?securityContext.?runAsUser).orValue(65532)
-    # Each container by its path in the pod, but for those with a mount of their own in the way of ours.
+    # Each container with its path in the pod, but for those with a mount of their own in the way of ours.
     - name: containers
       expression: >-
-        ['initContainers', 'containers'].map(list,
-          (list == 'containers' ? object.spec.containers : object.spec.?initContainers.orValue([])).transformList(i, it,
-            !it.?volumeMounts.orValue([]).exists(mount, mount.mountPath.matches('^/(etc|etc/ld.so.preload|.tamer)/?$')),
-            {'path': dyn('/spec/' + list + '/' + string(i)), 'spec': dyn(it)})).flatten()
+        (object.spec.?initContainers.orValue([]).transformList(i, it,
+          {'path': dyn('/spec/initContainers/' + string(i)), 'spec': dyn(it)}) +
+        object.spec.containers.transformList(i, it, {'path': dyn('/spec/containers/' + string(i)), 'spec': dyn(it)})
+        ).filter(it, !it.spec.?volumeMounts.orValue([]).exists(mount,
+          mount.mountPath.matches('^/(etc|etc/ld[.]so[.]preload|[.]tamer)/?$')))
+    # The same, each with the names of its variables and the place of LD_PRELOAD among them, or -1.
+    - name: environments
+      expression: >-
+        variables.containers.map(it, {'path': it.path, 'entries': it.spec.?env.orValue([]),
+          'names': dyn(it.spec.?env.orValue([]).map(entry, string(entry.name))),
+          'preload': dyn(it.spec.?env.orValue([]).map(entry, string(entry.name)).lastIndexOf('LD_PRELOAD'))})
+  # It is one patch, so that a pod gets all of it or none. The init container asks for what the first container does. It
+  # runs alone, so the pod's requests, its quality of service class and its use of a quota stay as they were.
   mutations:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
-          variables.containers.map(it,
-            (has(it.spec.volumeMounts) ? [] : [JSONPatch{op: 'add', path: it.path + '/volumeMounts', value: []}]) +
-            (has(it.spec.env) ? [] : [JSONPatch{op: 'add', path: it.path + '/env', value: []}]) +
-            [
-              JSONPatch{op: 'add', path: it.path + '/volumeMounts/-', value: Object.spec.containers.volumeMounts{
-                name: 'tamer', mountPath: '/.tamer', readOnly: true}},
-              JSONPatch{op: 'add', path: it.path + '/volumeMounts/-', value: Object.spec.containers.volumeMounts{
-                name: 'tamer-preload', mountPath: '/etc/ld.so.preload', subPath: 'ld.so.preload', readOnly: true}}
-            ] +
-            (variables.observes && !it.spec.?env.orValue([]).exists(entry, entry.name == 'TAMER_MODE') ?
-              [JSONPatch{op: 'add', path: it.path + '/env/-', value: {'name': 'TAMER_MODE', 'value': 'observe'}}] : []) +
-            (variables.reachesMusl && !it.spec.?env.orValue([]).exists(entry, entry.name == 'LD_PRELOAD') ?
-              [JSONPatch{op: 'add', path: it.path + '/env/-',
-                value: {'name': 'LD_PRELOAD', 'value': '/.tamer/libtamer.so'}}] : []) +
-            it.spec.?env.orValue([]).transformList(i, entry,
-              variables.reachesMusl && entry.name == 'LD_PRELOAD' && has(entry.value),
-              JSONPatch{op: 'replace', path: it.path + '/env/' + string(i) + '/value',
-                value: '/.tamer/libtamer.so:' + entry.value})
-          ).flatten()
-    # The init container asks for what the first container does. It runs alone, so the pod's requests, its quality of
-    # service class and its standing with quotas and limit ranges stay as they were.
-    - patchType: JSONPatch
-      jsonPatch:
-        expression: >-
+          variables.containers.map(it, !has(it.spec.volumeMounts),
+            JSONPatch{op: 'add', path: it.path + '/volumeMounts', value: []}) +
+          variables.containers.map(it, JSONPatch{op: 'add', path: it.path + '/volumeMounts/-',
+            value: Object.spec.containers.volumeMounts{name: 'tamer', mountPath: '/.tamer', readOnly: true}}) +
+          variables.containers.map(it, JSONPatch{op: 'add', path: it.path + '/volumeMounts/-',
+            value: Object.spec.containers.volumeMounts{
+              name: 'tamer-preload', mountPath: '/etc/ld.so.preload', subPath: 'ld.so.preload', readOnly: true}}) +
+          variables.containers.map(it, !has(it.spec.env), JSONPatch{op: 'add', path: it.path + '/env', value: []}) +
+          variables.environments.map(it, variables.observes && !('TAMER_MODE' in it.names),
+            JSONPatch{op: 'add', path: it.path + '/env/-', value: {'name': 'TAMER_MODE', 'value': 'observe'}}) +
+          variables.environments.map(it, variables.reachesMusl && it.preload < 0,
+            JSONPatch{op: 'add', path: it.path + '/env/-', value: {'name': 'LD_PRELOAD', 'value': '/.tamer/libtamer.so'}}) +
+          variables.environments.map(it, variables.reachesMusl && it.preload >= 0 && has(it.entries[it.preload].value),
+            JSONPatch{op: 'replace', path: it.path + '/env/' + string(it.preload) + '/value',
+              value: '/.tamer/libtamer.so:' + it.entries[it.preload].value}) +
           (has(object.metadata.annotations) ? [] : [JSONPatch{op: 'add', path: '/metadata/annotations', value: {}}]) +
           (has(object.spec.volumes) ? [] : [JSONPatch{op: 'add', path: '/spec/volumes', value: []}]) +
           (has(object.spec.initContainers) ? [] : [JSONPatch{op: 'add', path: '/spec/initContainers', value: []}]) +
