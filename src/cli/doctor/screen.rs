@@ -8,6 +8,7 @@ use super::overview::Overview;
 use super::owner::Owner;
 use crate::style::{self, BAD, BOLD, GOOD, NOTABLE, PLAIN, line, plural};
 use std::io::{self, Write};
+use textwrap::{Options, WordSplitter};
 
 const BAR: u64 = 10;
 const NAMES_SHOWN: usize = 5;
@@ -83,7 +84,9 @@ pub fn print_all(overview: &Overview, to: &mut dyn Write) -> io::Result<()> {
 
 fn print_finding(finding: &Finding, to: &mut dyn Write) -> io::Result<()> {
     let (style, title) = if finding.problem { (BAD, "Problem") } else { (NOTABLE, "Note") };
-    textwrap::wrap(&format!("{title}: {}", finding.message), WIDTH)
+    // A cgroup's name stays whole, to be copied or searched for.
+    let whole_words = Options::new(WIDTH).word_splitter(WordSplitter::NoHyphenation).break_words(false);
+    textwrap::wrap(&format!("{title}: {}", finding.message), whole_words)
         .iter()
         .try_for_each(|text| line(to, style, text))?;
     finding.commands.iter().enumerate().try_for_each(|(index, command)| match index {
