@@ -8,7 +8,7 @@ use core::ffi::CStr;
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::sync::atomic::Ordering::Relaxed;
 use rustix::fd::{FromRawFd, OwnedFd};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, fstat, openat, statat};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, fcntl_getfl, fstat, openat, statat};
 use tamer_core::errno::Errno;
 use tamer_core::limits::lines::{ReadAt, Source};
 use tamer_core::limits::{FileId, Files, Process, Stat};
@@ -78,7 +78,8 @@ impl Files for Linux {
         let borrow = |number: u32| {
             // SAFETY: it is never closed, and only handed to the kernel, which answers EBADF if the program closes it.
             let descriptor = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(number as i32) });
-            let is_it = fstat(&*descriptor).is_ok_and(|stat| (stat.st_dev, stat.st_ino) == id);
+            let is_it = fstat(&*descriptor).is_ok_and(|stat| (stat.st_dev, stat.st_ino) == id)
+                && fcntl_getfl(&*descriptor).is_ok_and(|flags| !flags.contains(OFlags::PATH));
             is_it.then_some(File { descriptor, is_borrowed: true })
         };
         let may_hold_locks = !with_words(|words| words.per_thread.is_lent.load(Relaxed));

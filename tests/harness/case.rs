@@ -103,7 +103,7 @@ impl Case {
         }
         if let Some(bare) = bare.filter(|bare| self.bare == Some(Bare::Same) && bare.stdout != outcome.stdout) {
             let differing = bare.stdout.lines().zip(outcome.stdout.lines()).filter(|(without, with)| without != with);
-            return Err(format!("differs, without and with the library: {:#?}", differing.collect::<Vec<_>>()));
+            return Err(format!("differs, without and with the library: {:#?}", Vec::from_iter(differing.take(3))));
         }
         match self.fixed_by.as_ref().map(|under| self.execute(bench, under, &variables)).transpose()? {
             Some(fixed) if fixed.status != 0 || fixed.log().count() > 0 => Err(fixed.fault("the fix does not work")),
@@ -137,6 +137,8 @@ impl Case {
     fn check_bare(&self, outcome: &Outcome) -> Result<(), String> {
         match (self.bare, self.check_program(outcome, 0), &self.symptom) {
             (Some(Bare::Fails), Ok(()), _) => Err("it passes, so the case proves nothing".into()),
+            // It ran to its end, and printed what `stdout` or `never` rules out.
+            (Some(Bare::Fails), _, None) if outcome.status == 0 => Ok(()),
             (Some(Bare::Fails), _, None) => Err(outcome.fault("it fails, but the case has no symptom")),
             (Some(Bare::Fails), _, Some(symptom)) if pattern(symptom).is_match(&outcome.all()) => Ok(()),
             (Some(Bare::Fails), _, Some(symptom)) => Err(outcome.fault(&format!("it fails, but not with /{symptom}/"))),

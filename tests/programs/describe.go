@@ -1,4 +1,4 @@
-// The twin of c-tests/start/describe.c, as a Go program: the kind to which tamer gives GOMAXPROCS.
+// c-tests/start/describe.c as a Go program: the kind to which tamer gives GOMAXPROCS.
 package main
 
 import (
@@ -9,7 +9,7 @@ import (
 
 func mayBeAdded(entry string) bool {
 	name, _, _ := strings.Cut(entry, "=")
-	return name == "LD_PRELOAD" || name == "GOMAXPROCS" || name == "QEMU_SET_ENV" || strings.HasPrefix(name, "TAMER_")
+	return name == "LD_PRELOAD" || name == "GOMAXPROCS" || name == "QEMU_SET_ENV" || strings.Contains(name, "TAMER_")
 }
 
 func main() {

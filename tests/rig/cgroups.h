@@ -64,6 +64,7 @@ static void set_limit(const char *controller, const char *file, const char *valu
     }
     snprintf(dir, sizeof dir, "%s/confine-%d", own, getpid());
     if (!group_count || strcmp(dir, groups[group_count - 1])) {
+        rmdir(dir); /* Left by a run that was killed, and had this pid. */
         if (mkdir(dir, 0755)) err(RIG_FAILED, "needs root on cgroup v1, or a delegated cgroup on v2");
         strcpy(groups[group_count++], dir);
     }
