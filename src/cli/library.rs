@@ -1,6 +1,6 @@
 //! The library that the command carries, and where to find or put a copy.
 
-use crate::say;
+use crate::style::say;
 use anyhow::{Context, Result, bail, ensure};
 use rustix::fs::{StatVfsMountFlags, statvfs};
 use rustix::process::geteuid;
@@ -18,11 +18,17 @@ use tamer_sys::this_process;
 pub const NAME: &str = "libtamer.so";
 pub static BYTES: &[u8] = include_bytes!(env!("CARRIED_LIBRARY"));
 
+pub const HOW_TO_CHOOSE_FOLDER: &str = "Set XDG_CACHE_HOME to a folder of your own that allows execution";
+
+/// A file above this size is no release of the library.
+pub const MOST_BYTES: u64 = 2 << 20;
+
 /// How an owner from outside a user namespace, such as root, appears inside it.
 const OVERFLOW_UID: u32 = 65534;
 
 /// The copy that was installed with the command, or else one in a folder that no other user can write.
-pub fn find() -> Result<PathBuf> {
+/// `warn` gets the reasons for which folders were passed over, and the folder that was used instead.
+pub fn find(warn: impl FnOnce(&str, &Path)) -> Result<PathBuf> {
     if let Some(installed) = installed() {
         return Ok(installed);
     }
@@ -35,17 +41,13 @@ pub fn find() -> Result<PathBuf> {
         match keep_in(&folder) {
             Ok(path) if obstacles.is_empty() => return Ok(path),
             Ok(path) => {
-                say(format_args!(
-                    "{}; using {} (XDG_CACHE_HOME picks the place)",
-                    obstacles.join("; "),
-                    folder.display()
-                ));
+                warn(&obstacles.join("; "), &folder);
                 return Ok(path);
             }
             Err(error) => obstacles.push(format!("cannot keep the library in {}: {error:#}", folder.display())),
         }
     }
-    bail!("{}. Set XDG_CACHE_HOME to a folder of your own that allows execution", obstacles.join("; "))
+    bail!("{}. {HOW_TO_CHOOSE_FOLDER}", obstacles.join("; "))
 }
 
 fn installed() -> Option<PathBuf> {
@@ -94,6 +96,15 @@ fn write_into(folder: &Path) -> Result<PathBuf> {
     let written = file.write_all(BYTES).and_then(|()| file.set_permissions(Permissions::from_mode(0o755)));
     written.and_then(|()| fs::rename(&draft, &path)).inspect_err(|_| drop(fs::remove_file(&draft)))?;
     Ok(path)
+}
+
+/// Whether the file is some release of the library, under any name: no other library has a setting's name in it and
+/// exports `sched_getcpu`. `None` if it can't be read.
+pub fn is_copy(path: &Path) -> Option<bool> {
+    let file = path.metadata().ok()?;
+    let bytes = if file.is_file() && file.len() <= MOST_BYTES { fs::read(path).ok()? } else { Vec::new() };
+    let has = |text: &str| memchr::memmem::find(&bytes, text.as_bytes()).is_some();
+    Some(bytes.starts_with(b"\x7fELF") && has("TAMER_THREADS_PER_CPU") && has("\0sched_getcpu\0"))
 }
 
 fn is_current(path: &Path) -> bool {

@@ -18,15 +18,13 @@ mod style;
 mod subject;
 mod tasks;
 
-use args::{Action, Cli};
+use args::{Action, Cli, WRONG_CALL};
 use clap::{CommandFactory, Parser};
 use std::ffi::c_int;
-use std::fmt::Display;
 use std::io::{self, Write};
 use std::os::unix::ffi::OsStrExt;
-use tamer_core::log::Printable;
-
-const WRONG_CALL: u8 = 2;
+use std::path::Path;
+use style::say;
 
 #[allow(unsafe_code)]
 #[cfg_attr(not(test), unsafe(no_mangle))]
@@ -49,7 +47,10 @@ fn act(action: Action) -> anyhow::Result<u8> {
         Action::Confine(options) => confine::confine(&options)?,
         Action::Report { json, files } => report::report(&files, json)?,
         Action::Lib { copy_to } => {
-            let path = copy_to.map_or_else(library::find, |folder| library::copy_to(&folder))?;
+            let warn = |why: &str, folder: &Path| {
+                say(format_args!("{why}; using {}. {}.", folder.display(), library::HOW_TO_CHOOSE_FOLDER))
+            };
+            let path = copy_to.map_or_else(|| library::find(warn), |folder| library::copy_to(&folder))?;
             io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?;
         }
         Action::Completions { shell } => {
@@ -59,9 +60,4 @@ fn act(action: Action) -> anyhow::Result<u8> {
         Action::Man { to: None } => clap_mangen::Man::new(Cli::command()).render(&mut io::stdout())?,
     }
     Ok(0)
-}
-
-/// One line on stderr, which may be closed.
-fn say(message: impl Display) {
-    let _ = io::stderr().write_all(format!("tamer: {}\n", Printable(message)).as_bytes());
 }
