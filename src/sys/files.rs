@@ -39,7 +39,7 @@ impl Drop for File {
 impl Linux {
     /// The first answer that `look` gives for a number in a folder of `/proc`.
     #[inline(never)]
-    fn find_number<T>(&self, folder: &CStr, mut look: impl FnMut(u32) -> Option<T>) -> Option<T> {
+    pub(crate) fn find_number<T>(&self, folder: &CStr, mut look: impl FnMut(u32) -> Option<T>) -> Option<T> {
         let (folder, mut buffer) = (self.open(folder).ok()?, [MaybeUninit::uninit(); 384]);
         let mut entries = RawDir::new(&*folder.descriptor, &mut buffer);
         loop {

@@ -1,3 +1,115 @@
 //! The real system, for a build's jobs.
 
-impl tamer_core::kernel::jobs::JobControl for crate::files::Linux {}
+use crate::clock;
+use crate::files::Linux;
+use crate::raw::{address, syscall};
+use bytemuck::Zeroable;
+use core::mem::MaybeUninit;
+use core::time::Duration;
+use tamer_core::kernel::jobs::{JobControl, Usage};
+use tamer_core::limits::Files;
+use tamer_core::text::{number, words};
+
+pub fn usage_of(usage: &libc::rusage) -> Usage {
+    let millis = |time: libc::timeval| (time.tv_sec as u64).saturating_mul(1000) + time.tv_usec as u64 / 1000;
+    Usage { largest_kib: usage.ru_maxrss as u64, cpu_ms: millis(usage.ru_utime) + millis(usage.ru_stime) }
+}
+
+pub fn no_usage() -> libc::rusage {
+    // SAFETY: it is made of integers.
+    unsafe { MaybeUninit::zeroed().assume_init() }
+}
+
+/// The oldest System V segment of this size that the user has made, and that nobody else can open.
+///
+/// `/proc/sysvipc/shm` has lines of `KEY ID MODE SIZE CREATOR LAST-USER ATTACHED UID GID CREATOR-UID ...`.
+#[inline(never)]
+fn find_segment(size: usize) -> Option<usize> {
+    // SAFETY: it takes no arguments.
+    let (user, mut oldest) = (unsafe { syscall(libc::SYS_geteuid, []) }.ok(), None::<usize>);
+    Linux.find::<512, ()>(c"/proc/sysvipc/shm", |line| {
+        let field = |index| number::<usize>(words(line).nth(index)?);
+        if field(0)? == 0 && field(2)? % 1000 == 600 && field(3)? == size && [field(7), field(9)] == [user; 2] {
+            oldest = oldest.into_iter().chain(field(1)).min();
+        }
+        None
+    });
+    oldest
+}
+
+fn attach(segment: usize) -> Option<usize> {
+    // SAFETY: with no address given, the mapping replaces nothing.
+    unsafe { syscall(libc::SYS_shmat, [segment]) }.ok()
+}
+
+impl JobControl for Linux {
+    /// A segment that is marked for removal needs no file and no descriptor, and not even SIGKILL leaves it behind.
+    /// Linux lets others attach it still, but takes its key away. So the key is in its size, whose tail is never
+    /// touched and costs nothing.
+    fn shared_by_key<T: Zeroable + Sync>(&self, key: u64) -> Option<&'static T> {
+        let size = size_of::<T>() + (key % (1 << 20)) as usize;
+        let start = find_segment(size).and_then(attach).or_else(|| {
+            // SAFETY: neither call takes a pointer.
+            let own = unsafe { syscall(libc::SYS_shmget, [0, size, 0o600]) }.ok()?;
+            // Another process may have made one in the same moment.
+            let start = find_segment(size).and_then(attach).or_else(|| attach(own));
+            // SAFETY: as above.
+            let _ = unsafe { syscall(libc::SYS_shmctl, [own, libc::IPC_RMID as usize]) };
+            start
+        })?;
+        // SAFETY: it is aligned to a page, long enough, never detached, and zeroed but for what other `T`s wrote.
+        unsafe { core::ptr::with_exposed_provenance::<T>(start).as_ref() }
+    }
+
+    fn usage_if_ended(&self, pid: u32) -> Option<Usage> {
+        let (mut info, mut usage) = ([0i32; 32], no_usage());
+        let options = (libc::WEXITED | libc::WNOHANG | libc::WNOWAIT) as usize;
+        let arguments = [libc::P_PID as usize, pid as usize, address(&raw mut info), options, address(&raw mut usage)];
+        // SAFETY: the kernel writes one siginfo and one rusage.
+        unsafe { syscall(libc::SYS_waitid, arguments) }.ok()?;
+        matches!(info, [libc::SIGCHLD, ..]).then(|| usage_of(&usage))
+    }
+
+    fn reap(&self, pid: u32) -> Option<i32> {
+        let mut status = 0i32;
+        // SAFETY: the kernel writes one `int`.
+        let found =
+            unsafe { syscall(libc::SYS_wait4, [pid as usize, address(&raw mut status), libc::WNOHANG as usize]) };
+        (found == Ok(pid as usize)).then_some(status)
+    }
+
+    fn largest_child(&self) -> u64 {
+        let mut usage = no_usage();
+        // SAFETY: the kernel writes one rusage.
+        let _ = unsafe { syscall(libc::SYS_getrusage, [libc::RUSAGE_CHILDREN as usize, address(&raw mut usage)]) };
+        usage_of(&usage).largest_kib
+    }
+
+    fn enlarge_full_pipes(&self) {
+        self.find_number::<()>(c"/proc/self/fd", |descriptor| {
+            let (descriptor, mut unread) = (Some(descriptor as usize).filter(|&it| it > 2)?, 0u32);
+            // SAFETY: only FIONREAD takes a pointer, and on a pipe it writes one `int`.
+            unsafe {
+                let size = syscall(libc::SYS_fcntl, [descriptor, libc::F_GETPIPE_SZ as usize]).ok()?;
+                syscall(libc::SYS_ioctl, [descriptor, libc::FIONREAD as usize, address(&raw mut unread)]).ok()?;
+                if unread as usize >= size / 4 {
+                    let _ = syscall(libc::SYS_fcntl, [descriptor, libc::F_SETPIPE_SZ as usize, size * 4]);
+                }
+            }
+            None
+        });
+    }
+
+    fn pending_stop(&self) -> Option<i32> {
+        clock::pending_stop()
+    }
+
+    fn nap(&self, duration: Duration) {
+        clock::nap(duration);
+    }
+
+    fn signal(&self, pid: u32, signal: i32) {
+        // SAFETY: it takes no pointer.
+        let _ = unsafe { syscall(libc::SYS_kill, [pid as usize, signal as usize]) };
+    }
+}

@@ -185,6 +185,10 @@ pub fn is_clone3_denied(process: &Process<impl Files>, probes: &impl Probes) -> 
     probes.libc_uses_clone3() && process.has_seccomp_filter() && probes.is_filtered(Probed::Clone3)
 }
 
+fn are_many(zombies: u64, limit: &TaskLimit) -> bool {
+    zombies * 4 >= limit.used.max(1)
+}
+
 fn is_nearly_full(limit: &TaskLimit) -> bool {
     limit.room() <= (limit.max / 4).max(2)
 }
@@ -213,11 +217,20 @@ impl Cause for Refusal {
 }
 
 impl Refusal {
-    /// `has_asked` says that the program has asked about CPUs, and may have sized its pools by the answer.
-    pub fn explain(&self, has_asked: bool, to: Tell) {
-        let or_fewer = if has_asked { " or set TAMER_CPUS lower" } else { "" };
+    /// The CPU count that the program was `told`, if a lower one may help: it may have sized its pools by that. With
+    /// fewer than 3, Java makes more threads and not fewer.
+    pub fn count_to_lower(&self, told: Option<usize>, is_jvm: bool) -> Option<u32> {
+        let is_for_threads = match self {
+            Self::Tasks { limit, zombies } => !are_many(*zombies, limit),
+            other => matches!(other, Self::NoLimitVisible | Self::Mappings { .. }),
+        };
+        told.filter(|&count| is_for_threads && count > if is_jvm { 3 } else { 1 })?.try_into().ok()
+    }
+
+    pub fn explain(&self, advises_fewer_cpus: bool, to: Tell) {
+        let or_fewer = if advises_fewer_cpus { " or set TAMER_CPUS lower" } else { "" };
         match self {
-            Self::Tasks { limit, zombies } if zombies * 4 < limit.used.max(1) => {
+            Self::Tasks { limit, zombies } if !are_many(*zombies, limit) => {
                 let since = if limit.room() > 0 { " just after the refusal" } else { "" };
                 tell!(to, limit.scope.code(), ("{limit}{since}"), ("{}{or_fewer}.", RaiseIt(&limit.scope)));
             }

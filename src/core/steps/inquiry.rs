@@ -4,6 +4,7 @@ use super::call::Call;
 use crate::errno::Errno;
 use crate::kernel::{Demands, Kernel};
 use crate::log::{Cause, Elapsed, Figures, Kind, Tell, WithFigures};
+use crate::policy::counts::Rule;
 use crate::policy::refusal::{Failure, Refusal, Way, must_reap};
 use crate::text::hash;
 use core::fmt::Arguments;
@@ -150,7 +151,11 @@ impl<'a, K: Kernel> Inquiry<'a, K> {
     }
 
     pub fn report_success(&mut self, waited: Duration) {
-        let is_last = self.end();
+        let (was_long, is_last) = (self.is_long, self.end());
+        // The line for the end of a long wait says that the process waits no more, so the last of them writes it.
+        if was_long && !is_last {
+            return;
+        }
         // One refusal, and no limit near full a moment later: the tasks ended before we could look.
         if is_last || !(matches!(self.refusal, Some(Refusal::NoLimitVisible)) && self.looks == 1) {
             self.report(Kind::Waited, waited, is_last, format_args!(", then room after {}", Elapsed(waited)));
@@ -180,9 +185,11 @@ impl<'a, K: Kernel> Inquiry<'a, K> {
                 if kind != Kind::Waited {
                     refusal.conclude(&call.process(), self.looks);
                 }
-                let has_asked = call.state.record.kept().is_asked();
-                let figures = Figures { waited_ms: waited.as_millis().try_into().ok(), ..refusal.figures() };
-                let cause = WithFigures(&|to: Tell| refusal.explain(has_asked, to), figures);
+                let kept = call.state.record.kept();
+                let is_jvm = call.habits().count_rule() == Some(Rule::AtLeastThree);
+                let cpus = refusal.count_to_lower(kept.is_asked().then(|| kept.cpus()), is_jvm);
+                let figures = Figures { waited_ms: waited.as_millis().try_into().ok(), cpus, ..refusal.figures() };
+                let cause = WithFigures(&|to: Tell| refusal.explain(cpus.is_some(), to), figures);
                 say(format_args!("{}{outcome}", failure.error), &cause);
             }
         });

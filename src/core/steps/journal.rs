@@ -50,7 +50,7 @@ impl<'a, K: Kernel> Journal<'a, K> {
         tally.report(&|event| self.writer().write_repeats(event));
     }
 
-    fn table(&self) -> &'a Repeats {
+    pub(super) fn table(&self) -> &'a Repeats {
         let is_shared = self
             .state
             .has_shared_repeats

@@ -5,6 +5,7 @@
 
 pub mod arenas;
 mod call;
+pub mod children;
 pub mod count;
 pub mod current_cpu;
 pub mod files;
@@ -24,6 +25,7 @@ pub mod queue;
 pub mod shell;
 pub mod start;
 mod state;
+mod survey;
 pub mod tasks;
 pub mod watch;
 mod writer;

@@ -5,7 +5,7 @@ use crate::limits::FileId;
 use crate::limits::launcher::Launch;
 use crate::log::repeats::Repeats;
 use crate::policy::callers::Names;
-use crate::policy::jobs::Jobs;
+use crate::policy::job_table::Jobs;
 use crate::policy::pin_history::PinHistory;
 use crate::policy::pins::Situation;
 use crate::policy::pools::Pools;

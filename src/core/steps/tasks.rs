@@ -1,8 +1,8 @@
 //! Each libc call that makes a task, and how it says that the kernel refused.
 
-use super::arenas;
 use super::call::Call;
 use super::queue::{self, Task, Tried};
+use super::{arenas, jobs};
 use crate::errno::Errno;
 use crate::kernel::{Demands, Kernel};
 use crate::policy::refusal::{Failure, is_clone3_denied};
@@ -16,6 +16,7 @@ pub fn thread(
     create: impl FnMut() -> Tried,
 ) -> Result<(), Errno> {
     arenas::before_thread(call);
+    jobs::before_thread(call);
     queue::create(call, Task::Thread(demands), create)
 }
 
@@ -25,10 +26,13 @@ pub fn thread_refused(call: &Call<impl Kernel>, error: Errno) -> Tried {
 
 /// `fork` and `forkpty`, which give a pid, 0 or -1.
 pub fn fork(call: &Call<impl Kernel>, mut real: impl FnMut() -> i32) -> i32 {
-    forking(call, |_| {
+    jobs::admit(call);
+    let result = forking(call, |_| {
         let result = real();
         (result, result == 0)
-    })
+    });
+    jobs::started(call, result);
+    result
 }
 
 /// Only the child returns from `daemon`, and it may fail too.
@@ -66,6 +70,7 @@ pub fn lend_thread(call: &Call<impl Kernel>) -> bool {
     if call.kernel.with_thread(|thread| thread.is_lent.load(Relaxed)) || call.state.is_sandboxed() {
         return false;
     }
+    jobs::admit(call);
     call.journal().before_fork();
     call.kernel.with_thread(|thread| thread.is_lent.store(true, Relaxed));
     true
@@ -75,12 +80,13 @@ pub fn take_thread_back(kernel: &impl Kernel) {
     kernel.with_thread(|thread| [&thread.is_lent, &thread.is_child_sandboxed].map(|flag| flag.store(false, Relaxed)));
 }
 
-/// `posix_spawn`, which gives its error.
-pub fn spawn(call: &Call<impl Kernel>, mut real: impl FnMut() -> Result<(), Errno>) -> Result<(), Errno> {
-    let mut last = Errno::EAGAIN;
-    let created = queue::create(call, Task::Spawn, || {
-        let Err(error) = real() else { return Tried::Made };
-        last = error;
+/// `posix_spawn`, which gives the child's pid or its error.
+pub fn spawn(call: &Call<impl Kernel>, mut real: impl FnMut() -> Result<i32, Errno>) -> Result<i32, Errno> {
+    let mut last = Err(Errno::EAGAIN);
+    jobs::admit(call);
+    let _ = queue::create(call, Task::Spawn, || {
+        last = real();
+        let Err(error) = last else { return Tried::Made };
         match (error, call.kernel.errno()) {
             // glibc 2.28 negates clone's -1, and so reports every refusal as error 1, which is EPERM.
             (refusal @ (Errno::EAGAIN | Errno::ENOMEM), _)
@@ -92,5 +98,6 @@ pub fn spawn(call: &Call<impl Kernel>, mut real: impl FnMut() -> Result<(), Errn
             _ => Tried::Failed(error),
         }
     });
-    created.map_err(|_| last)
+    jobs::started(call, last.unwrap_or(-1));
+    last
 }

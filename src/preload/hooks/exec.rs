@@ -5,6 +5,7 @@ use crate::process::{Call, call_to_start_a_program};
 use crate::results::{from_errno, to_errno};
 use core::ffi::{CStr, c_char, c_int};
 use tamer_core::steps::start::{self, Target};
+use tamer_core::steps::{children, jobs};
 use tamer_sys::environment::{List, current, strings};
 use tamer_sys::lists::Lists;
 use tamer_sys::memory;
@@ -141,7 +142,10 @@ unsafe fn exec(name: &'static str, from: ReturnAddress, program: Program, lists:
     // SAFETY: as the caller says.
     unsafe {
         let Some(call) = call_to_start_a_program(name, from) else { return real(program, lists) };
-        let (mut lists, confine) = prepare_lists(&call, program, lists);
+        let (mut lists, confine) = prepare_lists(&call, program, lists, &|path, lists| {
+            jobs::before_exec(&call, lists);
+            children::before_exec(&call, path);
+        });
         to_errno(start::launch(&call, confine, &mut lists, |lists| from_errno(real(program, lists.get()))))
     }
 }
@@ -153,14 +157,19 @@ unsafe fn exec(name: &'static str, from: ReturnAddress, program: Program, lists:
 pub unsafe fn prepare(call: &Call, program: Program, lists: [List; 2]) -> (Lists, Option<usize>) {
     start::before_child(call);
     // SAFETY: as the caller says.
-    unsafe { prepare_lists(call, program, lists) }
+    unsafe { prepare_lists(call, program, lists, &|_, lists| jobs::before_spawn(call, lists)) }
 }
 
 /// A pointer that the kernel would refuse is left for it to refuse.
 ///
 /// # Safety
 /// The string and the lists must each be valid, or start at an address that can't be read.
-unsafe fn prepare_lists(call: &Call, program: Program, [argv, envp]: [List; 2]) -> (Lists, Option<usize>) {
+unsafe fn prepare_lists(
+    call: &Call,
+    program: Program,
+    [argv, envp]: [List; 2],
+    note: &dyn Fn(&[u8], &Lists),
+) -> (Lists, Option<usize>) {
     // SAFETY: as the caller says. Nothing reads the lists unless `start::prepare` is called.
     unsafe {
         let is_there = |pointer: *const u8| memory::readable(pointer, 1).is_some();
@@ -169,8 +178,11 @@ unsafe fn prepare_lists(call: &Call, program: Program, [argv, envp]: [List; 2]) 
             && memory::is_path(program.path)
             && [argv, envp].into_iter().all(|list| list.is_null() || is_there(list.cast()));
         let target = |path| if program.is_in_path { Target::Name(path) } else { Target::At(program.folder, path) };
-        let confine =
-            is_valid.then(|| start::prepare(call, target(CStr::from_ptr(program.path).to_bytes()), &mut lists));
+        let confine = is_valid.then(|| {
+            let path = CStr::from_ptr(program.path).to_bytes();
+            note(path, &lists);
+            start::prepare(call, target(path), &mut lists)
+        });
         (lists, confine.flatten())
     }
 }

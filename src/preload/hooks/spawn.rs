@@ -6,7 +6,7 @@ use crate::results::{from_result, to_result};
 use core::ffi::{c_char, c_int};
 use tamer_core::errno::Errno;
 use tamer_core::kernel::Site;
-use tamer_core::steps::{start, tasks};
+use tamer_core::steps::{children, start, tasks};
 use tamer_core::text::contains;
 use tamer_sys::elf::Version;
 use tamer_sys::environment::List;
@@ -56,6 +56,9 @@ unsafe fn spawn(
     [pid, actions, attr]: [usize; 3],
     lists: [List; 2],
 ) -> c_int {
+    // The caller may not want the pid.
+    let mut own_place: libc::pid_t = 0;
+    let pid = if pid == 0 { (&raw mut own_place).expose_provenance() } else { pid };
     let attempt = |[argv, envp]: [List; 2]| {
         // SAFETY: as the caller says. Both versions of each function take the same arguments.
         let run = |function: Spawn| from_result(unsafe { function(pid, program.path, actions, attr, argv, envp) });
@@ -67,7 +70,11 @@ unsafe fn spawn(
     let Some(call) = call_to_start_a_program(name, from) else { return to_result(attempt(lists)) };
     // SAFETY: as the caller says.
     let (mut lists, confine) = unsafe { prepare(&call, program, lists) };
-    to_result(tasks::spawn(&call, || start::launch(&call, confine, &mut lists, |lists| attempt(lists.get()))))
+    // SAFETY: libc has just written it.
+    let child = |()| unsafe { core::ptr::with_exposed_provenance::<libc::pid_t>(pid).read() };
+    let made =
+        tasks::spawn(&call, || start::launch(&call, confine, &mut lists, |lists| attempt(lists.get())).map(child));
+    to_result(made.map(|child| children::spawned(&call, child as u32, &lists)))
 }
 
 /// Before glibc 2.15 these ran a script that lacks `#!` with the shell, and a program built then still gets that

@@ -8,7 +8,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use tamer_core::errno::Errno;
 use tamer_core::kernel::Site;
 use tamer_core::steps::queue::{self, Task, Tried, Wait};
-use tamer_core::steps::tasks;
+use tamer_core::steps::{jobs, tasks};
 use tamer_sys::site::ReturnAddress;
 use tamer_sys::thread_local::with_words;
 use tamer_sys::{Linux, lists, memory, process};
@@ -118,5 +118,8 @@ fn leave(pid: c_int) -> Next {
         }
     }
     tasks::take_thread_back(&Linux);
+    // SAFETY: `before` kept the bits of its own return address.
+    call_to_start_a_program("vfork", unsafe { ReturnAddress::from_address(caller) })
+        .inspect(|call| jobs::started(call, pid));
     Next(caller, pid as isize)
 }
