@@ -37,6 +37,10 @@ impl Size {
         Self { kib: self.kib.max(other.kib), tasks: self.tasks.max(other.tasks) }
     }
 
+    pub fn min(self, other: Self) -> Self {
+        Self { kib: self.kib.min(other.kib), tasks: self.tasks.min(other.tasks) }
+    }
+
     pub fn plus(self, other: Self) -> Self {
         Self { kib: self.kib.saturating_add(other.kib), tasks: self.tasks.saturating_add(other.tasks) }
     }
@@ -194,7 +198,7 @@ pub fn decide(situation: &Situation, running: impl Iterator<Item = Job> + Clone)
 
 /// What a memory limit leaves for jobs that use `in_use` of it. The rest is for the kernel and the programs' own code.
 pub fn memory_room(total: u64, free: u64, in_use: u64) -> u64 {
-    free.saturating_add(in_use).saturating_sub(total / 16)
+    free.saturating_add(in_use).min(total).saturating_sub(total / 16)
 }
 
 /// How many jobs keep the CPUs busy, where the busy ones are getting `percent` of a CPU between them.

@@ -98,22 +98,44 @@ struct Entry {
     activity: Activity,
 }
 
-/// Brings the table up to date. The limits are read first, so that a job which ends meanwhile errs towards less room.
+/// Brings the table up to date.
 #[inline(never)]
 pub fn look(call: &Call<impl Kernel>, table: &JobTable, now: u64) {
-    let (kernel, process) = (call.kernel, call.process());
-    let memory = memory_limit(&process).map(|memory| (memory.total >> 10, memory.free >> 10));
-    let tasks = task_limit(&process).map(|limit| limit.room());
+    let (kernel, before) = (call.kernel, Spare::read(&call.process()));
     forget_the_gone(kernel, table);
     let in_use = kernel.with_array(MOST_PROCESSES, |entries| {
         let entries = list(kernel, table, entries);
         measure(kernel, table, entries, now)
     });
-    let in_use = in_use.unwrap_or_default();
-    table.room.set(Size {
-        kib: memory.map_or(u64::MAX, |(total, free)| memory_room(total, free, in_use.kib)),
-        tasks: tasks.map_or(u64::MAX, |room| room + in_use.tasks),
-    });
+    let (in_use, old) = (in_use.unwrap_or_default(), table.room.get());
+    let mut room = before.room(in_use);
+    // What a job has gained since the limits were read would count as room, and so would what it gives up later.
+    if room.has_grown_from(old) && old != Size::default() {
+        room = room.min(Spare::read(&call.process()).room(in_use));
+    }
+    table.room.set(room);
+}
+
+/// What the limits have left.
+struct Spare {
+    /// The limit and what is free of it, in KiB.
+    memory: Option<(u64, u64)>,
+    tasks: Option<u64>,
+}
+
+impl Spare {
+    #[inline(never)]
+    fn read(process: &Process<impl Files>) -> Self {
+        let memory = memory_limit(process).map(|memory| (memory.total >> 10, memory.free >> 10));
+        Self { memory, tasks: task_limit(process).map(|limit| limit.room()) }
+    }
+
+    fn room(&self, in_use: Size) -> Size {
+        Size {
+            kib: self.memory.map_or(u64::MAX, |(total, free)| memory_room(total, free, in_use.kib)),
+            tasks: self.tasks.map_or(u64::MAX, |room| room + in_use.tasks),
+        }
+    }
 }
 
 /// A runner may have been killed, or have reaped a job where no hook sees it.
