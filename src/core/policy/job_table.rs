@@ -116,6 +116,7 @@ pub struct Row {
     pub runner: AtomicU32,
     /// The pid of a runner inside the job, whose own jobs count in its place.
     pub runner_below: AtomicU32,
+    pub is_placeholder: AtomicBool,
     pub status: AtomicI32,
     /// Its place among the kinds, from 1.
     kind: AtomicU32,
@@ -162,6 +163,11 @@ impl Row {
 
     pub fn runs_other_jobs(&self) -> bool {
         self.runner_below.load(Relaxed) != 0
+    }
+
+    /// Otherwise its processes count as any others under the limits do.
+    pub fn does_work(&self) -> bool {
+        !self.runs_other_jobs() && !self.is_placeholder.load(Relaxed)
     }
 
     pub fn kind(&self) -> Option<usize> {
@@ -233,6 +239,7 @@ impl JobTable {
         let is_ours = |row: &Row| row.stage() == Stage::Free && row.advance(Stage::Free, Stage::Waiting);
         let (index, row) = self.rows.iter().enumerate().find(|(_, row)| is_ours(row))?;
         row.runner.store(runner, Relaxed);
+        row.is_placeholder.store(false, Relaxed);
         [&row.runner_below, &row.kind].into_iter().for_each(|word| word.store(0, Relaxed));
         [&row.peak, &row.grown_to].into_iter().for_each(|size| size.set(Size::default()));
         [&row.first_until, &row.file_kib, &row.cpu_ms, &row.grew_at_cpu_ms]
@@ -268,7 +275,7 @@ impl JobTable {
 
     /// Those that do work of their own.
     pub fn running(&self) -> impl Iterator<Item = Job> + Clone {
-        self.rows().filter(|row| matches!(row.stage(), Stage::Running(_)) && !row.runs_other_jobs()).map(|row| Job {
+        self.rows().filter(|row| matches!(row.stage(), Stage::Running(_)) && row.does_work()).map(|row| Job {
             kind: row.kind(),
             learned: self.learned(row.kind()),
             peak: row.peak.get(),

@@ -163,7 +163,9 @@ pub fn decide(situation: &Situation, running: impl Iterator<Item = Job> + Clone)
     for job in running {
         let elder = job.kind.and_then(|kind| *elders.get(kind)?).filter(|_| job.is_young());
         let outlook = match elder.map(|(kib, tasks)| Size { kib: kib.into(), tasks: tasks.into() }) {
-            Some(elder) => elder.max(job.peak).max(job.learned.unwrap_or_default().peak),
+            Some(elder) => {
+                elder.max(job.peak).max(job.learned.unwrap_or_default().peak).max(Size { kib: 0, tasks: USUAL_TASKS })
+            }
             None => job.outlook(),
         };
         all = all.plus(outlook);

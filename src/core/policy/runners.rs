@@ -36,6 +36,11 @@ pub const RUNNERS: [Runner; 5] = [
     row("parallel", Style::StartsAllFirst, ["-j", "--jobs"], true),
 ];
 
+/// GNU parallel first starts as many of these as it can, to find the task limit. They are no jobs.
+pub fn is_placeholder<'a>(arguments: impl Iterator<Item = &'a [u8]>) -> bool {
+    arguments.eq([&b"sleep"[..], b"10101"])
+}
+
 /// Its place in the table.
 pub fn row_of(name: &[u8]) -> Option<usize> {
     RUNNERS.iter().position(|runner| is_among(runner.names, name))

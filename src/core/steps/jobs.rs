@@ -69,7 +69,7 @@ pub fn before_thread(call: &Call<impl Kernel>) {
 #[inline]
 pub fn before_spawn(call: &Call<impl Kernel>, lists: &impl Lists) {
     if may_be_runner(call) && Build::join(call).is_some() {
-        call.kernel.with_thread(|thread| thread.jobs.kind.store(kind_of(lists), Relaxed));
+        call.kernel.with_thread(|thread| thread.jobs.kind.store(runners::kind_of(arguments(lists)), Relaxed));
     }
 }
 
@@ -80,14 +80,14 @@ pub fn before_exec(call: &Call<impl Kernel>, lists: &impl Lists) {
     if let Some((index, table)) = index.and_then(|index| Some((index, call.state.jobs.table.get()?)))
         && let Some(row) = table.row(index as usize).filter(|row| row.kind().is_none())
     {
-        table.set_kind(row, kind_of(lists));
+        row.is_placeholder.store(runners::is_placeholder(arguments(lists)), Relaxed);
+        table.set_kind(row, runners::kind_of(arguments(lists)));
     }
 }
 
-#[inline(never)]
-fn kind_of(lists: &impl Lists) -> u64 {
+fn arguments(lists: &impl Lists) -> impl Iterator<Item = &[u8]> {
     const MOST_ARGUMENTS: usize = 256;
-    runners::kind_of((0..MOST_ARGUMENTS).map_while(|index| lists.argument(index)))
+    (0..MOST_ARGUMENTS).map_while(|index| lists.argument(index))
 }
 
 /// The runner has reaped a child.

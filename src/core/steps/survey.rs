@@ -186,7 +186,7 @@ fn list<'a>(files: &impl Files, table: &JobTable, entries: &'a mut [Entry]) -> &
 #[inline(never)]
 fn measure(files: &impl Files, table: &JobTable, entries: &[Entry], now: u64) -> Size {
     let (mut all, mut percent) = (Size::default(), 0);
-    for row in table.rows().filter(|row| !row.runs_other_jobs()) {
+    for row in table.rows().filter(|row| row.does_work()) {
         let (Some(pid), mut seen) = (row.stage().pid(), Sighting::default()) else { continue };
         for Entry { pid, activity, .. } in entries.iter().filter(|entry| entry.job == pid) {
             let process = Process::with_pid(files, *pid);
