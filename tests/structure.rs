@@ -71,7 +71,8 @@ fn sys_knows_nothing_of_policy_or_the_log() {
 #[test]
 fn the_state_is_the_only_static_that_changes() {
     // The others can't change, but for those that hold a real function's address once it is found.
-    let (unchanging, found_once) = ("DESTRUCT FILES METADATA NO_HEAP RUNTIMES SCHEDULERS SITE VARIABLES VERSION", "NEXT REAL");
+    let (unchanging, found_once) =
+        ("DESTRUCT FILES METADATA NO_HEAP RUNTIMES SCHEDULERS SITE VARIABLES VERSION", "NEXT REAL");
     let code = ["core", "sys", "preload"].map(|folder| code(&source(folder))).concat();
     let statics = Regex::new(r"[^']static (?:mut )?([A-Z_]+):").unwrap();
     let names: BTreeSet<_> = statics.captures_iter(&code).map(|found| found[1].to_owned()).collect();

@@ -7,7 +7,7 @@ use crate::fixture::{Answers, HeldGil, Task};
 use crate::kernel::{Demands, Kernel};
 use crate::limits::executable::Linkage;
 use crate::limits::executable::tests::elf;
-use crate::steps::queue::Tried;
+use crate::steps::queue::{self, Tried};
 use crate::steps::{Call, Pass, count, load, masks, pins, shell, tasks};
 use std::time::Duration;
 
@@ -24,9 +24,13 @@ fn under_quota(cpus: u64, variables: &str) -> Process {
 }
 
 fn full(threads: u64) -> Process {
+    full_with(threads, "")
+}
+
+fn full_with(threads: u64, variables: &str) -> Process {
     let tree =
         host(2).with("/sys/fs/cgroup/pids.current", "512").with_self(Task { pid: 1, threads, ..Task::default() });
-    Process::start(tree, ALL, ALL, "")
+    Process::start(tree, ALL, ALL, variables)
 }
 
 /// How long a fork waits that is always refused.
@@ -176,13 +180,38 @@ fn a_signal_to_stop_ends_the_wait() {
 }
 
 #[test]
-fn a_lower_count_is_advised_only_to_a_program_that_asked() {
-    for asks in [false, true] {
-        let process = full(1);
-        asks.then(|| count::count(&process.call()));
-        wait_of(&process, &process.call());
-        assert_eq!(process.kernel.log.borrow().contains("TAMER_CPUS"), asks);
+fn a_lower_count_is_advised_only_where_it_can_help() {
+    for (cpus, name, asks, is_advised) in [
+        (2, "app", true, true),
+        (2, "app", false, false),
+        (1, "app", true, false),
+        (3, "libjvm.so", true, false),
+        (4, "libjvm.so", true, true),
+    ] {
+        let process = full_with(1, &format!("TAMER_CPUS={cpus};TAMER_LOG_FORMAT=json"));
+        let call = process.call_from(Caller { name, gil: None });
+        asks.then(|| count::count(&call));
+        wait_of(&process, &call);
+        let log = process.kernel.log.borrow();
+        let found = [log.contains("TAMER_CPUS lower"), log.contains(&format!("\"cpus\":{cpus}"))];
+        assert_eq!((found, log.contains("\"failed\"")), ([is_advised; 2], true), "{log}");
     }
+}
+
+#[test]
+fn a_process_has_waited_only_when_its_last_long_wait_is_over() {
+    let process = full_with(2, "TAMER_WAIT=forever;TAMER_LOG_FORMAT=json");
+    let events = |event: &str| process.kernel.log.borrow().matches(&format!("\"event\":\"{event}\"")).count();
+    let mut waits = [(); 2].map(|()| queue::Wait::new(process.call(), queue::Task::Fork));
+    process.kernel.now.set(process.kernel.now.get() + Duration::from_secs(6));
+    for wait in &mut waits {
+        assert!(wait.next(Some(Tried::refused(Errno::EAGAIN))).is_continue());
+    }
+    let seen = waits.each_mut().map(|wait| {
+        assert!(wait.next(Some(Tried::Made)).is_break());
+        [events("waiting"), events("waited")]
+    });
+    assert_eq!(seen, [[1, 0], [1, 1]]);
 }
 
 #[test]
