@@ -8,6 +8,7 @@ import argparse
 import sys
 from collections.abc import Callable
 
+import bench_builds
 import bench_cost as cost
 import bench_gain as gain
 import bench_sharing as sharing
@@ -25,6 +26,7 @@ PARTS: list[Callable[[Bench], rig.Table | None]] = [
     cost.analysis,
     cost.nested_pool,
     cost.operator,
+    bench_builds.builds,
     gain.gains,
     gain.arenas,
     sharing.winners,
