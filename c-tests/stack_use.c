@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <sys/mman.h>
 #include <sys/uio.h>
+#include <sys/wait.h>
 
 static void count(void) { sysconf(_SC_NPROCESSORS_ONLN); }
 static void cpuinfo(void) { open("/proc/cpuinfo", O_RDONLY), sched_getcpu(); }
@@ -35,13 +36,20 @@ static void start(void) {
     count(), sched_setaffinity(0, sizeof below_count, &below_count), execv("/bin/busybox", too_long);
 }
 
+/* Under a memory limit, with a child that passes it. */
+static void killed(void) {
+    int status;
+    if (!fork()) execl("./job", "job", "90", "1", NULL), _exit(1);
+    CHECK(wait(&status) > 0 && status == SIGKILL);
+}
+
 static unsigned char stack[1 << 17] __attribute__((aligned(4096))), *top;
 static char **arguments;
 
 static void *measured(void *argument) {
     static const struct behaviour all[] = {BEHAVIOUR(count),     BEHAVIOUR(cpuinfo), BEHAVIOUR(pin),
                                            BEHAVIOUR(attribute), BEHAVIOUR(refusal), BEHAVIOUR(denial),
-                                           BEHAVIOUR(memory),    BEHAVIOUR(start),   {0}};
+                                           BEHAVIOUR(memory),    BEHAVIOUR(start),   BEHAVIOUR(killed), {0}};
     top = __builtin_frame_address(0);
     CHECK(run_named(all, 2, arguments) == 0);
     unsigned char *deepest = stack;

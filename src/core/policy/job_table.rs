@@ -20,8 +20,8 @@ pub struct Jobs {
     /// `UNKNOWN`, `NOT_HOLDING`, or `FIRST_RUNNER` and its row in the table of runners.
     pub role: AtomicU8,
     pub table: OnceRef<'static, JobTable>,
-    /// How many starts in a row have been held back.
-    pub held_in_a_row: AtomicU32,
+    /// Up for each start that is held back, and down for each that is not: about how far behind the runner is.
+    pub backlog: AtomicU32,
     pub has_told: AtomicBool,
 }
 
@@ -34,7 +34,7 @@ impl Jobs {
     pub const NEW: Self = Self {
         role: AtomicU8::new(Self::UNKNOWN),
         table: OnceRef::new(),
-        held_in_a_row: AtomicU32::new(0),
+        backlog: AtomicU32::new(0),
         has_told: AtomicBool::new(false),
     };
 

@@ -168,7 +168,10 @@ impl<'a, K: Kernel> Build<'a, K> {
         loop {
             let (now, starts) = (kernel.monotonic(), table.starts.get());
             let waited = now.saturating_sub(began);
-            let decision = self.decide(Some(row), now, waited, 1);
+            let decision = match self.decide(Some(row), now, waited, 1) {
+                decision if decision != Decision::Start && hold.is_none() && self.is_bystander() => Decision::Start,
+                decision => decision,
+            };
             if decision == Decision::Start || is_told_to_stop || !state.acts() {
                 row.begin(now.as_millis() as u64);
                 row.advance(Stage::Waiting, Stage::Running(0));
@@ -193,7 +196,24 @@ impl<'a, K: Kernel> Build<'a, K> {
         });
         match hold {
             Some(hold) if !is_told_to_stop => self.report_held(&hold),
-            _ => state.jobs.held_in_a_row.store(0, Relaxed),
+            _ => _ = state.jobs.backlog.fetch_update(Relaxed, Relaxed, |jobs| jobs.checked_sub(1)),
+        }
+    }
+
+    /// A plain `xargs` or `make` that is no part of a parallel build must not wait for one.
+    #[inline(never)]
+    fn is_bystander(&self) -> bool {
+        self.own_running().next().is_none()
+            && self.jobs_asked_for() == Some(1)
+            && !survey::mark_job_above(self.call, self.table)
+    }
+
+    fn jobs_asked_for(&self) -> Option<u64> {
+        let read = |makeflags: &[u8]| self.runner.jobs_asked_for(&self.call.process(), makeflags);
+        match self.runner.style {
+            // It has one thread, so the environment stays as it is.
+            Style::Plain => self.call.kernel.with_environment(|it| read(it.get("MAKEFLAGS").unwrap_or_default())),
+            _ => read(b""),
         }
     }
 
@@ -361,21 +381,17 @@ impl<'a, K: Kernel> Build<'a, K> {
     /// A job that waited only until its size was known is nothing to tell of.
     #[inline(never)]
     fn report_held(&self, hold: &Hold) {
-        let Call { state, kernel, .. } = self.call;
-        let in_a_row = u64::from(state.jobs.held_in_a_row.fetch_add(1, Relaxed));
+        let state = self.call.state;
+        let backlog = u64::from(state.jobs.backlog.fetch_add(1, Relaxed));
         let (peak, at_once) = (self.peak(hold), hold.most_running + 1);
         let fit = |wanted| jobs::jobs_that_fit(self.table.room.get(), peak, wanted);
-        if state.jobs.has_told.load(Relaxed) || fit(at_once + in_a_row).is_none() {
+        if state.jobs.has_told.load(Relaxed) || fit(at_once + backlog).is_none() {
             return;
         }
-        // Left alone, the runner would have started all that have been held since, up to its `-j`.
-        let asked_for = |makeflags: &[u8]| self.runner.jobs_asked_for(&self.call.process(), makeflags);
-        let asked_for = match self.runner.style {
-            Style::Plain => kernel.with_environment(|it| asked_for(it.get("MAKEFLAGS").unwrap_or_default())),
-            _ => asked_for(b""),
-        };
-        let asked_for = asked_for.unwrap_or(self.table.cpus.get());
-        if let Some((jobs, is_memory)) = fit(at_once.max(asked_for.min(at_once + in_a_row))) {
+        // Left alone, the runner would have started its backlog too, up to its `-j`.
+        if let Some((jobs, is_memory)) =
+            fit(at_once.max(self.jobs_asked_for().unwrap_or(self.table.cpus.get()).min(at_once + backlog)))
+        {
             state.jobs.has_told.store(true, Relaxed);
             self.report(Kind::Held, "holding jobs back until they fit", is_memory, Some((peak, jobs)));
         }

@@ -77,12 +77,12 @@ fn cpus(call: &Call<impl Kernel>) -> u64 {
 
 /// If this runner is part of another's job, as a recursive `make` is, then its jobs count in place of that one.
 #[inline(never)]
-pub fn mark_job_above(call: &Call<impl Kernel>, table: &JobTable) {
+pub fn mark_job_above(call: &Call<impl Kernel>, table: &JobTable) -> bool {
     let own = call.kernel.pid();
-    if table.rows().any(|row| row.stage().pid().is_some() && !row.is_of(own)) {
-        let above = call.process().ancestors().take(GENERATIONS).map(|(_, life)| life.pid);
-        let job = core::iter::once(own).chain(above).find_map(|pid| row_of(table, pid));
-        job.inspect(|row| row.runner_below.store(own, Relaxed));
+    table.rows().any(|row| row.stage().pid().is_some() && !row.is_of(own)) && {
+        let above = core::iter::once_with(|| call.process().ancestors()).flatten().map(|(_, life)| life.pid);
+        let job = core::iter::once(own).chain(above.take(GENERATIONS)).find_map(|pid| row_of(table, pid));
+        job.inspect(|row| row.runner_below.store(own, Relaxed)).is_some()
     }
 }
 
