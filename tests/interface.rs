@@ -14,7 +14,7 @@ const HOOKS: &str = "sysconf get_nprocs \
     pthread_create thrd_create fork posix_spawn posix_spawnp process_vm_readv process_vm_writev mbind set_mempolicy \
     mlock mlockall sched_setscheduler pthread_setschedparam vfork forkpty daemon system popen \
     execve execv execvp execvpe execl execlp execle fexecve execveat \
-    readdir readdir64 get_phys_pages get_avphys_pages sysinfo mallopt prctl";
+    readdir readdir64 get_phys_pages get_avphys_pages sysinfo mallopt prctl __gmon_start__";
 
 /// The dynamic symbols that the file defines, and those that it imports.
 fn symbols(path: &str) -> (BTreeSet<String>, BTreeSet<String>) {

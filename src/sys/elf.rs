@@ -3,7 +3,6 @@
 //! `dlsym` would do this, but it takes the loader's lock, clears `dlerror()`, and before glibc 2.34 calls `calloc`,
 //! which deadlocks an allocator that is starting up.
 
-use core::ffi::CStr;
 use core::num::NonZeroUsize;
 use core::ptr::with_exposed_provenance;
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
@@ -40,7 +39,7 @@ pub struct Symbols {
 
 /// # Safety
 /// `table` must be an array of more than `index` values of `T`.
-unsafe fn entry<T>(table: usize, index: usize) -> T {
+pub(crate) unsafe fn entry<T>(table: usize, index: usize) -> T {
     // SAFETY: as the caller says.
     unsafe { with_exposed_provenance::<T>(table).add(index).read() }
 }
@@ -96,15 +95,63 @@ impl Symbols {
     }
 
     pub fn find(&self, name: &str, version: Version) -> Option<NonZeroUsize> {
-        let check = |index| self.definition(index, name, version);
+        let symbol = self.find_definition(name, &mut |_, symbol, its| (its == version).then_some(symbol))?;
+        let address = self.bias.wrapping_add(symbol.st_value as usize);
+        NonZeroUsize::new(if symbol.st_info & 0xf == STT_GNU_IFUNC {
+            // SAFETY: such a symbol is a function that gives the real one, from the hardware capabilities.
+            unsafe {
+                core::mem::transmute::<usize, extern "C" fn(u64) -> usize>(address)(libc::getauxval(libc::AT_HWCAP))
+            }
+        } else {
+            address
+        })
+    }
+
+    /// The first that `pick` takes among the definitions of `name`. It is given where the table holds each, too.
+    pub(crate) fn find_definition(
+        &self,
+        name: &str,
+        pick: &mut dyn FnMut(usize, Elf64_Sym, Version) -> Option<Elf64_Sym>,
+    ) -> Option<Elf64_Sym> {
+        let check = |index| {
+            // SAFETY: the index is from the object's own hash table, and both arrays have an entry for each symbol.
+            let (symbol, is_hidden) = unsafe {
+                (
+                    self.named(index, name)?,
+                    self.versions != 0 && entry::<u16>(self.versions, index) & VERSION_HIDDEN != 0,
+                )
+            };
+            let version = if is_hidden { Version::Compatibility } else { Version::Default };
+            (symbol.st_shndx != 0).then(|| pick(self.symbols + index * size_of::<Elf64_Sym>(), symbol, version))?
+        };
         if self.gnu_hash != 0 {
             self.gnu_chain(name).find_map(check)
         } else if self.sysv_hash != 0 {
-            // SAFETY: the table's second word is the number of symbols.
-            (0..unsafe { entry::<u32>(self.sysv_hash, 1) } as usize).find_map(check)
+            self.sysv_chain(name).find_map(check)
         } else {
             None
         }
+    }
+
+    /// # Safety
+    /// `index` must be that of one of the object's symbols.
+    pub(crate) unsafe fn named(&self, index: usize, name: &str) -> Option<Elf64_Sym> {
+        // SAFETY: as the caller says.
+        let symbol = unsafe { entry::<Elf64_Sym>(self.symbols, index) };
+        let rest = self.strings().get(symbol.st_name as usize..)?.strip_prefix(name.as_bytes())?;
+        (rest.first() == Some(&0)).then_some(symbol)
+    }
+
+    /// The indices of the symbols in `name`'s bucket, in the older kind of table.
+    fn sysv_chain(&self, name: &str) -> impl Iterator<Item = usize> {
+        // SAFETY: the table is the counts of buckets and of symbols, the buckets, and a link for each symbol.
+        let word = |index| unsafe { entry::<u32>(self.sysv_hash, index) } as usize;
+        let hash = name.bytes().fold(0u32, |hash, byte| {
+            let hash = (hash << 4).wrapping_add(byte.into());
+            (hash ^ (hash >> 24 & 0xf0)) & 0x0fff_ffff
+        });
+        let head = (hash as usize).checked_rem(word(0)).map(|bucket| word(2 + bucket));
+        core::iter::successors(head, move |&index| Some(word(2 + word(0) + index))).take_while(|&index| index != 0)
     }
 
     /// The indices of the symbols in `name`'s bucket.
@@ -119,29 +166,5 @@ impl Symbols {
             hash.checked_rem(bucket_count).map(|bucket| word(buckets + bucket)).filter(|&index| index >= first.max(1));
         core::iter::successors(head, move |&index| (link(index) & 1 == 0).then_some(index + 1))
             .filter(move |&index| link(index) | 1 == hash | 1)
-    }
-
-    fn definition(&self, index: usize, name: &str, version: Version) -> Option<NonZeroUsize> {
-        // SAFETY: the index is from the object's own hash table, and both arrays have an entry for each symbol.
-        let (symbol, is_hidden) = unsafe {
-            (
-                entry::<Elf64_Sym>(self.symbols, index),
-                self.versions != 0 && entry::<u16>(self.versions, index) & VERSION_HIDDEN != 0,
-            )
-        };
-        let found = CStr::from_bytes_until_nul(self.strings().get(symbol.st_name as usize..)?).ok()?;
-        (symbol.st_shndx != 0
-            && found.to_bytes() == name.as_bytes()
-            && is_hidden == (version == Version::Compatibility))
-            .then_some(())?;
-        let address = self.bias.wrapping_add(symbol.st_value as usize);
-        NonZeroUsize::new(if symbol.st_info & 0xf == STT_GNU_IFUNC {
-            // SAFETY: such a symbol is a function that gives the real one, from the hardware capabilities.
-            unsafe {
-                core::mem::transmute::<usize, extern "C" fn(u64) -> usize>(address)(libc::getauxval(libc::AT_HWCAP))
-            }
-        } else {
-            address
-        })
     }
 }

@@ -1,4 +1,4 @@
-//! Who runs side by side with a process, for `TAMER_SHARE=cpus`. It is all read from `/proc`, and nothing is left behind.
+//! Who runs side by side with a process, for `TAMER_SHARE`. It is all read from `/proc`, and nothing is left behind.
 
 use crate::limits::census::{Twin, count_copies};
 use crate::limits::cgroup::Group;
@@ -10,19 +10,27 @@ use arrayvec::ArrayVec;
 /// How far up the tree a launcher is looked for.
 const GENERATIONS: usize = 8;
 
-/// Tools whose first job asks before the second has started, with the flags that say how many they run at once.
-const FAN_OUTS: [(&[u8], &[&str]); 2] =
-    [(b"xargs", &["--max-procs", "-P"]), (b"parallel", &["--max-procs", "--jobs", "-j", "-P"])];
+/// Tools whose first job asks before the second has started: the flags that say how many they run at once, and the
+/// others whose value may be the next argument.
+const FAN_OUTS: [(&[u8], &str, &str); 2] = [
+    (b"xargs", "--max-procs -P", "-a -d -E -I -L -n -s --arg-file --delimiter --max-args --max-chars --process-slot-var"),
+    (
+        b"parallel",
+        "--max-procs --jobs -j -P",
+        "-a -C -d -E -I -L -n -N -s --arg-file --block --colsep --delay --delimiter --env --halt --header --joblog \
+         --load --max-args --memfree --nice --results --retries --tagstring --timeout --tmpdir --workdir",
+    ),
+];
 
 /// An argument of a process that is started with the workers, from their executable, and does no work.
 const HELPER: &str = "resource_tracker";
 
 /// How many times as wide as this rank's mask its launcher's is: a bound rank has only its part of the CPUs.
 #[inline(never)]
-pub fn bindings(process: &Process<impl Files>) -> u64 {
+pub fn bindings(process: &Process<impl Files>) -> Option<u64> {
     let launcher = process.ancestors().take(GENERATIONS).find(|(_, life)| starts_ranks(&life.name));
     let widths = launcher.and_then(|(launcher, _)| launcher.mask()).zip(process.mask());
-    widths.and_then(|((wide, _), (own, _))| wide.checked_div(own)).unwrap_or(1).max(1).into()
+    widths.and_then(|((wide, _), (own, _))| wide.checked_div(own)).map(|times| times.max(1).into())
 }
 
 /// How many jobs `xargs` or GNU parallel was told to run at once, if this process is part of one.
@@ -31,18 +39,28 @@ pub fn declared_jobs(process: &Process<impl Files>) -> Option<u64> {
     process.ancestors().take(GENERATIONS).find_map(|(ancestor, _)| jobs_of(&ancestor))
 }
 
+/// The tool's own flags end at the first argument that is neither a flag nor its value: the rest are the job's.
 fn jobs_of(tool: &Process<impl Files>) -> Option<u64> {
-    let (mut flags, mut index, mut is_value) = (None::<&[&str]>, 0, false);
+    let (mut row, mut index, mut is_count, mut is_other_value) = (None, 0, false, false);
     let jobs = tool.find_argument(|argument| {
         index += 1;
-        let Some(flags) = flags else {
+        let Some(&(_, count_flags, other_flags)) = row else {
             // A script's name follows its interpreter's.
-            flags = FAN_OUTS.iter().find(|(name, _)| *name == file_name(argument)).map(|row| row.1);
-            return (flags.is_none() && index >= 2).then_some(None);
+            row = FAN_OUTS.iter().find(|(name, ..)| *name == file_name(argument));
+            return (row.is_none() && index >= 2).then_some(None);
         };
-        let value = if is_value { argument } else { flags.iter().find_map(|flag| after_flag(argument, flag))? };
-        is_value = value.is_empty();
-        (!is_value).then(|| number(value))
+        let value_of = |flags: &str| flags.split_ascii_whitespace().find_map(|flag| after_flag(argument, flag));
+        if is_count {
+            return Some(number(argument));
+        } else if core::mem::take(&mut is_other_value) {
+            return None;
+        } else if argument == b"--" || !argument.starts_with(b"-") {
+            return Some(None);
+        }
+        is_other_value = value_of(other_flags).is_some_and(<[u8]>::is_empty);
+        let value = value_of(count_flags)?;
+        is_count = value.is_empty();
+        (!is_count).then(|| number(value))
     });
     jobs.flatten().filter(|&jobs| jobs > 1)
 }
@@ -92,6 +110,13 @@ mod tests {
             ("xargs -IP job", None),
             ("perl /usr/bin/parallel -j50% job", None),
             ("grep -P 4 xargs", None),
+            ("xargs mysql -P 3306", None),
+            ("xargs -n 1 -I {} mysql -P3306 {}", None),
+            ("xargs -r -- mysql -P 3306", None),
+            ("xargs -I -P 4", None),
+            ("xargs -0n 1 -I {} -P 2 mysql -P 3306", Some(2)),
+            ("perl /usr/bin/parallel --joblog log -j 3 make -j 8", Some(3)),
+            ("perl /usr/bin/parallel make -j 8 ::: a b", None),
         ] {
             let tree = Tree::default()
                 .with_self(Task { pid: 9, parent: 8, ..Task::default() })

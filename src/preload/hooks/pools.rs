@@ -1,1 +1,133 @@
-//! The hooks for thread pools that spin.
+//! Thread pools that spin: the notice that a library has been loaded, and the stubs that its functions are sent to.
+
+use crate::process::{STATE, call};
+use core::arch::naked_asm;
+use tamer_core::kernel::Site;
+use tamer_core::kernel::pools::STUBS;
+use tamer_core::policy::pools::libraries::{Family, Role};
+use tamer_core::steps::pools::{self, blas, load, openmp};
+use tamer_sys::pools::{Loaded, OpenBlas, OpenMpRuntime};
+use tamer_sys::site::ReturnAddress;
+
+export!(__gmon_start__);
+
+/// glibc's start files have every program and library call this before its constructors, if anything defines it. It is
+/// meant for a profiler. No other hook sees a library that is loaded and not yet in use.
+unsafe extern "C" fn __gmon_start__(from: ReturnAddress) {
+    // SAFETY: the loader is running constructors, and each stub ends in its function.
+    if let Some(library) = unsafe { Loaded::starting_at(from.address(), stub) } {
+        load::loaded(STATE.get(), &library, || call("load", from));
+    }
+    if let Some(profiler) = tamer_sys::next!("__gmon_start__", fn() -> ()) {
+        // SAFETY: it takes no arguments.
+        unsafe { profiler() };
+    }
+}
+
+/// In bytes.
+const STUB_SIZE: usize = 16;
+
+fn stub(number: usize) -> usize {
+    (stubs as *const ()).addr().next_multiple_of(STUB_SIZE) + number * STUB_SIZE
+}
+
+/// Each stub notes its number. Then the argument registers are saved, `enter` is called, and they are put back for a
+/// jump to what it gives. So arguments on the stack stay where they are, and the function sees its real caller.
+#[cfg(target_arch = "x86_64")]
+#[unsafe(naked)]
+unsafe extern "C" fn stubs() {
+    naked_asm!(
+        ".set .Lstub, 0",
+        ".rept {count}",
+        ".balign {size}",
+        instructions!(landing_pad),
+        "mov r11d, offset .Lstub",
+        "jmp 2f",
+        ".set .Lstub, .Lstub + 1",
+        ".endr",
+        "2:",
+        ".irp register, rax, r9, r8, rcx, rdx, rsi, rdi",
+        "push \\register",
+        ".endr",
+        "mov rdi, rsp",
+        "mov esi, r11d",
+        "mov rdx, [rsp + 56]",
+        "call {enter}",
+        "mov r11, rax",
+        ".irp register, rdi, rsi, rdx, rcx, r8, r9, rax",
+        "pop \\register",
+        ".endr",
+        "jmp r11",
+        count = const STUBS,
+        size = const STUB_SIZE,
+        enter = sym enter,
+    )
+}
+
+#[cfg(target_arch = "aarch64")]
+#[unsafe(naked)]
+unsafe extern "C" fn stubs() {
+    naked_asm!(
+        ".set .Lstub, 0",
+        ".rept {count}",
+        ".balign {size}",
+        instructions!(landing_pad),
+        "mov x17, #.Lstub",
+        "b 2f",
+        ".set .Lstub, .Lstub + 1",
+        ".endr",
+        "2:",
+        "stp x0, x1, [sp, #-80]!",
+        "stp x2, x3, [sp, #16]",
+        "stp x4, x5, [sp, #32]",
+        "stp x6, x7, [sp, #48]",
+        "stp x8, x30, [sp, #64]",
+        "mov x0, sp",
+        "mov x1, x17",
+        "mov x2, x30",
+        "bl {enter}",
+        "mov x16, x0",
+        "ldp x8, x30, [sp, #64]",
+        "ldp x6, x7, [sp, #48]",
+        "ldp x4, x5, [sp, #32]",
+        "ldp x2, x3, [sp, #16]",
+        "ldp x0, x1, [sp], #80",
+        "br x16",
+        count = const STUBS,
+        size = const STUB_SIZE,
+        enter = sym enter,
+    )
+}
+
+/// Gives the function to go on to. None that is redirected takes a floating-point argument.
+unsafe extern "C" fn enter(arguments: &mut [usize; 3], stub: usize, return_address: usize) -> usize {
+    extern "C" fn give_back(answer: usize) -> usize {
+        answer
+    }
+    let give_back = (give_back as *const ()).addr();
+    // A stub is handed out only once its row is there.
+    let Some(entry) = STATE.get().and_then(|state| pools::entry(state, stub)) else { return give_back };
+    let name = match entry.role {
+        Role::Lock => "BLAS call",
+        Role::Get => "omp_get_max_threads",
+        _ => "parallel region",
+    };
+    // SAFETY: the stub's caller has yet to be returned to.
+    let Some(call) = call(name, unsafe { ReturnAddress::from_address(return_address) }) else { return entry.real };
+    // Each that matters is an `int`, and the rest of its register may hold anything.
+    let integers @ [first, ..] = arguments.map(|argument| argument as u32 as usize);
+    let controls = entry.pool.controls();
+    match entry.pool.family() {
+        // SAFETY: the addresses were found in the library that is being called, or is the caller.
+        Family::Blas => blas::enter(&call, &entry, &unsafe { OpenBlas::new(controls) }, first),
+        Family::OpenMp => {
+            // SAFETY: as above.
+            if let Some(answer) = openmp::enter(&call, &entry, &unsafe { OpenMpRuntime::new(controls) }, integers) {
+                let [first, ..] = arguments;
+                *first = answer;
+                return give_back;
+            }
+        }
+    }
+    entry.real
+}

@@ -1,1 +1,0 @@
-//! The steps for thread pools that spin.
