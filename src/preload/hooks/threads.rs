@@ -10,7 +10,7 @@ use tamer_core::steps::queue::Tried;
 use tamer_core::steps::tasks::{self, thread_refused};
 use tamer_sys::attr::Attr;
 use tamer_sys::site::ReturnAddress;
-use tamer_sys::{memory, process};
+use tamer_sys::{loader, memory, process};
 
 /// An argument that is only passed on.
 type Opaque = *const c_void;
@@ -54,12 +54,14 @@ fn create_pinned(call: &Call, attr: Attr, thread: *const pthread_t, real: Create
 }
 
 /// Its result does not tell a refusal from other errors. glibc leaves that in `errno`, and musl has only the one.
+///
+/// A library such as TinyCThread has a function of this name with other results. Its `pthread_create` is hooked anyway.
 unsafe extern "C" fn thrd_create(from: ReturnAddress, thread: Opaque, start: Opaque, argument: Opaque) -> c_int {
     const THRD_ERROR: c_int = 2;
     const THRD_NOMEM: c_int = 3;
     // SAFETY: these are the caller's own arguments.
     let real = || unsafe { real!("thrd_create", thread, start, argument) };
-    let Some(call) = call("thrd_create", from) else { return real() };
+    let Some(call) = call("thrd_create", from).filter(|_| loader::next_is_libcs("thrd_create")) else { return real() };
     let mut result = THRD_ERROR;
     let _ = tasks::thread(&call, &|| Attr::DEFAULT.demands(), || {
         result = real();

@@ -2,6 +2,7 @@
 
 use crate::kernel::pools::Library;
 use crate::limits::environment::Environment;
+use crate::policy::counts::OPENBLAS_VARIABLES;
 use crate::text::is_among;
 use core::ops::Range;
 
@@ -74,7 +75,7 @@ impl Family {
     /// A user who has sized a pool or placed its threads has tuned it already.
     pub fn is_tuned_by_user(self, environment: &dyn Environment) -> bool {
         let variables = match self {
-            Self::Blas => "OPENBLAS_NUM_THREADS GOTO_NUM_THREADS OMP_NUM_THREADS OPENBLAS_DEFAULT_NUM_THREADS",
+            Self::Blas => OPENBLAS_VARIABLES,
             Self::OpenMp => {
                 "OMP_NUM_THREADS OMP_NUM_THREADS_ALL OMP_PLACES OMP_PROC_BIND GOMP_CPU_AFFINITY KMP_AFFINITY \
                  KMP_HW_SUBSET"

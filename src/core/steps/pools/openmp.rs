@@ -55,7 +55,9 @@ fn get(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp, client: C
 }
 
 fn set(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp, client: Client, size: usize) {
-    let is_default = || full_size(call) == Some(size) || size == runtime.size();
+    // PyTorch takes its size from MKL's variable too.
+    let is_users = || call.kernel.with_environment(|environment| environment.has("MKL_NUM_THREADS"));
+    let is_default = || (full_size(call) == Some(size) || size == runtime.size()) && !is_users();
     match client {
         Client::SetUp if is_default() => {}
         // OpenBLAS passes each new answer back.

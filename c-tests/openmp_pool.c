@@ -1,0 +1,89 @@
+/* openmp_pool NAME: four forked workers use OpenMP in that way, all at the same instant. Prints each one's team size. */
+#include "check.h"
+#include <sys/wait.h>
+
+int omp_get_max_threads(void);
+void omp_set_num_threads(int);
+
+enum { WORKERS = 4 };
+static struct {
+    pthread_barrier_t start;
+    _Atomic int done, sizes[WORKERS];
+} *shared;
+
+static int team(void) {
+    int size = 0;
+#pragma omp parallel reduction(+ : size)
+    size++;
+    return size;
+}
+
+/* The workers that are not `busy` sleep until the others are done. `later` runs in the first, once it is alone. */
+static void pool(int busy, int (*work)(void), int (*later)(void)) {
+    pthread_barrierattr_t between_processes;
+    shared = mmap(NULL, sizeof *shared, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+    pthread_barrierattr_init(&between_processes), pthread_barrierattr_setpshared(&between_processes, 1);
+    CHECK(pthread_barrier_init(&shared->start, &between_processes, WORKERS) == 0);
+    int end[2], gone[2], status;
+    CHECK(pipe(end) == 0 && pipe(gone) == 0);
+    for (int worker = 0; worker < WORKERS; worker++) {
+        if (fork() != 0) continue;
+        if (worker >= busy) close(end[1]);
+        pthread_barrier_wait(&shared->start);
+        if (worker >= busy) _exit(read(end[0], &status, 1));
+        if (busy < WORKERS) usleep(300000);
+        shared->sizes[worker] = work(), shared->done++;
+        while (shared->done < busy) {}
+        if (worker == 0 && later) {
+            CHECK(close(gone[1]) == 0 && read(gone[0], &status, 1) == 0);
+            usleep(100000), shared->sizes[0] = later();
+        }
+        _exit(0);
+    }
+    close(end[1]), close(gone[1]);
+    while (wait(&status) > 0) CHECK(status == 0);
+    for (int worker = 0; worker < busy; worker++) printf("%d%c", shared->sizes[worker], worker + 1 < busy ? ' ' : '\n');
+    fflush(stdout);
+}
+
+static int asked_team(void) {
+    int size = omp_get_max_threads();
+    CHECK(team() == size);
+    return size;
+}
+
+static int team_of_three(void) {
+    int size = 0;
+#pragma omp parallel num_threads(3) reduction(+ : size)
+    size++;
+    return size;
+}
+
+static int set_team(void) { return omp_set_num_threads(4), team(); }
+static void *put_team(void *size) { return *(int *)size = asked_team(), NULL; }
+
+static int team_of_another_thread(void) {
+    int first = asked_team(), second;
+    pthread_t thread;
+    CHECK(pthread_create(&thread, NULL, put_team, &second) == 0 && pthread_join(thread, NULL) == 0 && first == second);
+    return second;
+}
+
+static void all_busy(void) {
+    for (int round = 0; round < 10; round++) pool(WORKERS, round % 2 ? team : asked_team, NULL);
+}
+
+static void two_threads(void) { pool(WORKERS, team_of_another_thread, NULL); }
+static void alone_later(void) { pool(WORKERS, asked_team, asked_team); }
+static void one_busy(void) { pool(1, team, NULL); }
+static void parent_asked(void) { omp_get_max_threads(), pool(WORKERS, asked_team, NULL); }
+static void parent_set(void) { omp_set_num_threads(4), pool(WORKERS, team, NULL); }
+static void worker_set(void) { pool(WORKERS, set_team, NULL); }
+static void sized(void) { pool(WORKERS, team_of_three, NULL); }
+
+int main(int argc, char **argv) {
+    static const struct behaviour all[] = {
+        BEHAVIOUR(all_busy),   BEHAVIOUR(two_threads), BEHAVIOUR(alone_later), BEHAVIOUR(one_busy), BEHAVIOUR(parent_asked),
+        BEHAVIOUR(parent_set), BEHAVIOUR(worker_set),  BEHAVIOUR(sized),       {0}};
+    return run_named(all, argc, argv);
+}

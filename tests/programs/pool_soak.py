@@ -1,0 +1,80 @@
+"""pool_soak.py POOLS: short pools of one to four workers, whose every product is checked. Prints the sizes that it saw.
+
+Tasks differ in length, so the sizes rise and fall. The parent and the workers fork while other processes are in the
+middle of a large product, and while a thread of their own is in the middle of a small one. OpenBLAS itself can hang
+if a process forks during its own large product.
+"""
+
+import collections
+import multiprocessing
+import os
+import random
+import sys
+import threading
+
+import numpy
+import threadpoolctl
+
+controller = threadpoolctl.ThreadpoolController()
+integers = [numpy.random.default_rng(size).integers(0, 9, (size, size)) for size in (24, 130, 190, 260)]
+SMALL, *LARGE = [(it.astype(float), it @ it) for it in integers]
+
+
+def multiply(matrix, product):
+    if not (matrix @ matrix == product).all():
+        print("wrong product", file=sys.stderr, flush=True)
+        os.abort()
+
+
+def fork_beside_a_product(chance):
+    def repeat():
+        while not stop.is_set():
+            multiply(*SMALL)
+
+    stop = threading.Event()
+    thread = threading.Thread(target=repeat)
+    thread.start()
+    child = os.fork()
+    if child == 0:
+        multiply(*chance.choice(LARGE))
+        os._exit(0)
+    stop.set()
+    thread.join()
+    multiply(*chance.choice(LARGE))
+    assert os.waitpid(child, 0)[1] == 0
+
+
+def two_at_once(chance):
+    thread = threading.Thread(target=multiply, args=chance.choice(LARGE))
+    thread.start()
+    multiply(*chance.choice(LARGE))
+    thread.join()
+
+
+def under_a_limit(chance):
+    with controller.limit(limits=chance.randint(1, 4)):
+        multiply(*chance.choice(LARGE))
+
+
+def solve(chance):
+    matrix, product = chance.choice(LARGE)
+    assert numpy.allclose(numpy.linalg.solve(matrix, product), matrix, atol=1e-4)
+
+
+def task(seed):
+    chance, sizes = random.Random(seed), []
+    for _ in range(chance.choice([1, 2, 8])):
+        chance.choice([fork_beside_a_product, two_at_once, under_a_limit, solve, solve])(chance)
+        sizes.append(controller.info()[0]["num_threads"])
+    return sizes
+
+
+seen = collections.Counter()
+for number in range(int(sys.argv[1])):
+    workers = number % 4 + 1
+    with multiprocessing.get_context("fork").Pool(workers) as pool:
+        results = pool.map_async(task, range(number * 4, number * 4 + workers), 1)
+        fork_beside_a_product(random.Random(number))
+        # A worker that has crashed or hangs never answers.
+        seen.update(size for sizes in results.get(60) for size in sizes)
+print(f"{number + 1} pools; threads: {dict(sorted(seen.items()))}")
