@@ -32,7 +32,8 @@ static void pool(int busy, int (*work)(void), int (*later)(void)) {
         pthread_barrier_wait(&shared->start);
         if (worker >= busy) _exit(read(end[0], &status, 1));
         if (busy < WORKERS) usleep(300000);
-        shared->sizes[worker] = work(), shared->done++;
+        shared->sizes[worker] = work();
+        shared->done++;
         while (shared->done < busy) {}
         if (worker == 0 && later) {
             CHECK(close(gone[1]) == 0 && read(gone[0], &status, 1) == 0);
