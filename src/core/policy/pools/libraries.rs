@@ -125,33 +125,37 @@ pub enum Client {
     Unknown,
     /// It asks anew for each job. A forked child's answer may be lower, and after that it stays.
     AsksForEachJob,
-    /// The same, but it also asks while it is imported, when every worker is busy. Its teams look up their own size, so
-    /// the decision can wait for the first of them.
-    AsksEarly,
+    /// The same, but it sets each thread's size to MKL's, or to the number of cores. It first does so as it is
+    /// imported, when every worker is busy, so no decision is made before that.
+    SetsDefault,
     /// It asks at each call, and gives each team its size.
     AsksForEachCall,
     /// The same, but its calls share buffers that it frees when the answer falls.
     AsksForEachCallWithSharedBuffers,
     /// It calls on behalf of a script, such as threadpoolctl, and starts no team.
     Script,
-    /// The function in which one of the others notes the default, or sets it to what it is.
+    /// The function in which one of the others notes the default.
     SetUp,
 }
 
-/// A client is known by its file's name, or by a function that it exports. Last is its [`Client::SetUp`].
-const CLIENTS: [(Client, &str, &str, &str); 5] = [
-    (Client::AsksForEachJob, "libmkl_* lib_lightgbm* lightgbm.so libxgboost* xgboost.so", "", ""),
-    (Client::AsksEarly, "libtorch*", "", "_ZN2at16init_num_threadsEv"),
-    (Client::AsksForEachCall, "_openmp_helpers.*", "", ""), // scikit-learn
-    (Client::AsksForEachCallWithSharedBuffers, "", "blas_memory_alloc", "blas_thread_init"),
-    (Client::Script, "libffi* _ctypes.* _cffi_backend.*", "Py_Initialize", ""),
+/// A client is known by its file's name, or by a function that it exports.
+const CLIENTS: [(Client, &str, &str); 5] = [
+    (Client::AsksForEachJob, "libmkl_* lib_lightgbm* lightgbm.so libxgboost* xgboost.so", ""),
+    (Client::SetsDefault, "libtorch*", ""),
+    (Client::AsksForEachCall, "_openmp_helpers.*", ""), // scikit-learn
+    (Client::AsksForEachCallWithSharedBuffers, "", "blas_memory_alloc"),
+    (Client::Script, "libffi* _ctypes.* _cffi_backend.*", "Py_Initialize"),
 ];
+
+/// The functions that differ from the rest of their client. The second is behind `torch.set_num_threads`.
+const EXCEPTIONS: [(Client, &str); 2] =
+    [(Client::SetUp, "blas_thread_init"), (Client::Unknown, "_ZN2at15set_num_threadsEi")];
 
 impl Client {
     pub const ALL: [Self; 7] = [
         Self::Unknown,
         Self::AsksForEachJob,
-        Self::AsksEarly,
+        Self::SetsDefault,
         Self::AsksForEachCall,
         Self::AsksForEachCallWithSharedBuffers,
         Self::Script,
@@ -161,10 +165,10 @@ impl Client {
     /// The parts of a library that are known clients, the narrowest first.
     pub fn within(library: &impl Library) -> impl Iterator<Item = (Self, Range<usize>)> {
         let is_it = |files, function| is_among(files, library.file_name()) || library.function(function).is_some();
-        let row = CLIENTS.iter().find(|(_, files, function, _)| is_it(files, function));
-        let parts = row.map(|&(client, .., set_up)| {
-            [library.function(set_up).map(|code| (Self::SetUp, code)), Some((client, library.span()))]
-        });
-        parts.into_iter().flatten().flatten()
+        let row = CLIENTS.iter().find(|(_, files, function)| is_it(files, function));
+        row.into_iter().flat_map(move |&(client, ..)| {
+            let exceptions = EXCEPTIONS.iter().filter_map(|&(client, name)| Some((client, library.function(name)?)));
+            exceptions.chain([(client, library.span())])
+        })
     }
 }

@@ -74,6 +74,10 @@ pub struct BlasPool {
 pub struct OpenMpPool {
     /// The size that it would have without sharing.
     pub full: AtomicUsize,
+    /// A forked child's own budget may be lower.
+    pub budget_at_load: AtomicUsize,
+    /// See [`Client::SetsDefault`].
+    pub has_default_been_set: AtomicBool,
     /// The size, or 0 for `full`, and [`FIXED`]. They change together, since two threads may decide at once.
     size: AtomicUsize,
     /// It stays fixed in forked children too.
@@ -144,6 +148,10 @@ impl Table {
         let mut clients = self.clients.iter().take(self.client_count.load(Relaxed));
         let kind = clients.find(|(span, _)| span.get().contains(&address)).map(|(_, kind)| kind.load(Relaxed));
         kind.and_then(|kind| Client::ALL.get(usize::from(kind)).copied()).unwrap_or(Client::Unknown)
+    }
+
+    pub fn has_client(&self, client: Client) -> bool {
+        self.clients.iter().any(|(span, kind)| kind.load(Relaxed) == client as u8 && !span.get().is_empty())
     }
 
     /// A child counts the workers for itself.

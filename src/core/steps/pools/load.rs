@@ -1,5 +1,6 @@
 //! A library has been loaded, and its constructors are about to run.
 
+use super::share::full_size;
 use crate::kernel::Kernel;
 use crate::kernel::pools::Library;
 use crate::policy::pools::libraries::{BLAS_LOCK, BLAS_LOCKERS, Client, Family, Role};
@@ -59,6 +60,7 @@ fn follow(call: &Call<impl Kernel>, family: Family, library: &impl Library) -> O
         Ok::<_, ()>(table)
     });
     let (pool, first_stub) = table.ok()?.add_pool(family, controls)?;
+    pool.openmp.budget_at_load.store(full_size(call)?, Relaxed);
     if family == Family::Blas {
         for (span, name) in pool.blas.lockers.iter().zip(BLAS_LOCKERS.split_ascii_whitespace()) {
             span.set(library.function(name)?);

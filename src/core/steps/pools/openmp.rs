@@ -38,10 +38,11 @@ fn get(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp, client: C
         let thread = call.kernel.thread_name();
         is_fixed || [0, thread].contains(&pool.asker.swap(thread, Relaxed))
     };
+    let is_importing = || !pool.has_default_been_set.load(Relaxed) && entry.table.has_client(Client::SetsDefault);
     match client {
         Client::Script => owner::note_read_by_script(entry, runtime.size()),
         Client::SetUp => return Some(pool.full.load(Relaxed)).filter(|&full| full != 0 && owner::is_ours(entry)),
-        Client::AsksEarly if !is_fixed => {}
+        Client::AsksForEachJob | Client::SetsDefault if !is_fixed && is_importing() => {}
         Client::AsksForEachCall => fit(call, entry, runtime, client, Term::Job),
         Client::AsksForEachCallWithSharedBuffers if is_only_asker() => fit(call, entry, runtime, client, Term::Moment),
         Client::AsksForEachCallWithSharedBuffers => {
@@ -55,15 +56,27 @@ fn get(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp, client: C
 }
 
 fn set(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp, client: Client, size: usize) {
-    // PyTorch takes its size from MKL's variable too.
-    let is_users = || call.kernel.with_environment(|environment| environment.has("MKL_NUM_THREADS"));
-    let is_default = || (full_size(call) == Some(size) || size == runtime.size()) && !is_users();
     match client {
-        Client::SetUp if is_default() => {}
+        Client::SetsDefault if takes_as_default(call, entry, runtime, size) => {}
         // OpenBLAS passes each new answer back.
         Client::AsksForEachCallWithSharedBuffers if size == runtime.size() => {}
         _ => owner::note_set(entry, client, Some(size)),
     }
+}
+
+#[cold]
+fn takes_as_default(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp, size: usize) -> bool {
+    let pool = &entry.pool.openmp;
+    let is_first = !pool.has_default_been_set.swap(true, Relaxed);
+    if call.kernel.with_environment(|environment| environment.has("MKL_NUM_THREADS"))
+        || (pool.full.load(Relaxed) == 0 && !note_full(call, entry, runtime))
+    {
+        return false;
+    }
+    if is_first && size > 0 && !pool.is_fixed() && pool.size() == pool.full.load(Relaxed) {
+        pool.full.fetch_min(size, Relaxed);
+    }
+    [pool.full.load(Relaxed), runtime.size()].contains(&size)
 }
 
 #[inline]
@@ -90,7 +103,7 @@ fn fit(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp, client: C
 #[cold]
 fn note_full(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp) -> bool {
     let full = runtime.size();
-    let is_default = !call.state.acts() || full_size(call) == Some(full);
+    let is_default = !call.state.acts() || full == entry.pool.openmp.budget_at_load.load(Relaxed) || full_size(call) == Some(full);
     if is_default {
         entry.pool.openmp.full.store(full, Relaxed);
     } else {
