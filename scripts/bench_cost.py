@@ -3,7 +3,6 @@
 import statistics
 
 import bench_operator
-import bench_sharing
 import rig
 from bench_rig import WIDE, Bench, Variables, by_hand, by_turns, python
 
@@ -95,16 +94,6 @@ def analysis(bench: Bench) -> None:
 
     pairs = [mean_of_ten() for _ in range(11)]
     bench.ratio("`analysis.py` on 64 CPUs under a quota of 2", "`*_NUM_THREADS=2`", pairs, 1.10)
-
-
-def nested_pool(bench: Bench) -> None:
-    shared, manual = bench_sharing.nested_pool(bench)
-    bench.ratio(
-        "A pool of 4 with a BLAS each, under `TAMER_SHARE=cpus`",
-        "`*_NUM_THREADS=1`",
-        by_turns(21, shared, manual),
-        1.10,
-    )
 
 
 def operator(bench: Bench) -> None:

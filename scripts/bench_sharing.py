@@ -1,48 +1,88 @@
-"""The parts of the benchmark that measure TAMER_SHARE=cpus, on the jobs of scripts/bench/sharing.toml."""
+"""The parts of the benchmark that measure pools of workers, on the jobs of scripts/bench/sharing.toml."""
 
 import statistics
 import tomllib
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from html import escape
 
 import rig
 from bench_rig import Bench, Variables, by_hand, by_turns, duration, python
 
 JOBS: dict[str, dict[str, str]] = tomllib.loads((rig.ROOT / "scripts/bench/sharing.toml").read_text())
-PATHS = {"POOL": python("current", "blas_pool.py"), "ROOT": str(rig.ROOT)}
-SHARE = {"TAMER_SHARE": "cpus"}
-BUDGET_OF_FOUR = "--host-cpus 64 --quota 4 --pids 4096"
-# A thread too few shows only on CPUs that are real.
-TWO_REAL_CPUS = "--cpuset 0-1"
+PATHS = {
+    "POOL": python("workers", "worker_pool.py"),
+    "PROGRAMS": str(rig.ROOT / "tests/programs"),
+    "TOOLS": str(rig.TOOLS),
+    "BUILDS": str(next(rig.TOOLS.glob("blas_builds/usr/lib/*-linux-gnu"), "")),
+    "PYTHONDONTWRITEBYTECODE": "1",
+}
+# The rig's options for each number of CPUs. A thread too few shows only on CPUs that are real.
+REAL, SIMULATED = 2, 4
+LIMITS = {REAL: "--cpuset 0-1 --quota 2 --pids 4096", SIMULATED: "--host-cpus 64 --quota 4 --pids 4096"}
+SHARES = ["auto", "tasks", "cpus"]
+CHARTED = ["NumPy SVD", "scikit-learn boosting", "LightGBM", "XGBoost", "PyTorch", "R `mclapply`"]
+BARS = {"without tamer": "#c8553d", "with tamer": "#2a7f62", "tuned by hand (one thread each)": "#8b949e"}
 
 
-def timer(bench: Bench, limits: str, job: str, settings: Variables) -> Callable[[], float]:
-    return partial(bench.seconds, limits, job, {**PATHS, **bench.tamer, **settings})
-
-
-def nested_pool(bench: Bench) -> tuple[Callable[[], float], Callable[[], float]]:
-    """Timers of the first winner: with sharing, and with one thread for each worker set by hand."""
-    job = next(iter(JOBS["winners"].values()))
-    return timer(bench, BUDGET_OF_FOUR, job, SHARE), timer(bench, BUDGET_OF_FOUR, job, by_hand(1))
+def timer(bench: Bench, cpus: int, job: str, variables: Variables) -> Callable[[], float]:
+    return partial(bench.seconds, LIMITS[cpus], job, {**PATHS, "N": str(cpus), **variables})
 
 
 def medians(rounds: int, ours: Callable[[], float], theirs: Callable[[], float]) -> list[float]:
     return [statistics.median(side) for side in zip(*by_turns(rounds, ours, theirs), strict=True)]
 
 
-def winners(bench: Bench) -> rig.Table:
-    table = rig.Table("Four workers", "`*_NUM_THREADS=1`", "tamer's default", "`TAMER_SHARE=cpus`")
-    for name, job in JOBS["winners"].items():
-        default, shared, manual = (timer(bench, BUDGET_OF_FOUR, job, side) for side in ({}, SHARE, by_hand(1)))
-        ours, theirs = medians(3, shared, manual)
-        table.add(name, duration(theirs), f"{default() / theirs:.2f}×", f"{ours / theirs:.2f}×")
+def judged(bench: Bench, ratio: float, target: float) -> str:
+    bench.missed += ratio > target
+    return f"{ratio:.2f}×{', **missed**' * (ratio > target)}"
+
+
+def balanced(bench: Bench) -> rig.Table:
+    table = rig.Table("Equal workers", "By hand", "Without tamer", "With tamer", "With tamer, simulated host")
+    charted = {}
+    for name, job in JOBS["balanced"].items():
+        real, simulated = (
+            medians(3, timer(bench, cpus, job, bench.tamer), timer(bench, cpus, job, by_hand(1))) for cpus in LIMITS
+        )
+        bare = timer(bench, REAL, job, {})()
+        ratios = [judged(bench, ours / manual, 1.25) for ours, manual in (real, simulated)]
+        table.add(name, duration(real[1]), f"{bare / real[1]:.1f}×", *ratios)
+        if name in CHARTED:
+            charted[name] = [bare, *real]
+    (rig.ROOT / "docs/pools.svg").write_text(chart(charted))
     return table
 
 
-def losers(bench: Bench) -> rig.Table:
-    table = rig.Table("Unequal copies", "tamer's default", "`TAMER_SHARE=cpus`")
+def unequal(bench: Bench) -> rig.Table:
+    table = rig.Table("One busy process", "`TAMER_SHARE=tasks`", "The default", "`TAMER_SHARE=cpus`")
     (bench.folder / "text").write_text("".join(f"{number * number}\n" for number in range(1_000_000)))
-    for name, job in JOBS["losers"].items():
-        ours, theirs = medians(5, *(timer(bench, TWO_REAL_CPUS, job, side) for side in (SHARE, {})))
-        table.add(name, duration(theirs), f"{ours / theirs:.2f}×")
+    for name, job in JOBS["unequal"].items():
+        auto, tasks, cpus = (timer(bench, REAL, job, bench.tamer | {"TAMER_SHARE": it}) for it in SHARES)
+        ours, theirs = medians(7, auto, tasks)
+        table.add(name, duration(theirs), judged(bench, ours / theirs, 1.10), f"{cpus() / theirs:.2f}×")
     return table
+
+
+def chart(times: Mapping[str, Sequence[float]]) -> str:
+    """A group of bars for each job, all on one scale."""
+    left, widest, top, bar, group = 170, 480, 64, 14, 54
+    scale, height = widest / max(map(max, times.values())), top + group * len(times)
+    title = "Time of a pool of two workers on two CPUs, in seconds (shorter is better)"
+    parts = [
+        f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}" viewBox="0 0 720 {height}"'
+        ' font-family="sans-serif" font-size="13" fill="#1f2328">',
+        f'<title>{title}</title><rect width="720" height="{height}" rx="6" fill="#fff"/>',
+        f'<text x="16" y="24" font-size="15" font-weight="bold">{title}</text>',
+    ]
+    for place, (label, color) in enumerate(BARS.items()):
+        x = left + 130 * place
+        parts.append(f'<rect x="{x}" y="37" width="12" height="12" fill="{color}"/><text x="{x + 17}" y="48">{label}</text>')
+    for row, (name, seconds) in enumerate(times.items()):
+        y = top + group * row
+        parts.append(f'<text x="{left - 10}" y="{y + 25}" text-anchor="end">{escape(name.replace("`", ""))}</text>')
+        for place, (time, color) in enumerate(zip(seconds, BARS.values(), strict=True)):
+            width, at = time * scale, y + bar * place
+            parts.append(f'<rect x="{left}" y="{at}" width="{width:.1f}" height="{bar - 2}" fill="{color}"/>')
+            parts.append(f'<text x="{left + width + 5:.1f}" y="{at + 10}" font-size="11">{time:.1f}</text>')
+    return "\n".join([*parts, "</svg>\n"])

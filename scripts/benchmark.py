@@ -1,7 +1,8 @@
 #!/usr/bin/env python3
 """Measures what tamer costs and gains, as ratios within one run, and writes the tables of docs/performance.md.
 
-Needs root, cgroup v1, scripts/setup/runtimes, a release build and scripts/release. It fails if a target is missed.
+Needs root, cgroup v1, scripts/setup/runtimes, scripts/setup/workers, a release build and scripts/release.
+It fails if a target is missed.
 """
 
 import argparse
@@ -23,12 +24,11 @@ PARTS: list[Callable[[Bench], rig.Table | None]] = [
     cost.first_question,
     cost.queue,
     cost.analysis,
-    cost.nested_pool,
     cost.operator,
     gain.gains,
     gain.arenas,
-    sharing.winners,
-    sharing.losers,
+    sharing.balanced,
+    sharing.unequal,
 ]
 
 

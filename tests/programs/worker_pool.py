@@ -92,7 +92,8 @@ def threads(path):
     import threadpoolctl
 
     pools = threadpoolctl.threadpool_info()
-    return min(it["num_threads"] for it in [it for it in pools if path in it["filepath"]] or pools)
+    own = [it for it in pools if path in it["filepath"] and it.get("threading_layer") != "openmp"]
+    return min(it["num_threads"] for it in own or pools)
 
 
 def work(job, rounds=10):

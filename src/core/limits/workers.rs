@@ -43,6 +43,7 @@ pub struct Workers {
 #[derive(Clone, Copy)]
 struct Task {
     pid: u32,
+    /// Or it waits for a page of a file, as a worker often does at its first task.
     is_running: bool,
     parent: u32,
     session: u32,
@@ -60,7 +61,7 @@ impl Task {
         let mut fields = words(record.rsplit(|&byte| byte == b')').next()?);
         Some(Self {
             pid: number(words(record).next()?)?,
-            is_running: fields.next()? == b"R",
+            is_running: matches!(fields.next()?, b"R" | b"D"),
             parent: number(fields.next()?)?,
             session: number(fields.nth(1)?)?,
             work: number::<u64>(fields.nth(7)?)?.saturating_add(number(fields.next()?)?),

@@ -60,7 +60,9 @@ fn count_anew(call: &Call<impl Kernel>, last: &LastCount, term: Term) -> Option<
         }
         if term == Term::Life || part(&workers) > last.share.load(Relaxed).max(1) {
             let patience = if term == Term::Life { PATIENCE } else { Duration::from_millis(since_last) / 50 };
-            wait_for_the_others(call, &supply, patience.min(PATIENCE), &mut workers);
+            if patience >= PATIENCE / 10 {
+                wait_for_the_others(call, &supply, patience.min(PATIENCE), &mut workers);
+            }
         }
     }
     // A worker between two tasks looks idle, so a share rises only once two counts in a row allow it.
@@ -78,26 +80,37 @@ fn count_anew(call: &Call<impl Kernel>, last: &LastCount, term: Term) -> Option<
 
 /// A sibling that is still starting up looks busy, though it may get no task. Siblings start up alike, so one that has
 /// used a little more CPU time than this process, and is still busy, is at work.
-#[inline(never)]
 fn wait_for_start_up_to_end(call: &Call<impl Kernel>, supply: &Supply, workers: &mut Workers) {
     let enough = workers.own_work + workers.own_work / 16;
-    let deadline = call.kernel.monotonic() + Duration::from_millis(workers.own_work.min(200) * 5 + 30);
-    while workers.least_work.is_some_and(|work| work <= enough) && call.kernel.monotonic() < deadline {
-        call.kernel.give_way();
-        *workers = Workers::beside(&call.process(), supply.scope);
-    }
+    let patience = Duration::from_millis(workers.own_work.min(200) * 5 + 30);
+    count_while(call, supply, patience, workers, &|workers| workers.least_work.is_some_and(|work| work <= enough));
 }
 
-/// It keeps counting and does not sleep, since workers that all slept here would take each other for idle.
 #[inline(never)]
 fn wait_for_the_others(call: &Call<impl Kernel>, supply: &Supply, patience: Duration, workers: &mut Workers) {
-    let (deadline, declared) = (call.kernel.monotonic() + patience, declared_jobs(&call.process()).unwrap_or(1));
-    while (workers.may_be_starting || (supply.equals(workers) as u64) < declared)
-        && supply.lasting_share(workers) > 1
-        && call.kernel.monotonic() < deadline
-    {
+    let declared = declared_jobs(&call.process()).unwrap_or(1);
+    count_while(call, supply, patience, workers, &|workers| {
+        (workers.may_be_starting || (supply.equals(workers) as u64) < declared) && supply.lasting_share(workers) > 1
+    });
+}
+
+/// It does not sleep, since workers that all slept here would take each other for idle.
+#[inline(never)]
+fn count_while(
+    call: &Call<impl Kernel>,
+    supply: &Supply,
+    mut patience: Duration,
+    workers: &mut Workers,
+    is_unsettled: &dyn Fn(&Workers) -> bool,
+) {
+    // A crowded host or a quota that holds this process up holds the others up too, so a long pause counts for little.
+    let longest_step = patience / 16;
+    while !patience.is_zero() && is_unsettled(workers) {
+        let began = call.kernel.monotonic();
         call.kernel.give_way();
         *workers = Workers::beside(&call.process(), supply.scope);
+        let step = call.kernel.monotonic().saturating_sub(began).min(longest_step);
+        patience = patience.saturating_sub(step.max(Duration::from_micros(10)));
     }
 }
 
