@@ -168,7 +168,7 @@ impl Scope {
 impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
-            Self::Cgroup(group) => write!(f, "pids.max of {group}"),
+            Self::Cgroup(group) => f.write_str("pids.max of ").and_then(|()| fmt::Display::fmt(group, f)),
             Self::User(uid) => write!(f, "ulimit -u of uid {uid}"),
             Self::ThreadsMax => f.write_str("kernel.threads-max"),
             Self::PidMax => write!(f, "kernel.pid_max, of which {RESERVED_PIDS} are set aside"),

@@ -47,8 +47,7 @@ pub fn write_event(origin: &Origin, event: &Event, line: &mut Line) {
 
 #[inline(never)]
 fn write_record(origin: &Origin, event: &Event, (code, why, fix): (&str, Arguments, Arguments), mut visitor: Visitor) {
-    let (has_call, colon) = (!event.call.is_empty(), if why.as_str() == Some("") { "" } else { ": " });
-    let (caller, message) = (Lossy(event.caller), format_args!("{}{colon}{why}.", event.what));
+    let (has_call, caller, message) = (!event.call.is_empty(), Lossy(event.caller), Message(&event.what, &why));
     let record = Record::<&dyn Display> {
         version: FORMAT_VERSION,
         time_ms: origin.unix_millis,
@@ -65,15 +64,38 @@ fn write_record(origin: &Origin, event: &Event, (code, why, fix): (&str, Argumen
         message: &message,
         fix: (fix.as_str() != Some("")).then_some(&fix),
     };
-    for field in METADATA.fields() {
-        match record.get(field.name()) {
-            Some(Value::Number(number)) => visitor.record_u64(&field, number),
-            Some(Value::Word(word)) => visitor.record_str(&field, word),
-            Some(Value::Text(text)) => visitor.record_debug(&field, &format_args!("{text}")),
-            None => {}
-        }
-    }
+    METADATA.fields().iter().for_each(|field| visit(&record, &field, &mut visitor));
     visitor.finish();
+}
+
+#[inline(never)]
+fn visit(record: &Record<&dyn Display>, field: &Field, visitor: &mut Visitor) {
+    match record.get(field.name()) {
+        Some(Value::Number(number)) => visitor.record_u64(field, number),
+        Some(Value::Word(word)) => visitor.record_str(field, word),
+        Some(Value::Text(text)) => visitor.record_debug(field, &AsDebug(text)),
+        None => {}
+    }
+}
+
+/// What happened, and why. For this and the next `format_args!` would do, at 112 bytes more of a hook's stack each.
+struct Message<'a>(&'a Arguments<'a>, &'a Arguments<'a>);
+
+impl Display for Message<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)?;
+        f.write_str(if self.1.as_str() == Some("") { "" } else { ": " })?;
+        self.1.fmt(f)?;
+        f.write_str(".")
+    }
+}
+
+struct AsDebug<'a>(&'a dyn Display);
+
+impl fmt::Debug for AsDebug<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 pub struct Visitor<'a>(&'a mut Line);

@@ -39,6 +39,7 @@ impl Runtime {
     }
 
     /// systemd comes last: the others all sit inside its slices.
+    #[inline(never)]
     pub fn of_cgroup(path: &[u8]) -> Option<Self> {
         let schedulers = SCHEDULERS.iter().filter_map(|scheduler| Some((scheduler.cgroup?, Self::Batch(scheduler))));
         let units = [".service", ".scope", ".slice"].map(|sign| (sign, Self::Systemd));
@@ -85,6 +86,7 @@ impl fmt::Display for RaiseIt<'_> {
     }
 }
 
+#[inline(never)]
 fn raise_unit(path: &[u8], f: &mut fmt::Formatter) -> fmt::Result {
     let (user, unit) = (if is_user_unit(path) { " --user" } else { "" }, file_name(path));
     let is_plain = |byte: &u8| byte.is_ascii_alphanumeric() || b"-_.@:".contains(byte);

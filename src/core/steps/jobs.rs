@@ -60,8 +60,12 @@ pub fn started(call: &Call<impl Kernel>, pid: i32) {
 /// The threads of a runner that has one for each job would fill a task limit before any job had started.
 #[inline]
 pub fn before_thread(call: &Call<impl Kernel>) {
-    if may_be_runner(call) && call.state.acts() {
+    #[inline(never)]
+    fn admit(call: &Call<impl Kernel>) {
         Build::join(call).filter(|it| it.runner.style == Style::ThreadForEachJob).inspect(|it| it.admit_thread());
+    }
+    if may_be_runner(call) && call.state.acts() {
+        admit(call);
     }
 }
 

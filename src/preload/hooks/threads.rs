@@ -44,6 +44,7 @@ unsafe extern "C" fn pthread_create(
 
 type Create<'a> = &'a dyn Fn(Option<*const pthread_attr_t>) -> Result<(), Errno>;
 
+#[inline(never)]
 fn create_pinned(call: &Call, attr: Attr, thread: *const pthread_t, real: Create) -> Option<Result<(), NotMade>> {
     let create = &mut |mask: Option<&[u8]>| {
         mask.and_then(|mask| attr.with_mask(mask, |copy| real(Some(copy)))).unwrap_or_else(|| real(None))
