@@ -17,8 +17,9 @@ const BUSYBOX: &str = "BusyBox v";
 
 /// A runtime that no hook reaches, and that has a setting of its own.
 struct Runtime {
-    /// `None` for a pool in a static program, which has its variable's name among its constants.
+    /// `None` for a pool in a static program, which is known by a `sign` among the program's constants.
     is: Option<fn(&Executable, Names) -> bool>,
+    sign: &'static str,
     /// A variable, or a flag that takes the count as the next argument.
     setting: &'static str,
     is_set_by_user: fn(&Program, &'static str) -> bool,
@@ -29,6 +30,7 @@ struct Runtime {
 const fn pool(setting: &'static str) -> Runtime {
     Runtime {
         is: None,
+        sign: setting,
         setting,
         is_set_by_user: |program, name| program.environment.has(name),
         count: |_, budget, mask| Some(budget.cpus).filter(|&cpus| cpus < mask),
@@ -43,7 +45,7 @@ const fn rust_pool(setting: &'static str) -> Runtime {
     }
 }
 
-static RUNTIMES: [Runtime; 6] = [
+static RUNTIMES: [Runtime; 7] = [
     Runtime {
         is: Some(|executable, _| executable.go.is_some()),
         // Go follows a quota that changes, but only its own cgroup's, and not once the variable is set.
@@ -58,6 +60,7 @@ static RUNTIMES: [Runtime; 6] = [
     // Erlang starts two threads for each configured CPU. It would keep only as many online as a quota has.
     Runtime {
         is: Some(|executable, [file, _]| !executable.is_script && is_among(callers::ERLANG, file)),
+        sign: "",
         setting: "-S",
         is_set_by_user: |program, _| callers::sets_erlang_schedulers(program.has_argument),
         count: |_, budget, _| match budget.bound {
@@ -71,7 +74,10 @@ static RUNTIMES: [Runtime; 6] = [
         ..rust_pool("RAYON_NUM_THREADS")
     },
     rust_pool("TOKIO_WORKER_THREADS"),
-    pool("OMP_NUM_THREADS"),
+    // uv gives rayon a size of its own.
+    rust_pool("UV_CONCURRENT_INSTALLS"),
+    // A compiler such as Zig has the variable's own name too.
+    Runtime { sign: "GOMP_CPU_AFFINITY", ..pool("OMP_NUM_THREADS") },
     // Ours would outrank the others.
     Runtime {
         is_set_by_user: |program, _| super::counts::OPENBLAS_VARIABLES.split(' ').any(|it| program.environment.has(it)),
@@ -154,14 +160,14 @@ impl Program<'_> {
     }
 }
 
-/// Each name has 15 or more capitals and underscores, and so fills one of the words that this steps by.
+/// Each sign has 15 to 24 capitals and underscores, and so fills one of the words that this steps by.
 fn find_pools(constants: &[u8], has: &mut [bool; RUNTIMES.len()]) {
     const EACH_BYTE: u64 = u64::MAX / 0xff;
     for (index, word) in constants.as_chunks().0.iter().enumerate() {
         if u64::from_ne_bytes(*word) & (0xe0 * EACH_BYTE) == 0x40 * EACH_BYTE {
             let around = constants.get((index * 8).saturating_sub(7)..constants.len().min(index * 8 + 24));
             for (has, runtime) in has.iter_mut().zip(&RUNTIMES).filter(|(_, runtime)| runtime.is.is_none()) {
-                *has = *has || contains(around.unwrap_or_default(), runtime.setting);
+                *has = *has || contains(around.unwrap_or_default(), runtime.sign);
             }
         }
     }
