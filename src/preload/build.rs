@@ -12,6 +12,8 @@ fn main() {
     ["-Wl,-z,separate-loadable-segments"].into_iter().filter(|flag| linker_takes(flag)).for_each(link_with);
     // Each segment is an mmap call and a page fault, so code and constants share one. Linkers differ on the flag.
     link_with(Some("-Wl,--no-rosegment").filter(|flag| linker_takes(flag)).unwrap_or("-Wl,-z,noseparate-code"));
+    let hot_code = format!("-T{}/hot.ld", env!("CARGO_MANIFEST_DIR"));
+    Some(&*hot_code).filter(|flag| linker_takes(flag)).inspect(|flag| link_with(flag));
 }
 
 fn link_with(flag: &str) {
