@@ -22,6 +22,8 @@ pub struct Jobs {
     pub table: OnceRef<'static, JobTable>,
     /// Up for each start that is held back, and down for each that is not: about how far behind the runner is.
     pub backlog: AtomicU32,
+    /// A limit has held its jobs back, or those of a runner below it.
+    pub was_short: AtomicBool,
     pub has_told: AtomicBool,
 }
 
@@ -35,6 +37,7 @@ impl Jobs {
         role: AtomicU8::new(Self::UNKNOWN),
         table: OnceRef::new(),
         backlog: AtomicU32::new(0),
+        was_short: AtomicBool::new(false),
         has_told: AtomicBool::new(false),
     };
 
@@ -116,6 +119,9 @@ pub struct Row {
     pub runner: AtomicU32,
     /// The pid of a runner inside the job, whose own jobs count in its place.
     pub runner_below: AtomicU32,
+    pub has_run_other_jobs: AtomicBool,
+    /// A limit held those back.
+    pub was_short: AtomicBool,
     pub is_placeholder: AtomicBool,
     pub status: AtomicI32,
     /// Its place among the kinds, from 1.
@@ -218,6 +224,8 @@ pub struct JobTable {
     pub room: SharedSize,
     pub enough: Figure,
     pub cpus: Figure,
+    /// The peak of the largest job so far.
+    pub largest: SharedSize,
     pub looked_at: Figure,
     pub look_took: Figure,
     rows_used: AtomicU32,
@@ -239,7 +247,9 @@ impl JobTable {
         let is_ours = |row: &Row| row.stage() == Stage::Free && row.advance(Stage::Free, Stage::Waiting);
         let (index, row) = self.rows.iter().enumerate().find(|(_, row)| is_ours(row))?;
         row.runner.store(runner, Relaxed);
-        row.is_placeholder.store(false, Relaxed);
+        [&row.has_run_other_jobs, &row.was_short, &row.is_placeholder]
+            .into_iter()
+            .for_each(|it| it.store(false, Relaxed));
         [&row.runner_below, &row.kind].into_iter().for_each(|word| word.store(0, Relaxed));
         [&row.peak, &row.grown_to].into_iter().for_each(|size| size.set(Size::default()));
         [&row.first_until, &row.file_kib, &row.cpu_ms, &row.grew_at_cpu_ms]
@@ -267,10 +277,17 @@ impl JobTable {
         kind.file_kib.set(kind.file_kib.get().max(row.file_kib.get()));
         let largest = usage.largest_kib.saturating_sub(kind.file_kib.get());
         let job = Learned { peak: row.peak.get().max(Size { kib: largest, tasks: 0 }), cpu_ms: usage.cpu_ms };
+        if !row.has_run_other_jobs.load(Relaxed) {
+            self.note_peak(job.peak);
+        }
         let learned = self.learned(row.kind()).unwrap_or_default().and(job);
         kind.peak.set(learned.peak);
         kind.cpu_ms.set(learned.cpu_ms);
         kind.has_ended.store(true, SeqCst);
+    }
+
+    pub fn note_peak(&self, peak: Size) {
+        self.largest.set(self.largest.get().max(peak));
     }
 
     /// Those that do work of their own.

@@ -208,11 +208,26 @@ pub fn enough_jobs(percent: u64) -> u64 {
     (percent / 80 + 1).max(3)
 }
 
-/// How many jobs of that `peak` fit, if fewer than `wanted` do, and whether it is memory that they are short of.
-pub fn jobs_that_fit(room: Size, peak: Size, wanted: u64) -> Option<(u64, bool)> {
-    let (by_memory, by_tasks) = (room.kib / peak.kib.max(1), room.tasks / peak.tasks.max(USUAL_TASKS));
-    let is_short = by_memory.min(room.tasks / peak.tasks.max(1)).max(1) < wanted;
-    (is_short && room != Size::default()).then_some((by_memory.min(by_tasks).max(1), by_memory <= by_tasks))
+/// Whether fewer than `wanted` jobs of that `peak` fit. There is no `room` before the first look.
+pub fn is_short(room: Size, peak: Size, wanted: u64) -> bool {
+    room != Size::default() && (room.kib / peak.kib.max(1)).min(room.tasks / peak.tasks.max(1)).max(1) < wanted
+}
+
+/// How many jobs of one size fit at once.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Fit {
+    pub peak: Size,
+    pub jobs: u64,
+    /// Otherwise it is a task limit that allows no more.
+    pub is_memory: bool,
+}
+
+impl Fit {
+    pub fn of(room: Size, peak: Size) -> Self {
+        let peak = peak.max(Size { kib: 1, tasks: USUAL_TASKS });
+        let (by_memory, by_tasks) = (room.kib / peak.kib, room.tasks / peak.tasks);
+        Self { peak, jobs: by_memory.min(by_tasks).max(1), is_memory: by_memory <= by_tasks }
+    }
 }
 
 /// Displays bytes as people say them: `450 MiB`, `1.5 GiB`.
@@ -236,8 +251,8 @@ pub enum Bound {
 /// Why a build's jobs were held back.
 pub struct Shortage {
     pub bound: Bound,
-    /// A job's peak, and how many such fit. `None` before any is known.
-    pub fit: Option<(Size, u64)>,
+    /// `None` before any job's size is known.
+    pub fit: Option<Fit>,
     /// The runner's `-j`.
     pub option: &'static str,
 }
@@ -254,16 +269,16 @@ impl fmt::Display for Bound {
 impl Cause for Shortage {
     fn tell(&self, to: Tell) {
         let Self { bound, option, .. } = self;
-        let (code, each): (_, &dyn fmt::Display) = match (bound, self.fit.unwrap_or_default().0) {
+        let (code, each): (_, &dyn fmt::Display) = match (bound, self.fit.unwrap_or_default().peak) {
             (Bound::Memory(..), peak) => ("memory_limit", &Bytes(peak.kib << 10)),
-            (Bound::Tasks(_, scope), peak) => (scope.code(), &peak.tasks.max(USUAL_TASKS)),
+            (Bound::Tasks(_, scope), peak) => (scope.code(), &{ peak.tasks }),
         };
         let unit = if matches!(bound, Bound::Tasks(..)) { " threads and processes" } else { "" };
         match self.fit {
-            Some((_, jobs)) => tell!(
+            Some(Fit { jobs, .. }) => tell!(
                 to,
                 code,
-                ("a job takes about {each}{unit}, and {bound}"),
+                ("a job takes up to {each}{unit}, and {bound}"),
                 ("Use {option}{jobs}, or raise the limit to run more at once.")
             ),
             None => tell!(
@@ -276,7 +291,7 @@ impl Cause for Shortage {
     }
 
     fn figures(&self) -> Figures {
-        let figures = Figures { jobs: self.fit.and_then(|(_, jobs)| jobs.try_into().ok()), ..Figures::default() };
+        let figures = Figures { jobs: self.fit.and_then(|fit| fit.jobs.try_into().ok()), ..Figures::default() };
         match self.bound {
             Bound::Memory(bytes, _) => Figures { memory_limit: Some(bytes), ..figures },
             Bound::Tasks(max, _) => Figures { limit: max.try_into().ok(), ..figures },

@@ -21,19 +21,31 @@ pub struct Runner {
     pub option: [&'static str; 2],
     /// Whether it runs several when it is not told.
     is_parallel_by_default: bool,
+    /// So its first jobs tell as much as its last.
+    pub repeats_one_command: bool,
 }
 
-const fn row(names: &'static str, style: Style, option: [&'static str; 2], is_parallel_by_default: bool) -> Runner {
-    Runner { names, style, option, is_parallel_by_default }
-}
+const MAKE: Runner = Runner {
+    names: "make gmake",
+    style: Style::Plain,
+    option: ["-j", "--jobs"],
+    is_parallel_by_default: false,
+    repeats_one_command: false,
+};
 
 /// CMake and Meson build through one of these.
 pub const RUNNERS: [Runner; 5] = [
-    row("make gmake", Style::Plain, ["-j", "--jobs"], false),
-    row("ninja ninja-build samu", Style::StartsAllFirst, ["-j", "--jobs"], true),
-    row("cargo", Style::ThreadForEachJob, ["-j", "--jobs"], true),
-    row("xargs", Style::Plain, ["-P", "--max-procs"], false),
-    row("parallel", Style::StartsAllFirst, ["-j", "--jobs"], true),
+    MAKE,
+    Runner { names: "ninja ninja-build samu", style: Style::StartsAllFirst, is_parallel_by_default: true, ..MAKE },
+    Runner { names: "cargo", style: Style::ThreadForEachJob, is_parallel_by_default: true, ..MAKE },
+    Runner { names: "xargs", option: ["-P", "--max-procs"], repeats_one_command: true, ..MAKE },
+    Runner {
+        names: "parallel",
+        style: Style::StartsAllFirst,
+        is_parallel_by_default: true,
+        repeats_one_command: true,
+        ..MAKE
+    },
 ];
 
 /// GNU parallel first starts as many of these as it can, to find the task limit. They are no jobs.

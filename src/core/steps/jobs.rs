@@ -1,12 +1,15 @@
 //! A job runner holds its next job back until that job fits the task and memory limits.
 
 use super::call::Call;
+use super::journal::Journal;
+use super::state::State;
 use super::survey;
 use crate::kernel::jobs::Usage;
 use crate::kernel::{Kernel, Lists, Woken};
-use crate::log::Kind;
+use crate::limits::Process;
+use crate::log::{Event, Kind};
 use crate::policy::job_table::{JobTable, Jobs, Row, Stage};
-use crate::policy::jobs::{self, Decision, KINDS, Shortage, Situation, Size};
+use crate::policy::jobs::{self, Decision, Fit, KINDS, Shortage, Situation, Size};
 use crate::policy::runners::{self, RUNNERS, Runner, Style};
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
@@ -96,7 +99,7 @@ pub fn reaped(call: &Call<impl Kernel>, pid: u32, usage: Usage) {
     let Some(build) = Build::of(call) else { return };
     for (row, stage) in build.own().filter(|(_, stage)| stage.pid() == Some(pid)) {
         if stage == Stage::Running(pid) {
-            build.table.learn(row, usage);
+            build.learn(row, usage);
         }
         row.advance(stage, Stage::Free);
     }
@@ -122,9 +125,7 @@ struct Hold {
 
 impl<'a, K: Kernel> Build<'a, K> {
     fn of(call: &'a Call<'a, K>) -> Option<Self> {
-        let jobs = &call.state.jobs;
-        let runner = *RUNNERS.get(usize::from(jobs.role.load(Relaxed).checked_sub(Jobs::FIRST_RUNNER)?))?;
-        Some(Self { call, runner, table: jobs.table.get()?, pid: call.kernel.pid() })
+        Some(Self { call, runner: runner_of(call.state)?, table: call.state.jobs.table.get()?, pid: call.kernel.pid() })
     }
 
     /// The first call is a runner's one look at its limits. Threads that race to it each look, and agree.
@@ -135,7 +136,7 @@ impl<'a, K: Kernel> Build<'a, K> {
             let row = state.names().into_iter().find_map(runners::row_of);
             let role = row.filter(|_| call.is_selected() && state.settings.fit_jobs).and_then(|row| {
                 let table = jobs.table.get_or_try_init(|| survey::join(call).ok_or(())).ok()?;
-                survey::mark_job_above(call, table);
+                survey::mark_job_above(call.kernel, table);
                 Some(Jobs::FIRST_RUNNER + row as u8)
             });
             jobs.role.store(role.unwrap_or(Jobs::NOT_HOLDING), Relaxed);
@@ -195,7 +196,7 @@ impl<'a, K: Kernel> Build<'a, K> {
             thread.jobs.missed_signal.store(missed as u32, Relaxed);
         });
         match hold {
-            Some(hold) if !is_told_to_stop => self.report_held(&hold),
+            Some(hold) if !is_told_to_stop => self.note_shortage(&hold),
             _ => _ = state.jobs.backlog.fetch_update(Relaxed, Relaxed, |jobs| jobs.checked_sub(1)),
         }
     }
@@ -205,7 +206,7 @@ impl<'a, K: Kernel> Build<'a, K> {
     fn is_bystander(&self) -> bool {
         self.own_running().next().is_none()
             && self.jobs_asked_for() == Some(1)
-            && !survey::mark_job_above(self.call, self.table)
+            && survey::mark_job_above(self.call.kernel, self.table).is_none()
     }
 
     fn jobs_asked_for(&self) -> Option<u64> {
@@ -249,7 +250,7 @@ impl<'a, K: Kernel> Build<'a, K> {
                 return;
             }
         }
-        hold.inspect(|hold| self.report_held(hold));
+        hold.inspect(|hold| self.note_shortage(hold));
     }
 
     /// The usual start takes no system call here: the table is enough.
@@ -274,7 +275,7 @@ impl<'a, K: Kernel> Build<'a, K> {
         }
         // The runner above may not have known this job's pid at the first try.
         if waited_ms < 4 * STALE_MS {
-            survey::mark_job_above(self.call, self.table);
+            survey::mark_job_above(self.call.kernel, self.table);
         }
         decide()
     }
@@ -312,6 +313,11 @@ impl<'a, K: Kernel> Build<'a, K> {
         is_due
     }
 
+    fn learn(&self, row: &Row, usage: Usage) {
+        self.table.learn(row, usage);
+        self.call.state.jobs.was_short.fetch_or(row.was_short.load(Relaxed), Relaxed);
+    }
+
     /// Learns from the jobs that have ended, and reaps them if the runner won't before they fill the task limit.
     #[inline(never)]
     fn note_ended(&self) {
@@ -323,7 +329,7 @@ impl<'a, K: Kernel> Build<'a, K> {
             if let Stage::Running(pid @ 1..) = stage
                 && let Some(usage) = kernel.usage_if_ended(pid)
             {
-                self.table.learn(row, usage);
+                self.learn(row, usage);
                 row.advance(stage, Stage::Zombie(pid));
             }
             zombies += u64::from(matches!(row.stage(), Stage::Zombie(_)));
@@ -380,40 +386,64 @@ impl<'a, K: Kernel> Build<'a, K> {
 
     /// A job that waited only until its size was known is nothing to tell of.
     #[inline(never)]
-    fn report_held(&self, hold: &Hold) {
-        let state = self.call.state;
+    fn note_shortage(&self, hold: &Hold) {
+        let Call { state, kernel, .. } = *self.call;
         let backlog = u64::from(state.jobs.backlog.fetch_add(1, Relaxed));
         let (peak, at_once) = (self.peak(hold), hold.most_running + 1);
-        let fit = |wanted| jobs::jobs_that_fit(self.table.room.get(), peak, wanted);
-        if state.jobs.has_told.load(Relaxed) || fit(at_once + backlog).is_none() {
-            return;
-        }
+        let is_short = |wanted| jobs::is_short(self.table.room.get(), peak, wanted);
         // Left alone, the runner would have started its backlog too, up to its `-j`.
-        if let Some((jobs, is_memory)) =
-            fit(at_once.max(self.jobs_asked_for().unwrap_or(self.table.cpus.get()).min(at_once + backlog)))
-        {
-            state.jobs.has_told.store(true, Relaxed);
-            self.report(Kind::Held, "holding jobs back until they fit", is_memory, Some((peak, jobs)));
+        let wanted = || self.jobs_asked_for().unwrap_or(self.table.cpus.get()).min(at_once + backlog).max(at_once);
+        if !state.jobs.was_short.load(Relaxed) && is_short(at_once + backlog) && is_short(wanted()) {
+            self.table.note_peak(peak);
+            state.jobs.was_short.store(true, Relaxed);
+            if self.runner.repeats_one_command {
+                report_held(state, kernel);
+            }
         }
     }
 
     #[inline(never)]
     fn report_observed(&self, decision: Decision) {
-        let mut hold = Hold::default();
+        let (mut hold, room) = (Hold::default(), self.table.room.get());
         self.note_hold(&mut hold);
-        let peak = self.peak(&hold);
         if decision != Decision::AnothersTurn && !self.call.state.jobs.has_told.swap(true, Relaxed) {
-            let fit = jobs::jobs_that_fit(self.table.room.get(), peak, hold.most_running);
-            let is_memory = fit.map_or(decision == Decision::ShortOfMemory, |(_, is_memory)| is_memory);
-            self.report(Kind::Observed, "would hold a job back", is_memory, fit.map(|(jobs, _)| (peak, jobs)));
+            let peak = Some(self.peak(&hold)).filter(|&peak| jobs::is_short(room, peak, hold.most_running + 1));
+            let fit = peak.map(|peak| Fit::of(room, peak));
+            let is_memory = fit.map_or(decision == Decision::ShortOfMemory, |fit| fit.is_memory);
+            if let Some(bound) = survey::bound(&self.call.process(), is_memory) {
+                let shortage = Shortage { bound, fit, option: self.runner.option[0] };
+                let what = format_args!("would hold a job back");
+                self.call.journal().write(&Event::at_start(Kind::Observed, what, &shortage));
+            }
         }
     }
+}
 
-    #[inline(never)]
-    fn report(&self, kind: Kind, what: &str, is_memory: bool, fit: Option<(Size, u64)>) {
-        if let Some(bound) = survey::bound(&self.call.process(), is_memory) {
-            let shortage = Shortage { bound, fit, option: self.runner.option[0] };
-            self.call.log_once(kind, None, 0, &mut |say| say(format_args!("{what}"), &shortage));
-        }
+/// Only at the end of a build is its largest job known, and so the `-j` that would have fitted.
+#[inline]
+pub fn end(state: &State, kernel: &impl Kernel) {
+    if state.jobs.was_short.load(Relaxed) && !state.is_sandboxed() {
+        report_held(state, kernel);
     }
+}
+
+/// A runner that is part of another's job leaves that to the one above.
+#[cold]
+#[inline(never)]
+fn report_held(state: &State, kernel: &impl Kernel) -> Option<()> {
+    let (runner, table) = (runner_of(state)?, state.jobs.table.get()?);
+    (!state.jobs.has_told.swap(true, Relaxed)).then_some(())?;
+    if let Some(above) = survey::mark_job_above(kernel, table) {
+        above.was_short.store(true, Relaxed);
+        return None;
+    }
+    let fit = Fit::of(table.room.get(), table.largest.get());
+    let bound = survey::bound(&Process::this(kernel), fit.is_memory)?;
+    let shortage = Shortage { bound, fit: Some(fit), option: runner.option[0] };
+    Journal::new(state, kernel).write(&Event::at_start(Kind::Held, format_args!("held jobs back"), &shortage));
+    Some(())
+}
+
+fn runner_of(state: &State) -> Option<Runner> {
+    RUNNERS.get(usize::from(state.jobs.role.load(Relaxed).checked_sub(Jobs::FIRST_RUNNER)?)).copied()
 }

@@ -77,13 +77,14 @@ fn cpus(call: &Call<impl Kernel>) -> u64 {
 
 /// If this runner is part of another's job, as a recursive `make` is, then its jobs count in place of that one.
 #[inline(never)]
-pub fn mark_job_above(call: &Call<impl Kernel>, table: &JobTable) -> bool {
-    let own = call.kernel.pid();
-    table.rows().any(|row| row.stage().pid().is_some() && !row.is_of(own)) && {
-        let above = core::iter::once_with(|| call.process().ancestors()).flatten().map(|(_, life)| life.pid);
-        let job = core::iter::once(own).chain(above.take(GENERATIONS)).find_map(|pid| row_of(table, pid));
-        job.inspect(|row| row.runner_below.store(own, Relaxed)).is_some()
-    }
+pub fn mark_job_above<'a>(kernel: &impl Kernel, table: &'a JobTable) -> Option<&'a Row> {
+    let own = kernel.pid();
+    table.rows().any(|row| row.stage().pid().is_some() && !row.is_of(own)).then_some(())?;
+    let above = core::iter::once_with(|| Process::this(kernel).ancestors()).flatten().map(|(_, life)| life.pid);
+    let job = core::iter::once(own).chain(above.take(GENERATIONS)).find_map(|pid| row_of(table, pid))?;
+    job.runner_below.store(own, Relaxed);
+    job.has_run_other_jobs.store(true, Relaxed);
+    Some(job)
 }
 
 fn row_of(table: &JobTable, pid: u32) -> Option<&Row> {

@@ -110,9 +110,10 @@ fn a_job_waits_until_the_first_has_shown_its_size_and_then_for_room() {
     let make = runner("make", under_memory_limit(1024), "");
     let held = [(); 5].map(|()| start_job(&make) / 100);
     assert_eq!(held, [0, 10, 0, 0, 10]);
+    jobs::end(&make.state, &make.kernel);
     let log = make.kernel.log.borrow();
     assert_eq!(log.lines().count(), 1, "{log}");
-    assert!(log.contains("about 300 MiB") && log.contains("is 1 GiB. Use -j3,"), "{log}");
+    assert!(log.contains("up to 300 MiB") && log.contains("is 1 GiB. Use -j3,"), "{log}");
 }
 
 #[test]
