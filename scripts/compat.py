@@ -35,6 +35,8 @@ class Limit:
 QUOTA = Limit("quota", "--quota 1", 1)
 LIMITS = (Limit("unconfined", "", None), QUOTA, Limit("cpuset", "--cpuset 1", 1))
 WIDE = Limit("wide quota", "--host-cpus 64 --quota 4", 4)
+# The quota that pools divide. On a host of two CPUs it lowers no count, so both sides run the same tests.
+TWO = Limit("quota of 2", "--cpuset 0-1 --quota 2", 2)
 VM_LIMITS = tuple(replace(limit, options=f"--cpus 4 {limit.options}", tool=rig.WIDEVM) for limit in LIMITS)
 
 # Patterns for "suite/limit/test: without -> with", and why each is expected.
@@ -68,6 +70,15 @@ def verdict(passed: object, result: CompletedProcess[str]) -> str:
     return "fail"
 
 
+def read_report(report: Path) -> Outcomes:
+    outcomes = {}
+    for case in ElementTree.parse(report).iter("testcase"):
+        tags = {child.tag for child in case}
+        name = ".".join(filter(None, [case.get("classname"), case.get("name")]))
+        outcomes[name] = "fail" if tags & {"error", "failure"} else "skip" if "skipped" in tags else "pass"
+    return outcomes
+
+
 def cpython(modules: Sequence[str], trial: Trial) -> Outcomes:
     report = trial.folder / "report.xml"
     command = ["/usr/bin/python3", "-m", "test", f"-j{len(modules)}", f"--junit-xml={report}", *modules]
@@ -75,14 +86,20 @@ def cpython(modules: Sequence[str], trial: Trial) -> Outcomes:
     if not report.exists():
         print(result.stdout[-1000:], result.stderr[-1000:], file=sys.stderr)
         return {}
-    outcomes = {}
-    for case in ElementTree.parse(report).iter("testcase"):
-        tags = {child.tag for child in case}
-        outcomes[case.attrib["name"]] = (
-            "fail" if tags & {"error", "failure"} else "skip" if "skipped" in tags else "pass"
-        )
+    outcomes = read_report(report)
     # A module that crashed or is not installed leaves no case behind.
     return outcomes if all(any(module in name for name in outcomes) for module in modules) else {}
+
+
+def pytest(arguments: Sequence[str], trial: Trial) -> Outcomes:
+    """Two processes run the tests, so that their pools are divided."""
+    report = trial.folder / "report.xml"
+    command = [str(rig.TOOLS / "workers/bin/python"), "-m", "pytest", "-pno:cacheprovider", f"--junit-xml={report}"]
+    result = trial.run([*command, "-n2", "--timeout=300", *arguments], 1800)
+    if not report.exists():
+        print(result.stdout[-1000:], result.stderr[-1000:], file=sys.stderr)
+        return {}
+    return read_report(report)
 
 
 def stress(test: str, options: Sequence[str], trial: Trial) -> str:
@@ -218,6 +235,9 @@ SUITES = (
     ),
     Suite("jvm", partial(jvm, ["G1", "Parallel", "Serial", "Z", "Shenandoah"]), partial(jvm, ["G1"])),
     Suite("pytorch", pytorch, limits=(*LIMITS, WIDE)),
+    Suite("numpy", partial(pytest, ["--pyargs", "numpy.linalg"]), limits=[TWO], may_fail=True),
+    Suite("joblib", partial(pytest, ["--pyargs", "joblib"]), limits=[TWO], may_fail=True),
+    Suite("threadpoolctl", partial(pytest, [str(rig.TOOLS / "threadpoolctl/tests")]), limits=[TWO], may_fail=True),
 )
 
 
