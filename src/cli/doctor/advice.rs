@@ -2,8 +2,9 @@
 //! do from here is a comment.
 
 use super::reach::Barrier;
-use super::surroundings::{Surroundings, Unit};
+use super::surroundings::{Surroundings, Unit, container_id};
 use crate::cgroups::Cgroup;
+use crate::style::quote;
 use tamer_core::limits::census::Scope;
 use tamer_core::limits::process::Rlimit;
 use tamer_core::limits::schedulers::Scheduler;
@@ -20,32 +21,30 @@ pub enum Raise {
     Mebibytes(u64),
 }
 
-fn quote(word: &str) -> String {
-    shlex::try_quote(word).unwrap_or_default().into()
-}
-
 impl Surroundings {
     /// The ways to start the program with the library, and with `setting`.
     pub fn load(&self, setting: Option<Setting>) -> Vec<String> {
-        let flag = setting.map(|(name, value)| format!(" --{} {value}", name.to_lowercase())).unwrap_or_default();
+        let flag =
+            setting.map(|(name, value)| format!(" --{} {}", name.to_lowercase().replace('_', "-"), quote(value)));
+        let flag = flag.unwrap_or_default();
         let variable =
             |option| setting.map(|(name, value)| format!("{option}TAMER_{name}={value}")).unwrap_or_default();
-        let run = format!("tamer run{flag} -- COMMAND");
+        let (run, others) = (format!("tamer run{flag} -- COMMAND"), &self.other_preloads);
         let from_outside = match (self.runtime, &self.unit) {
             (Some(Runtime::Batch(scheduler)), _) => return vec![format!("{}{run}", scheduler.run_with)],
             (Some(Runtime::Systemd), Some(unit)) => self.restart_with_library(unit, &variable(" ")),
             (None | Some(Runtime::Systemd), _) => return vec![run],
             (Some(engine @ (Runtime::Podman | Runtime::Docker)), _) => format!(
-                r#"{} run -v "$(tamer lib)":/libtamer.so:ro -e LD_PRELOAD=/libtamer.so{} IMAGE COMMAND"#,
+                r#"{} run -v "$(tamer lib)":/libtamer.so:ro -e LD_PRELOAD=/libtamer.so{others}{} IMAGE COMMAND"#,
                 engine.name().to_lowercase(),
                 variable(" -e ")
             ),
             (Some(Runtime::Apptainer), _) => format!(
-                r#"apptainer exec --bind "$(tamer lib)":/libtamer.so --env LD_PRELOAD=/libtamer.so{} IMAGE COMMAND"#,
+                r#"apptainer exec --bind "$(tamer lib)":/libtamer.so --env LD_PRELOAD=/libtamer.so{others}{} IMAGE COMMAND"#,
                 variable(" --env ")
             ),
             (Some(Runtime::Kubernetes), _) => format!(
-                "kubectl set env deployment/NAME LD_PRELOAD=/tamer/libtamer.so{}  # from an init container",
+                "kubectl set env deployment/NAME LD_PRELOAD=/tamer/libtamer.so{others}{}  # from an init container",
                 variable(" ")
             ),
         };
@@ -67,7 +66,7 @@ impl Surroundings {
             Some(_) => ("~/.config/systemd/user", "~/.local/lib"),
         };
         let (name, systemctl) = (quote(&unit.name), unit.systemctl());
-        let text = format!(r"[Service]\nEnvironment=LD_PRELOAD=%s{variable}\n");
+        let text = format!(r"[Service]\nEnvironment=LD_PRELOAD=%s{}{variable}\n", self.other_preloads);
         let steps = [
             format!("mkdir -p {units}/{name}.d"),
             format!(r#"printf "{text}" "$(tamer lib --copy-to {libraries})" >{units}/{name}.d/tamer.conf"#),
@@ -80,19 +79,16 @@ impl Surroundings {
     }
 
     /// How to raise a task limit. `cgroups` are the process's own for `pids`.
-    pub fn raise_tasks(&self, scope: &Scope, tasks: u64, cgroups: &[Cgroup]) -> Option<String> {
-        Some(match scope {
+    pub fn raise_tasks(&self, scope: &Scope, tasks: u64, cgroups: &[Cgroup]) -> Vec<String> {
+        vec![match scope {
             Scope::Cgroup(group) => {
-                let name = group.to_string();
-                let cgroup = cgroups
-                    .iter()
-                    .find(|it| it.name == name || name.strip_prefix("...").is_some_and(|end| it.name.ends_with(end)))?;
-                self.raise(cgroup, Raise::Tasks(tasks))
+                let cgroup = cgroups.iter().find(|it| it.is(group));
+                return cgroup.map(|it| self.raise(it, Raise::Tasks(tasks))).unwrap_or_default();
             }
             Scope::User(_) => self.raise_rlimit(Rlimit::Processes, tasks),
             Scope::ThreadsMax => self.as_root(format!("sysctl -w kernel.threads-max={tasks}")),
             Scope::PidMax => self.as_root(format!("sysctl -w kernel.pid_max={}", tasks.min(1 << 22))),
-        })
+        }]
     }
 
     /// For the process, or else for the shell into which it is pasted. Only root may go above the hard limit.
@@ -106,8 +102,9 @@ impl Surroundings {
         if hard.is_none_or(|hard: u64| value <= hard) { prlimit } else { self.as_root(format!("{prlimit}{value}")) }
     }
 
-    /// By way of whoever set the limit, who would otherwise set it back.
-    pub fn raise(&self, cgroup: &Cgroup, to: Raise) -> String {
+    /// By way of whoever set the limit, who would otherwise set it back. Where that takes a restart, someone who may
+    /// write the cgroup's file gets that way too.
+    pub fn raise(&self, cgroup: &Cgroup, to: Raise) -> Vec<String> {
         let last = cgroup.name.rsplit('/').next().unwrap_or_default();
         let runtime = match &*cgroup.name {
             // The top of a cgroup namespace is a container.
@@ -115,8 +112,15 @@ impl Surroundings {
             _ if last.ends_with(".service") => Some(Runtime::Systemd),
             name => Runtime::of_cgroup(name.as_bytes()),
         };
-        let id = last.split(['-', '.']).find(|part| part.len() == 64).and_then(|id| id.get(..12));
-        match (runtime, to, Unit::of(&cgroup.name)) {
+        let id = container_id(last).and_then(|id| id.get(..12));
+        let (file, value) = to.in_file(cgroup);
+        let path = cgroup.folder.join(file);
+        let is_ours = std::fs::File::options().write(true).open(&path).is_ok();
+        let tee = format!("tee {}", quote(&path.to_string_lossy()));
+        let write = format!("echo {value} | {}", if is_ours { tee } else { self.as_root(tee) });
+        let for_now = (is_ours && matches!(runtime, Some(Runtime::Podman | Runtime::Kubernetes)))
+            .then(|| format!("{write}  # at once, until the next restart"));
+        let for_good = match (runtime, to, Unit::of(&cgroup.name)) {
             (Some(Runtime::Docker), ..) => format!("docker update {} {}", to.flags(), quote(id.unwrap_or("CONTAINER"))),
             (Some(Runtime::Podman), ..) => format!("podman run {} IMAGE COMMAND", to.flags()),
             (Some(Runtime::Apptainer), ..) => format!("apptainer exec {} IMAGE COMMAND", to.flags()),
@@ -133,14 +137,9 @@ impl Surroundings {
                     None => self.as_root(format!("{} {command}", unit.systemctl())),
                 }
             }
-            _ => {
-                let (file, value) = to.in_file(cgroup);
-                let path = cgroup.folder.join(file);
-                let tee = format!("tee {}", quote(&path.to_string_lossy()));
-                let is_ours = std::fs::File::options().write(true).open(&path).is_ok();
-                format!("echo {value} | {}", if is_ours { tee } else { self.as_root(tee) })
-            }
-        }
+            _ => write,
+        };
+        [for_good].into_iter().chain(for_now).collect()
     }
 
     fn as_root(&self, command: String) -> String {
@@ -150,8 +149,17 @@ impl Surroundings {
 
 /// `how` has `N` for the number. Where the scheduler starts no program itself, it belongs to the job's submission.
 fn ask(scheduler: &Scheduler, how: &str, number: u64) -> String {
-    let how = how.replace('N', &number.to_string());
+    let how = fill_in(how, number);
     if scheduler.run_with.is_empty() { format!("# Submit the job with: {how}") } else { format!("{how} COMMAND") }
+}
+
+/// The placeholder is the last `N` that begins a value. Any other belongs to a flag or a name, as in `-N` or `NCPUS`.
+fn fill_in(hint: &str, number: u64) -> String {
+    let begins_value = |&at: &usize| hint[..at].ends_with([' ', '=']);
+    match hint.rmatch_indices('N').map(|(at, _)| at).find(begins_value) {
+        Some(at) => format!("{}{number}{}", &hint[..at], &hint[at + 1..]),
+        None => hint.into(),
+    }
 }
 
 /// The kubelet's task limit is on the pod's cgroup, which no container can see. `last` ends the cgroup's name.
@@ -209,6 +217,7 @@ mod tests {
             runtime: Some(runtime),
             unit: None,
             pid: Some(7),
+            other_preloads: ":/lib/libjemalloc.so".into(),
             uid,
             rlimits: "Max processes  10  50  processes".into(),
         }
@@ -250,17 +259,34 @@ mod tests {
             (Runtime::Systemd, 0, "/a; reboot.service", "systemctl set-property 'a; reboot.service' TasksMax=9"),
         ] {
             let given = under(runtime, uid).raise(&Cgroup { name: name.into(), folder: name.into() }, Raise::Tasks(9));
-            assert!(given.starts_with(command), "{name}: {given}");
+            assert!(given[0].starts_with(command), "{name}: {given:?}");
         }
     }
 
     #[test]
     fn a_scheduler_is_asked_in_its_own_words() {
         let raise = |name: &str| {
-            under(Runtime::Docker, 5).raise(&Cgroup { name: name.into(), folder: name.into() }, Raise::Cpus(4))
+            under(Runtime::Docker, 5).raise(&Cgroup { name: name.into(), folder: name.into() }, Raise::Cpus(4)).concat()
         };
         let asked = ["srun --cpus-per-task 4 COMMAND", "# Submit the job with: request_cpus = 4"];
         assert_eq!(["/slurm/uid_5/job_1", "/htcondor/slot1"].map(raise), asked);
+    }
+
+    #[test]
+    fn only_the_placeholder_of_a_hint_is_filled_in() {
+        let hints = ["srun -N 1 --mem NM", "qsub -v NCPUS=N", "bsub -n N -R 'span[HOSTS_ON=1]'"];
+        let filled = ["srun -N 1 --mem 8M", "qsub -v NCPUS=8", "bsub -n 8 -R 'span[HOSTS_ON=1]'"];
+        assert_eq!(hints.map(|hint| fill_in(hint, 8)), filled);
+    }
+
+    #[test]
+    fn loading_the_library_keeps_the_other_preloads() {
+        let service = Surroundings { unit: Unit::of("/a.service"), ..under(Runtime::Systemd, 0) };
+        for place in
+            [Runtime::Docker, Runtime::Apptainer, Runtime::Kubernetes].map(|it| under(it, 0)).iter().chain([&service])
+        {
+            assert!(place.load(None)[0].contains(":/lib/libjemalloc.so"), "{:?}", place.load(None));
+        }
     }
 
     #[test]

@@ -1,6 +1,6 @@
 //! The table of limits.
 
-use crate::style::mebibytes;
+use crate::style::{explain, mebibytes};
 use crate::subject::Subject;
 use serde::Serialize;
 use tamer_core::cpus::{Cpus, List};
@@ -41,7 +41,7 @@ pub fn task_limits(subject: &Subject) -> Vec<TaskLimit> {
 }
 
 pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit]) -> Vec<Row> {
-    let bound_by = super::told(&budget.bound).0;
+    let bound_by = explain(&budget.bound).code;
     let row = |code, name, value: String, allows_cpus, set_by: &str| Row {
         code,
         name,
@@ -127,7 +127,7 @@ fn task_row(subject: &Subject, budget: &Budget, limit: &TaskLimit) -> Row {
     Row {
         code: limit.scope.code(),
         name,
-        value: format!("{} of {} tasks", limit.used, limit.max),
+        value: format!("{} of {} threads", limit.used, limit.max),
         // The count may have changed since the budget was worked out.
         allows_cpus: if binds { Some(budget.cpus) } else { sharers.map(|count| asker.cpus_that_fit(limit, count)) },
         set_by,

@@ -1,10 +1,11 @@
 //! The diagnosis, on one screen: the verdict and the one thing to do, the facts, and then the other findings.
 
-use super::findings::Finding;
+use super::diagnosis::{Diagnosis, Evidence, Seen};
+use super::finding::Finding;
 use super::limits::Tasks;
 use super::live::{Count, Live};
-use super::recorded::Evidence;
-use super::{Diagnosis, Seen};
+use super::overview::Overview;
+use super::owner::Owner;
 use crate::style::{self, BAD, BOLD, GOOD, NOTABLE, PLAIN, line, plural};
 use std::io::{self, Write};
 
@@ -18,17 +19,21 @@ pub fn print(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
         Some(finding) => print_finding(finding, to)?,
         None => line(to, GOOD, "No problem found.")?,
     }
+    let place = diagnosis.process.as_ref().map_or("here".into(), |live| format!("to process {}", live.pid));
+    let scope =
+        format!("Looked only at the limits that apply {place}. For every container and service: tamer doctor --all");
     writeln!(to)?;
     let runtime = diagnosis.runtime.map(|name| format!(", under {name}")).unwrap_or_default();
-    line(to, BOLD, format_args!("tamer {} on Linux {}{runtime}", diagnosis.tamer, diagnosis.kernel))?;
+    line(to, BOLD, format_args!("tamer {} on Linux {}{runtime}", diagnosis.versions.tamer, diagnosis.versions.kernel))?;
+    line(to, PLAIN, scope)?;
     writeln!(to)?;
     print_limits(diagnosis, to)?;
     writeln!(to)?;
 
-    let seen = |seen: &Seen| format!("{}, and the mask {}", plural(seen.cpus as u64, "CPU"), seen.mask);
+    let seen = |seen: &Seen| format!("{}, and the affinity mask {}", plural(seen.cpus as u64, "CPU"), seen.mask);
     let denied = match diagnosis.denied_calls.as_deref() {
         _ if !diagnosis.seccomp => "none (no seccomp filter)".into(),
-        None => "it has a seccomp filter; run tamer doctor in its container to try it".into(),
+        None => "it has a seccomp filter; run tamer doctor in its container to test that".into(),
         Some([]) => "none that tamer watches (there is a seccomp filter)".into(),
         Some(calls) => format!("{} (seccomp)", calls.join(", ")),
     };
@@ -51,6 +56,31 @@ pub fn print(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
     others.try_for_each(|finding| writeln!(to).and_then(|()| print_finding(finding, to)))
 }
 
+pub fn print_all(overview: &Overview, to: &mut dyn Write) -> io::Result<()> {
+    let seen = plural(overview.cgroups_seen as u64, "cgroup");
+    match overview.cgroups.len() {
+        0 if !overview.has_problem() => line(to, GOOD, format_args!("No problem found in {seen}."))?,
+        0 => line(to, BOLD, format_args!("Looked at {seen}."))?,
+        1 => line(to, BOLD, format_args!("1 of {seen} has a problem."))?,
+        count => line(to, BOLD, format_args!("{count} of {seen} have a problem. The worst comes first."))?,
+    }
+    if overview.in_container {
+        line(to, NOTABLE, "Only this container's cgroups are visible. On the host, doctor sees them all.")?;
+    }
+    for finding in &overview.findings {
+        writeln!(to)?;
+        print_finding(finding, to)?;
+    }
+    for troubled in &overview.cgroups {
+        let owner = troubled.owner.as_ref().map_or_else(|| format!("cgroup {}", troubled.cgroup), Owner::to_string);
+        let process = troubled.pid.zip(troubled.program.as_ref()).map(|(pid, name)| format!("process {pid} ({name})"));
+        writeln!(to)?;
+        line(to, BOLD, format_args!("{owner}: {}", process.as_deref().unwrap_or("no process is visible")))?;
+        troubled.findings.iter().try_for_each(|finding| print_finding(finding, to))?;
+    }
+    Ok(())
+}
+
 fn print_finding(finding: &Finding, to: &mut dyn Write) -> io::Result<()> {
     let (style, title) = if finding.problem { (BAD, "Problem") } else { (NOTABLE, "Note") };
     textwrap::wrap(&format!("{title}: {}", finding.message), WIDTH)
@@ -66,7 +96,7 @@ fn print_limits(diagnosis: &Diagnosis, to: &mut dyn Write) -> io::Result<()> {
     let mut rows = vec![["  LIMIT", "VALUE", "IN USE", "ALLOWS", "SET BY"].map(String::from)];
     rows.extend(diagnosis.limits.iter().map(|row| {
         let allows = row.allows_cpus.map(|cpus| plural(cpus as u64, "CPU")).unwrap_or_default();
-        let (mark, binds) = if row.binds { (">", "  <- binds") } else { (" ", "") };
+        let (mark, binds) = if row.binds { (">", "  <- tightest") } else { (" ", "") };
         [
             format!("{mark} {}", row.name),
             row.value.clone(),
@@ -84,12 +114,12 @@ fn bar(Tasks { used, max }: Tasks) -> String {
     format!("[{}{}]", "#".repeat(filled as usize), ".".repeat((BAR - filled) as usize))
 }
 
-fn recorded(Evidence { throttling, refusals, memory }: &Evidence) -> Option<String> {
+fn recorded(Evidence { throttling, refusals, memory, .. }: &Evidence) -> Option<String> {
     let counts = [
         throttling
             .as_ref()
             .map(|it| format!("{} of {} throttled", it.total.throttled, plural(it.total.periods, "period"))),
-        refusals.as_ref().map(|it| format!("{} refused", plural(it.count, "task"))),
+        refusals.as_ref().map(|it| plural(it.count, "refused thread")),
         memory.as_ref().map(|it| plural(it.oom_kills, "OOM kill")),
     ];
     counts.into_iter().flatten().reduce(|all, next| format!("{all}, {next}"))
@@ -103,7 +133,7 @@ fn live_facts(live: &Live) -> Vec<[String; 2]> {
     facts.extend(
         live.shared_limit
             .as_ref()
-            .map(|limit| ["Other tasks".into(), format!("{} (under {limit})", list(&live.others))]),
+            .map(|limit| ["Other threads".into(), format!("{} (under {limit})", list(&live.others))]),
     );
     facts
 }

@@ -1,15 +1,15 @@
 //! What `cpu.stat` has recorded: since the cgroup was made, and over a sample taken now.
 
 use super::culprit::{Culprit, Usage};
-use crate::cgroups::Cgroup;
+use crate::cgroups::{Cgroup, counter_in};
 use serde::Serialize;
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Ten periods of the usual length.
 const SAMPLE: Duration = Duration::from_secs(1);
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Throttling {
     pub cgroup: Cgroup,
     /// In CPUs. `None` if it has been lifted.
@@ -31,7 +31,8 @@ pub struct Periods {
 
 impl Periods {
     fn of(cgroup: &Cgroup) -> Option<Self> {
-        let counter = |key| cgroup.counter(&["cpu.stat"], key);
+        let stat = cgroup.text(&["cpu.stat"])?;
+        let counter = |key| counter_in(&stat, key);
         let micros = counter("throttled_usec").or_else(|| Some(counter("throttled_time")? / 1000))?;
         Some(Self {
             periods: counter("nr_periods")?,
@@ -60,31 +61,41 @@ impl Periods {
 }
 
 impl Throttling {
-    /// Of `cgroups`, the one that is throttled most now, or else was in the past. `pid` is the process in question.
-    pub fn of(cgroups: &[Cgroup], pid: Option<u32>) -> Option<Self> {
+    /// Those of `cgroups` that have or had a quota, with one sample for all. `pid` is the process in question.
+    pub fn sample(cgroups: &[Cgroup], pid: Option<u32>) -> Vec<Self> {
         let read = |cgroup: &Cgroup| {
             let (total, quota) = (Periods::of(cgroup)?, quota(cgroup));
             let found = Self { cgroup: cgroup.clone(), quota, total, now: Periods::default(), busiest: None };
             (total.periods > 0 || quota.is_some()).then_some(found)
         };
-        let mut all: Vec<_> = cgroups.iter().rev().filter_map(read).collect();
+        let mut all: Vec<_> = cgroups.iter().filter_map(read).collect();
         if all.iter().any(|it| it.total.throttled > 0) {
-            let usage: Vec<_> = all.iter().map(|it| Usage::of(&it.cgroup)).collect();
-            thread::sleep(SAMPLE);
-            for (it, before) in all.iter_mut().zip(usage) {
+            let began = Instant::now();
+            let usage: Vec<_> = all.iter().map(|it| (it.total.throttled > 0).then(|| Usage::of(&it.cgroup))).collect();
+            thread::sleep(SAMPLE.saturating_sub(began.elapsed()));
+            for it in &mut all {
                 let total = Periods::of(&it.cgroup).unwrap_or(it.total);
                 (it.now, it.total) = (total.since(it.total), total);
-                it.busiest = Usage::of(&it.cgroup).culprit(&before, pid);
+            }
+            for (it, before) in all.iter_mut().zip(usage).filter(|(it, _)| it.total.throttled > 0) {
+                it.busiest = Usage::of(&it.cgroup).culprit(&before.unwrap_or_default(), pid);
             }
         }
-        let harm = |periods: Periods| (periods.is_harmful(), (periods.lost_seconds * 1e3) as u64);
-        all.into_iter().max_by_key(|it| (it.now.is_harmful().then(|| harm(it.now)), harm(it.total)))
+        all
     }
 
-    /// The CPUs that it would have used with no quota. `u64::MAX` if it is not throttled now.
+    /// The one that is throttled most now, or else was in the past; of equals, the first.
+    pub fn worst(all: &[Self]) -> Option<&Self> {
+        let harm = |periods: Periods| (periods.is_harmful(), (periods.lost_seconds * 1e3) as u64);
+        all.iter().rev().max_by_key(|it| (it.now.is_harmful().then(|| harm(it.now)), harm(it.total)))
+    }
+
+    /// The CPUs that it would have used with no quota: now, or else in the periods in which it was throttled.
     pub fn demand(&self) -> u64 {
-        let lost = self.now.is_harmful().then(|| self.now.lost_seconds / SAMPLE.as_secs_f64());
-        lost.zip(self.quota).map_or(u64::MAX, |(lost, quota)| (quota + lost).ceil() as u64)
+        let periods = if self.now.is_harmful() { self.now } else { self.total };
+        let seconds =
+            periods.throttled.max(1) as f64 * quota_and_period(&self.cgroup).map_or(0.1, |(_, period)| period);
+        (self.quota.unwrap_or(0.0) + periods.lost_seconds / seconds).ceil() as u64
     }
 
     /// Whether throttling in the past is over: a quiet second alone does not show that, since load comes in bursts.
@@ -94,12 +105,18 @@ impl Throttling {
     }
 }
 
-/// Version 2 has `QUOTA PERIOD` in one file.
+/// In CPUs.
 fn quota(cgroup: &Cgroup) -> Option<f64> {
+    quota_and_period(cgroup).map(|(quota, _)| quota)
+}
+
+/// In CPUs, and in seconds. Version 2 has `QUOTA PERIOD` in one file.
+fn quota_and_period(cgroup: &Cgroup) -> Option<(f64, f64)> {
     let apart = || Some(format!("{} {}", cgroup.text(&["cpu.cfs_quota_us"])?, cgroup.text(&["cpu.cfs_period_us"])?));
     let text = cgroup.text(&["cpu.max"]).or_else(apart)?;
     let (quota, period) = text.split_once(' ')?;
-    Some(quota.parse::<u64>().ok()? as f64 / period.parse::<u64>().ok()?.max(1) as f64)
+    let period = period.parse::<u64>().ok()?.max(1) as f64;
+    Some((quota.parse::<u64>().ok()? as f64 / period, period / 1e6))
 }
 
 #[cfg(test)]
@@ -128,8 +145,8 @@ mod tests {
     #[test]
     fn a_throttled_ancestor_is_found_and_a_quiet_second_does_not_clear_it() {
         let own = [("cpu.stat", "nr_periods 90\nnr_throttled 0\nthrottled_usec 0"), ("cpu.max", "max 100000")];
-        let found =
-            with_fixture(&[&own, &V2, &[("cpu.stat", "usage_usec 1")]], |all| Throttling::of(all, None)).unwrap();
+        let all = with_fixture(&[&own, &V2, &[("cpu.stat", "usage_usec 1")]], |all| Throttling::sample(all, None));
+        let found = Throttling::worst(&all).unwrap();
         assert_eq!((&*found.cgroup.name, found.now), ("/1", Periods::default()));
         assert_eq!([found.is_relieved(2), found.is_relieved(1)], [false, true]);
     }
