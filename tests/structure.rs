@@ -64,7 +64,7 @@ fn no_modules_import_one_another_in_a_circle() {
 
 #[test]
 fn sys_knows_nothing_of_policy_or_the_log() {
-    let forbidden = Regex::new(r"tamer_core::(policy|log|steps|settings|record)").unwrap();
+    let forbidden = Regex::new(r"tamer_core::(policy|log|steps|settings|status)").unwrap();
     assert_eq!(forbidden.find(&code(&source("sys"))).map(|found| found.as_str()), None);
 }
 

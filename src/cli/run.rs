@@ -12,16 +12,16 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
 use tamer_core::cpus::Cpus;
+use tamer_core::explain;
 use tamer_core::kernel::Kernel;
 use tamer_core::limits::executable::{ProgramPath, search};
-use tamer_core::log::{Cause, Event, Kind, Tell, WithFigures};
+use tamer_core::log::{Cause, Event, Explainer, Kind, WithFigures};
 use tamer_core::policy::budget::{Asker, Budget};
 use tamer_core::policy::callers::{self, Names};
 use tamer_core::policy::start::{Program, Remedy};
 use tamer_core::policy::{added, preload_list};
 use tamer_core::settings::{Mode, OutOfReach};
 use tamer_core::steps::Writer;
-use tamer_core::tell;
 use tamer_core::text::file_name;
 use tamer_sys::{Linux, sched};
 
@@ -64,9 +64,9 @@ pub fn run(options: &RunOptions) -> Result<u8> {
         }
         if let Some(barrier) = found.barrier().filter(|_| settings.out_of_reach != OutOfReach::Off) {
             let (kind, outcome, fix) = judge(&subject, &found, &remedy, &budget);
-            let cause = |to: Tell| budget.tell(&mut |code, why, _| to(code, why, format_args!("{fix}")));
+            let cause = |to: Explainer| budget.explain(&mut |code, why, _| to(code, why, format_args!("{fix}")));
             let what = format_args!("{} {barrier}, so a preload can't reach it; {outcome}", program.display());
-            log(&subject, names, &Event::at_start(kind, what, &WithFigures(&cause, budget.figures())));
+            log(&subject, names, &Event::new(kind, what, &WithFigures(&cause, budget.figures())));
         }
     }
 
@@ -78,8 +78,8 @@ pub fn run(options: &RunOptions) -> Result<u8> {
 /// The library goes first: preloads such as uid_wrapper call libc directly, and would bypass one that came after them.
 fn preloads(subject: &Subject, names: Names) -> Result<OsString> {
     let warn = |why: &str, folder: &Path| {
-        let cause = |to: Tell| tell!(to, "library_folder", ("{why}"), ("{}.", library::HOW_TO_CHOOSE_FOLDER));
-        log(subject, names, &Event::at_start(Kind::Started, format_args!("using {}", folder.display()), &cause));
+        let cause = |to: Explainer| explain!(to, "library_folder", ("{why}"), ("{}.", library::HOW_TO_CHOOSE_FOLDER));
+        log(subject, names, &Event::new(Kind::Started, format_args!("using {}", folder.display()), &cause));
     };
     let present = subject.preloads().find(|path| is_tamer(path));
     let ours = present.map_or_else(|| library::find(warn), |path| Ok(path.into()))?;

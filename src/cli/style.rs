@@ -67,7 +67,7 @@ pub struct Explanation {
 
 pub fn explain(cause: &dyn Cause) -> Explanation {
     let mut all = Explanation::default();
-    cause.tell(&mut |code, why, fix| {
+    cause.explain(&mut |code, why, fix| {
         all = Explanation { code: code.into(), why: why.to_string(), fix: fix.to_string() }
     });
     all

@@ -2,7 +2,7 @@
 
 use crate::cpus::insert;
 use crate::errno::Errno;
-use crate::kernel::{Code, Gil, Probed, Probes, Trial};
+use crate::kernel::{Code, Gil, ProbeResult, Probed, Probes};
 use crate::limits::launcher::Launch;
 use crate::limits::lines::{ReadAt, Source};
 use crate::limits::{FileId, Files, Stat};
@@ -35,7 +35,7 @@ pub fn mask(cpus: impl IntoIterator<Item = usize>) -> Vec<u8> {
 
 pub fn code(cause: &dyn Cause) -> &'static str {
     let mut found = String::new();
-    cause.tell(&mut |code, _, _| found = code.into());
+    cause.explain(&mut |code, _, _| found = code.into());
     found.leak()
 }
 
@@ -78,7 +78,7 @@ pub struct Task {
     pub namespace: u64,
     pub started: u64,
     pub zombie: bool,
-    pub trial: bool,
+    pub result: bool,
     pub cgroup: &'static str,
 }
 
@@ -131,7 +131,7 @@ impl Tree {
             );
         }
         let state = if task.zombie { 'Z' } else { 'S' };
-        let exit_signal = if task.trial { 0 } else { libc::SIGCHLD };
+        let exit_signal = if task.result { 0 } else { libc::SIGCHLD };
         self.with(
             &format!("{folder}/stat"),
             &format!(
@@ -190,7 +190,7 @@ impl Probes for Answers {
         self.map.map_or(Ok(()), Err)
     }
 
-    fn bequeaths_deadline(&self) -> bool {
+    fn children_inherit_deadline(&self) -> bool {
         self.deadline
     }
 
@@ -210,8 +210,8 @@ impl Probes for Answers {
         false
     }
 
-    fn try_in_child(&self, _: Probed) -> Option<Trial> {
-        Some(if self.filtered { Trial::Refused } else { Trial::Allowed })
+    fn try_in_child(&self, _: Probed) -> Option<ProbeResult> {
+        Some(if self.filtered { ProbeResult::Refused } else { ProbeResult::Allowed })
     }
 }
 

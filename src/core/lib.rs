@@ -12,8 +12,8 @@ pub mod kernel;
 pub mod limits;
 pub mod log;
 pub mod policy;
-pub mod record;
 pub mod settings;
+pub mod status;
 pub mod steps;
 pub mod text;
 

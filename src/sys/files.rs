@@ -82,7 +82,7 @@ impl Files for Linux {
                 && fcntl_getfl(&*descriptor).is_ok_and(|flags| !flags.contains(OFlags::PATH));
             is_it.then_some(File { descriptor, is_borrowed: true })
         };
-        let may_hold_locks = !with_words(|words| words.per_thread.is_lent.load(Relaxed));
+        let may_hold_locks = !with_words(|words| words.per_thread.is_in_vfork.load(Relaxed));
         may_hold_locks.then(|| self.find_number(c"/proc/self/fd", borrow)).flatten().map_or_else(|| self.open(path), Ok)
     }
 

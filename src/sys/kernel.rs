@@ -24,7 +24,7 @@ impl Kernel for Linux {
         sched::tid()
     }
 
-    fn thread_name(&self) -> u64 {
+    fn pthread_self(&self) -> u64 {
         sched::pthread_self()
     }
 

@@ -123,7 +123,7 @@ impl Drop for Lists {
 
 fn note_left_behind(mapping: Option<&Mapping>) {
     with_words(|words| {
-        if words.per_thread.is_lent.load(Relaxed) {
+        if words.per_thread.is_in_vfork.load(Relaxed) {
             words.left_behind.store(mapping.map_or(core::ptr::null_mut(), |it| it.start), Relaxed);
             words.left_behind_len.store(mapping.map_or(0, |it| it.len), Relaxed);
         }

@@ -8,7 +8,7 @@ use core::ffi::CStr;
 use rustix::mm::ProtFlags;
 use rustix::process::{WaitId, WaitIdOptions, waitid};
 use tamer_core::errno::Errno;
-use tamer_core::kernel::{Probed, Probes, Trial};
+use tamer_core::kernel::{ProbeResult, Probed, Probes};
 
 const SCHED_DEADLINE: usize = 6;
 
@@ -17,7 +17,7 @@ impl Probes for Linux {
         Mapping::new(bytes, ProtFlags::empty()).map(drop)
     }
 
-    fn bequeaths_deadline(&self) -> bool {
+    fn children_inherit_deadline(&self) -> bool {
         // SAFETY: it takes no pointer. SCHED_RESET_ON_FORK would be a further bit of the result.
         unsafe { syscall(libc::SYS_sched_getscheduler, [0]) == Ok(SCHED_DEADLINE) }
     }
@@ -61,7 +61,7 @@ impl Probes for Linux {
         }
     }
 
-    fn try_in_child(&self, call: Probed) -> Option<Trial> {
+    fn try_in_child(&self, call: Probed) -> Option<ProbeResult> {
         // SAFETY: with no flags this is a fork that sends no SIGCHLD and that the program's own `wait` does not see.
         // The child makes only raw system calls, and never returns.
         let child = unsafe { syscall(libc::SYS_clone, []) }.ok()?;
@@ -81,8 +81,8 @@ impl Probes for Linux {
             match unsafe { syscall(libc::SYS_wait4, [child, address(&raw mut status), libc::__WALL as usize]) } {
                 Err(Errno::EINTR) => {}
                 Err(_) => return None,
-                Ok(_) if libc::WIFSIGNALED(status) => return Some(Trial::Killed),
-                Ok(_) => return Some(if status == 0 { Trial::Allowed } else { Trial::Refused }),
+                Ok(_) if libc::WIFSIGNALED(status) => return Some(ProbeResult::Killed),
+                Ok(_) => return Some(if status == 0 { ProbeResult::Allowed } else { ProbeResult::Refused }),
             }
         }
     }

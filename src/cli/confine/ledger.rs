@@ -1,6 +1,6 @@
 //! Where the records are kept between `confine` and `--undo`.
 
-use super::record::Record;
+use super::confinement::Confinement;
 use crate::library::check_private;
 use crate::tasks::Task;
 use anyhow::{Context, Result, bail};
@@ -15,7 +15,7 @@ const PLACES: [&str; 3] = ["/run", "/tmp", "/dev/shm"];
 
 /// One user's records of live processes.
 pub struct Ledger {
-    pub records: Vec<Record>,
+    pub confinements: Vec<Confinement>,
     path: PathBuf,
     /// Held throughout, so that of two commands at once the second sees the first one's CPUs.
     _lock: File,
@@ -29,28 +29,29 @@ impl Ledger {
         let boot = fs::read_to_string("/proc/sys/kernel/random/boot_id").unwrap_or_default();
         let namespace = fs::metadata("/proc/self/ns/pid").map_or(0, |file| file.ino());
         let path = folder.join(format!("{}-{namespace}.json", boot.trim()));
-        let mut records: Vec<Record> = match fs::read(&path) {
+        let mut confinements: Vec<Confinement> = match fs::read(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => Ok(Vec::new()),
             read => read.and_then(|bytes| Ok(serde_json::from_slice(&bytes)?)),
         }
         .with_context(|| format!("cannot read the record of earlier masks, {}", path.display()))?;
-        records.retain(|record| record.process.is_alive());
-        Ok(Self { records, path, _lock: lock })
+        confinements.retain(|confinement| confinement.process.is_alive());
+        Ok(Self { confinements, path, _lock: lock })
     }
 
     /// The process's own record, or that of the ancestor from which it has inherited a narrowed mask.
-    pub fn covering(&self, process: Task) -> Option<&Record> {
+    pub fn covering(&self, process: Task) -> Option<&Confinement> {
         let mut lineage = std::iter::successors(Some(process), |task| task.parent());
-        let covers = |record: &&Record| record.process == process || process.started >= record.since;
-        lineage.find_map(|task| self.records.iter().filter(covers).find(|record| record.process == task))
+        let covers =
+            |confinement: &&Confinement| confinement.process == process || process.started >= confinement.since;
+        lineage.find_map(|task| self.confinements.iter().filter(covers).find(|confinement| confinement.process == task))
     }
 
-    /// Stores `records` in place of the ledger's own, whole or not at all.
-    pub fn store(&self, records: &[&Record]) -> Result<()> {
+    /// Stores `confinements` in place of the ledger's own, whole or not at all.
+    pub fn store(&self, confinements: &[&Confinement]) -> Result<()> {
         let draft = self.path.with_extension("new");
-        fs::write(&draft, serde_json::to_vec(records)?)
+        fs::write(&draft, serde_json::to_vec(confinements)?)
             .and_then(|()| fs::rename(&draft, &self.path))
-            .and_then(|()| if records.is_empty() { fs::remove_file(&self.path) } else { Ok(()) })
+            .and_then(|()| if confinements.is_empty() { fs::remove_file(&self.path) } else { Ok(()) })
             .with_context(|| format!("cannot write the record of earlier masks, {}", self.path.display()))
     }
 }

@@ -3,9 +3,9 @@
 //! Under a quota, threads on many CPUs spend a period's time in its first moments, and then all stop. On as many CPUs
 //! as the quota pays for, they take turns instead.
 
+mod confinement;
 mod ledger;
 mod plan;
-mod record;
 mod sweep;
 
 use crate::args::ConfineOptions;
@@ -14,9 +14,9 @@ use crate::style::{self, BOLD, PLAIN, line, plural};
 use crate::subject::Subject;
 use crate::tasks::{self, Mask, Task};
 use anyhow::{Context, Result, ensure};
+use confinement::Confinement;
 use ledger::Ledger;
 use plan::Plan;
-use record::Record;
 use rustix::process::geteuid;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
@@ -54,24 +54,29 @@ fn narrow(root: Task, options: &ConfineOptions, ledger: &Ledger, to: &mut dyn Wr
         None => budget(root, tasks::union(origins()))?,
     };
 
-    let others = || ledger.records.iter().filter(|record| !before.contains_key(&record.process));
-    let taken: BTreeMap<_, _> = others().filter_map(|record| Some((record.root, record.cpus()?.clone()))).collect();
+    let others = || ledger.confinements.iter().filter(|confinement| !before.contains_key(&confinement.process));
+    let taken: BTreeMap<_, _> =
+        others().filter_map(|confinement| Some((confinement.root, confinement.cpus()?.clone()))).collect();
     let ranking = Ranking::now(&Vec::from_iter(taken.into_values()), &Vec::from_iter(before.keys().map(|it| it.id)));
     let plan = Plan::new(ranking, origins(), count);
-    let record = |from: fn(&Thread) -> &Mask| {
+    let confinement = |from: fn(&Thread) -> &Mask| {
         let change = |it: &Thread| (it.task, from(it).clone(), plan.target(&it.origin, &it.mask));
-        Vec::from_iter(before.iter().map(|(&process, all)| Record::new(process, root, since, all.iter().map(change))))
+        Vec::from_iter(
+            before.iter().map(|(&process, all)| Confinement::new(process, root, since, all.iter().map(change))),
+        )
     };
-    let way_back = record(|thread| &thread.mask);
-    if way_back.iter().all(|record| record.cpus().is_none()) {
+    let way_back = confinement(|thread| &thread.mask);
+    if way_back.iter().all(|confinement| confinement.cpus().is_none()) {
         let cpus = plural(count as u64, "CPU");
         return Ok(line(to, PLAIN, format_args!("Nothing to do: no thread of {root} has more than {cpus}; {why}."))?);
     }
 
     // The record is written first, so that --undo works even if this command is killed.
-    let with_past = |record: Record| ledger.covering(record.process).into_iter().fold(record, Record::after);
-    let records: Vec<_> = record(|thread| &thread.origin).into_iter().map(with_past).collect();
-    ledger.store(&others().chain(&records).collect::<Vec<_>>())?;
+    let with_past = |confinement: Confinement| {
+        ledger.covering(confinement.process).into_iter().fold(confinement, Confinement::after)
+    };
+    let confinements: Vec<_> = confinement(|thread| &thread.origin).into_iter().map(with_past).collect();
+    ledger.store(&others().chain(&confinements).collect::<Vec<_>>())?;
     let swept = sweep(family, |process, id, mask| plan.target(&origin(ledger.covering(process), id, mask), mask));
     match swept.and_then(|tally| root.is_alive().then_some(tally).context("the process has ended")) {
         Ok(tally) => {
@@ -80,10 +85,11 @@ fn narrow(root: Task, options: &ConfineOptions, ledger: &Ledger, to: &mut dyn Wr
             Ok(line(to, PLAIN, format_args!("To undo: tamer confine --pid {} --undo", root.id))?)
         }
         Err(error) => {
-            let own_or_roots = |process| [process, root].map(|it| way_back.iter().find(|record| record.process == it));
+            let own_or_roots =
+                |process| [process, root].map(|it| way_back.iter().find(|confinement| confinement.process == it));
             sweep(family, |process, id, mask| origin(own_or_roots(process).into_iter().flatten().next(), id, mask))
                 .with_context(|| format!("{error}; then putting the masks back failed, so try --undo"))?;
-            ledger.store(&Vec::from_iter(&ledger.records))?;
+            ledger.store(&Vec::from_iter(&ledger.confinements))?;
             Err(error.context("nothing was changed"))
         }
     }
@@ -91,18 +97,26 @@ fn narrow(root: Task, options: &ConfineOptions, ledger: &Ledger, to: &mut dyn Wr
 
 fn undo(root: Task, tree: bool, ledger: &Ledger, to: &mut dyn Write) -> Result<()> {
     let is_undone = |process: &Task| {
-        ledger.covering(*process).is_some_and(|record| tree || [*process, record.process, record.root].contains(&root))
+        ledger
+            .covering(*process)
+            .is_some_and(|confinement| tree || [*process, confinement.process, confinement.root].contains(&root))
     };
     // A process that was confined with the tree may have been orphaned since.
     let family = || {
-        let confined_with = ledger.records.iter().filter(|record| record.root == root).map(|record| record.process);
+        let confined_with = ledger
+            .confinements
+            .iter()
+            .filter(|confinement| confinement.root == root)
+            .map(|confinement| confinement.process);
         Vec::from_iter(root.with_descendants().into_iter().chain(confined_with).filter(is_undone))
     };
     let undone = family();
     ensure!(!undone.is_empty(), "process {root} was not confined by this user, so there is nothing to undo");
     let tally = sweep(family, |process, id, mask| origin(ledger.covering(process), id, mask))
         .context("the undo is incomplete, and may be run again")?;
-    ledger.store(&Vec::from_iter(ledger.records.iter().filter(|record| !undone.contains(&record.process))))?;
+    ledger.store(&Vec::from_iter(
+        ledger.confinements.iter().filter(|confinement| !undone.contains(&confinement.process)),
+    ))?;
     line(to, BOLD, format_args!("Gave the threads of {root} their CPUs back."))?;
     Ok(print(&tally, to)?)
 }
@@ -128,16 +142,16 @@ fn budget(process: Task, mask: Mask) -> Result<(usize, String)> {
 }
 
 fn threads(process: Task, ledger: &Ledger) -> Vec<Thread> {
-    let record = ledger.covering(process);
+    let confinement = ledger.covering(process);
     let read = |id| {
         let mask = tasks::mask_of(id)?;
-        Some(Thread { task: Task::with_id(id)?, origin: origin(record, id, &mask), mask })
+        Some(Thread { task: Task::with_id(id)?, origin: origin(confinement, id, &mask), mask })
     };
     process.thread_ids().into_iter().filter_map(read).collect()
 }
 
-fn origin(record: Option<&Record>, thread: u32, mask: &Mask) -> Mask {
-    record.map_or(mask, |record| record.origin(Task::with_id(thread), mask)).clone()
+fn origin(confinement: Option<&Confinement>, thread: u32, mask: &Mask) -> Mask {
+    confinement.map_or(mask, |confinement| confinement.origin(Task::with_id(thread), mask)).clone()
 }
 
 fn print(tally: &Tally, to: &mut dyn Write) -> io::Result<()> {

@@ -11,7 +11,7 @@ use tamer_core::limits::schedulers::Scheduler;
 use tamer_core::policy::container::Runtime;
 
 /// A variable of tamer's, without its prefix, and a value.
-pub type Setting = (&'static str, &'static str);
+pub type Assignment = (&'static str, &'static str);
 
 /// A new value for one of a cgroup's limits.
 #[derive(Clone, Copy)]
@@ -23,7 +23,7 @@ pub enum Raise {
 
 impl Surroundings {
     /// The ways to start the program with the library, and with `setting`.
-    pub fn load(&self, setting: Option<Setting>) -> Vec<String> {
+    pub fn load(&self, setting: Option<Assignment>) -> Vec<String> {
         let flag =
             setting.map(|(name, value)| format!(" --{} {}", name.to_lowercase().replace('_', "-"), quote(value)));
         let flag = flag.unwrap_or_default();

@@ -7,8 +7,8 @@ use super::surroundings::Surroundings;
 use super::victim::KernelLog;
 use crate::subject::Subject;
 use tamer_core::policy::callers;
-use tamer_core::record::Standing;
 use tamer_core::settings::{Mode, names};
+use tamer_core::status::Activity;
 use tamer_core::text::matches_any;
 
 pub struct Examination<'a> {
@@ -49,9 +49,9 @@ impl<'a> Examination<'a> {
         };
         let has = |list| live.program_names.iter().any(|name| matches_any(names(list), name));
         // The library's own word counts where it can be read, since a process may have changed its names.
-        let is_selected = live.reach.standing().map_or_else(
+        let is_selected = live.reach.activity().map_or_else(
             || callers::is_selected(settings, live.program_names.each_ref().map(Vec::as_slice)),
-            |standing| standing != Standing::Skipped,
+            |activity| activity != Activity::Skipped,
         );
         match is_selected {
             true => has(&settings.see_host).then_some("SEE_HOST"),

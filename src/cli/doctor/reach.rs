@@ -8,7 +8,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use tamer_core::limits::Process;
 use tamer_core::limits::executable::{Executable, Go, Linkage, ProgramPath};
-use tamer_core::record::{self, Snapshot, Standing};
+use tamer_core::status::{self, Activity, Snapshot};
 use tamer_sys::Linux;
 
 /// The library's data is a few pages. What follows it may be another's, and large.
@@ -32,7 +32,7 @@ pub struct Reach {
     /// `None` where there is no library to look in. Without it, `told` is unknown.
     memory_readable: Option<bool>,
     #[serde(skip)]
-    record: Option<Snapshot>,
+    status: Option<Snapshot>,
     #[serde(skip)]
     pub barrier: Option<Barrier>,
 }
@@ -45,24 +45,24 @@ impl Reach {
         let read_all = |copies: Vec<_>| copies.iter().map(|file| read_data(process, file)).collect::<Option<Vec<_>>>();
         let data = copies.filter(|_| loaded == Some(true)).map(read_all);
         // Of two copies of the library, the second is off.
-        let records = data.iter().flatten().flatten().flatten().filter_map(|bytes| record::find(bytes));
-        let record = records.min_by_key(|record| record.standing == Standing::Off);
+        let statuses = data.iter().flatten().flatten().flatten().filter_map(|bytes| status::find(bytes));
+        let status = statuses.min_by_key(|status| status.activity == Activity::Off);
         Self {
             loaded,
-            told: record.filter(|record| record.standing == Standing::Acting).and_then(|record| record.cpus),
+            told: status.filter(|status| status.activity == Activity::Acting).and_then(|status| status.cpus),
             memory_readable: data.map(|data| data.is_some()),
-            record,
+            status,
             barrier: barrier(process, loaded == Some(true)),
         }
     }
 
     /// `None` where the library's record can't be read.
-    pub fn standing(&self) -> Option<Standing> {
-        self.record.map(|record| record.standing)
+    pub fn activity(&self) -> Option<Activity> {
+        self.status.map(|status| status.activity)
     }
 
     pub fn describe(&self) -> String {
-        let Some(record) = self.record else {
+        let Some(status) = self.status else {
             return match (self.loaded, self.memory_readable) {
                 (None, _) if rustix::process::geteuid().is_root() => {
                     "its settings, and whether tamer is loaded, are hidden from a root that lacks CAP_SYS_PTRACE"
@@ -74,13 +74,13 @@ impl Reach {
             }
             .into();
         };
-        let cpus = record.cpus.map(|cpus| crate::style::plural(cpus as u64, "CPU"));
-        match (record.standing, cpus) {
-            (Standing::Off, _) => "tamer is loaded, but off".into(),
-            (Standing::Skipped, _) => "tamer is loaded, but TAMER_ONLY or TAMER_SKIP leaves it alone".into(),
+        let cpus = status.cpus.map(|cpus| crate::style::plural(cpus as u64, "CPU"));
+        match (status.activity, cpus) {
+            (Activity::Off, _) => "tamer is loaded, but off".into(),
+            (Activity::Skipped, _) => "tamer is loaded, but TAMER_ONLY or TAMER_SKIP leaves it alone".into(),
             (_, None) => "tamer is loaded, and the process has not asked how many CPUs there are".into(),
-            (Standing::Observing, Some(cpus)) => format!("tamer is loaded, and would have reported {cpus}"),
-            (Standing::Acting, Some(cpus)) => format!("tamer is loaded, and reported {cpus}"),
+            (Activity::Observing, Some(cpus)) => format!("tamer is loaded, and would have reported {cpus}"),
+            (Activity::Acting, Some(cpus)) => format!("tamer is loaded, and reported {cpus}"),
         }
     }
 }
@@ -89,7 +89,7 @@ impl Reach {
 fn is_library(process: &Process<Linux>, file: &MappedFile) -> bool {
     let is_copy = |path: &str| library::is_copy(path.as_ref());
     let by_contents = || is_copy(&format!("{}{}", process.path("root"), file.path)).or_else(|| is_copy(&file.path));
-    let has_record = || read_data(process, file).is_some_and(|all| all.iter().any(|it| record::find(it).is_some()));
+    let has_status = || read_data(process, file).is_some_and(|all| all.iter().any(|it| status::find(it).is_some()));
     let may_be = !file.data.is_empty() && file.bytes <= library::MOST_BYTES;
     file.name().starts_with(library::NAME) || (may_be && by_contents().unwrap_or_else(has_record))
 }

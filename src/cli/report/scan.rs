@@ -16,14 +16,14 @@ pub struct Scanner {
     decoder: Decoder,
     /// Text waits here until the longest record would fit behind it.
     pending: String,
-    line: Line,
+    line: InputLine,
     /// For the text that is found in envelopes.
     inner: Option<Box<(Joiner, Scanner)>>,
 }
 
 /// What the current line has held so far.
 #[derive(Default)]
-struct Line {
+struct InputLine {
     has_record: bool,
     skip: Option<Skip>,
 }
@@ -31,7 +31,7 @@ struct Line {
 impl Scanner {
     pub fn new(envelopes: u8) -> Self {
         let decoder = UTF_8.new_decoder_without_bom_handling();
-        Self { envelopes, decoder, pending: String::new(), line: Line::default(), inner: None }
+        Self { envelopes, decoder, pending: String::new(), line: InputLine::default(), inner: None }
     }
 
     pub fn push(&mut self, bytes: &[u8], sums: &mut Sums) {
@@ -143,7 +143,7 @@ fn record_in(value: &Value) -> Option<Record<'_, &str>> {
     Record::read(&|field| whole(value.get(field)?), &|field| value.get(field)?.as_str()).filter(|_| is_sound)
 }
 
-impl Line {
+impl InputLine {
     /// The most telling reason is kept.
     fn pass_over(&mut self, skip: Option<Skip>) {
         self.skip = self.skip.max(skip);

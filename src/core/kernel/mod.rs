@@ -19,8 +19,7 @@ pub trait Kernel: Files + Probes + Output + jobs::JobControl + pools::PoolContro
 
     fn pid(&self) -> u32;
     fn tid(&self) -> u32;
-    /// `pthread_self`.
-    fn thread_name(&self) -> u64;
+    fn pthread_self(&self) -> u64;
     /// Whether `tid`, as the affinity calls take it, is a thread of this process.
     fn is_own_thread(&self, tid: i32) -> bool;
     fn with_thread<T>(&self, work: impl FnOnce(&PerThread) -> T) -> T;
@@ -88,7 +87,7 @@ pub trait Probes {
     fn try_map(&self, bytes: usize) -> Result<(), Errno>;
 
     /// Whether the thread is under `SCHED_DEADLINE`, without `SCHED_RESET_ON_FORK`.
-    fn bequeaths_deadline(&self) -> bool;
+    fn children_inherit_deadline(&self) -> bool;
 
     fn has_zombie_child(&self) -> bool;
 
@@ -101,11 +100,11 @@ pub trait Probes {
     fn is_filtered(&self, call: Probed) -> bool;
 
     /// `None` if there can be no child.
-    fn try_in_child(&self, call: Probed) -> Option<Trial>;
+    fn try_in_child(&self, call: Probed) -> Option<ProbeResult>;
 
     /// Whether a filter stops `call`, by an error or by killing.
     fn is_filtered_in_child(&self, call: Probed) -> Option<bool> {
-        self.try_in_child(call).map(|trial| trial != Trial::Allowed)
+        self.try_in_child(call).map(|result| result != ProbeResult::Allowed)
     }
 }
 
@@ -137,7 +136,7 @@ impl Probed {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Trial {
+pub enum ProbeResult {
     Allowed,
     Refused,
     Killed,
@@ -158,7 +157,7 @@ pub struct PerThread {
     /// The pid, while the thread is inside `fork`.
     pub forking_from: AtomicU32,
     /// The thread is inside `vfork`, so whoever runs on its stack is the child.
-    pub is_lent: AtomicBool,
+    pub is_in_vfork: AtomicBool,
     /// That child has put in a seccomp filter.
     pub is_child_sandboxed: AtomicBool,
     pub jobs: jobs::PerThread,

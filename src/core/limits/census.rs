@@ -121,7 +121,7 @@ impl TaskLimit {
 }
 
 /// Another process that runs the same executable.
-pub struct Twin<'a, F> {
+pub struct OtherCopy<'a, F> {
     pub process: Process<'a, F>,
     pub life: Life,
     pub is_of_same_launch: bool,
@@ -133,7 +133,7 @@ pub struct Twin<'a, F> {
 pub fn count_copies<F: Files>(
     process: &Process<F>,
     executable: Option<FileId>,
-    counts: &dyn Fn(&Twin<F>) -> bool,
+    counts: &dyn Fn(&OtherCopy<F>) -> bool,
 ) -> u64 {
     let (Some(_), Some(Life { pid: own, started, .. })) = (executable, process.life()) else { return 1 };
     let busy = host::tasks(process.files).is_some_and(|tasks| tasks > NEARBY_PIDS.into());
@@ -144,11 +144,11 @@ pub fn count_copies<F: Files>(
             && (!busy || pid.abs_diff(own) <= NEARBY_PIDS)
             && other.executable() == executable
             && let Some(life) = other.life()
-            && !life.is_trial
+            && !life.has_no_exit_signal
         {
             let is_of_same_launch = life.started.abs_diff(started) <= SAME_LAUNCH_TICKS;
             let is_child = life.parent == own;
-            copies += u64::from(counts(&Twin { process: other, life, is_of_same_launch, is_child }));
+            copies += u64::from(counts(&OtherCopy { process: other, life, is_of_same_launch, is_child }));
         }
     });
     copies

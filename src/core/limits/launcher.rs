@@ -2,7 +2,7 @@
 
 use super::Files;
 use super::environment::Environment;
-use super::schedulers::{Job, SCHEDULERS};
+use super::schedulers::{BatchJob, SCHEDULERS};
 use crate::text::is_among;
 
 /// The variables for how many ranks run on this host, and for which of those this one is.
@@ -32,7 +32,7 @@ pub struct Launch {
     pub local_rank: u32,
     pub is_mpi_rank: bool,
     pub in_kubernetes: bool,
-    pub job: Option<Job>,
+    pub job: Option<BatchJob>,
 }
 
 impl Launch {
@@ -48,7 +48,7 @@ impl Launch {
         self.is_mpi_rank = MPI_SIGNS.split_ascii_whitespace().any(|name| environment.number(name).is_some());
         self.in_kubernetes = environment.has("KUBERNETES_SERVICE_HOST");
         if let Some(scheduler) = SCHEDULERS.iter().find(|scheduler| scheduler.has_started(environment)) {
-            let job = self.job.insert(Job::read(scheduler, environment, files, self.local_ranks));
+            let job = self.job.insert(BatchJob::read(scheduler, environment, files, self.local_ranks));
             self.local_ranks = self.local_ranks.max(job.allocation.local_tasks);
             self.local_rank = self.local_rank.max(job.allocation.local_task);
         }

@@ -2,7 +2,7 @@
 
 use super::cgroup::{self, Group, Level};
 use super::mounts::Version;
-use super::schedulers::{Job, Scheduler};
+use super::schedulers::{BatchJob, Scheduler};
 use super::{Files, Found, Limit, Process};
 use crate::text::{number, split_once};
 
@@ -42,7 +42,7 @@ impl Memory {
 
     /// Nothing counts what such a job uses, so this process's own memory stands for that.
     #[inline(never)]
-    pub fn of_job(process: &Process<impl Files>, job: &Job) -> Option<Self> {
+    pub fn of_job(process: &Process<impl Files>, job: &BatchJob) -> Option<Self> {
         let (total, used) =
             (job.allocation.memory(process.files)?, process.status_number("RssAnon").unwrap_or(0) << 10);
         Some(Self { total, free: total.saturating_sub(used), set_by: SetBy::Scheduler(job.scheduler) })

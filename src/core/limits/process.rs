@@ -41,7 +41,7 @@ pub struct Life {
     pub is_zombie: bool,
     pub is_running: bool,
     /// It sends no signal as it ends (field 38), like the child in which a system call is tried. `exec` changes that.
-    pub is_trial: bool,
+    pub has_no_exit_signal: bool,
     pub parent: u32,
     /// In hundredths of a second since boot.
     pub started: u64,
@@ -177,7 +177,7 @@ impl<'a, F: Files> Process<'a, F> {
             is_running: state == b"R",
             parent: number(fields.next()?)?,
             started: number(fields.nth(17)?)?,
-            is_trial: fields.nth(15) == Some(b"0"),
+            has_no_exit_signal: fields.nth(15) == Some(b"0"),
         })
     }
 

@@ -240,12 +240,12 @@ pub struct Grant {
 
 /// The job that a process belongs to.
 #[derive(Clone, Debug)]
-pub struct Job {
+pub struct BatchJob {
     pub scheduler: &'static Scheduler,
     pub allocation: Allocation,
 }
 
-impl Job {
+impl BatchJob {
     /// `ranks` is what a launcher inside the job says.
     pub(super) fn read(
         scheduler: &'static Scheduler,

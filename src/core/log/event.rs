@@ -59,11 +59,11 @@ kinds! {
 }
 
 /// Takes a cause's stable code, a clause that explains it, and a sentence that says what to do.
-pub type Tell<'a> = &'a mut dyn FnMut(&str, Arguments, Arguments);
+pub type Explainer<'a> = &'a mut dyn FnMut(&str, Arguments, Arguments);
 
 pub trait Cause {
     /// Calls `to` once.
-    fn tell(&self, to: Tell);
+    fn explain(&self, to: Explainer);
 
     fn figures(&self) -> Figures {
         Figures::default()
@@ -74,8 +74,8 @@ pub trait Cause {
 pub struct WithFigures<'a>(pub &'a dyn Cause, pub Figures);
 
 impl Cause for WithFigures<'_> {
-    fn tell(&self, to: Tell) {
-        self.0.tell(to);
+    fn explain(&self, to: Explainer) {
+        self.0.explain(to);
     }
 
     fn figures(&self) -> Figures {
@@ -83,16 +83,16 @@ impl Cause for WithFigures<'_> {
     }
 }
 
-/// `tell!(to, "code", ("why"), ("fix"))`, where the last two are arguments for `format_args!`.
+/// `explain!(to, "code", ("why"), ("fix"))`, where the last two are arguments for `format_args!`.
 #[macro_export]
-macro_rules! tell {
+macro_rules! explain {
     ($to:expr, $code:expr, ($($why:tt)*), ($($fix:tt)*)) => {
         $to($code, format_args!($($why)*), format_args!($($fix)*))
     };
 }
 
-impl<F: Fn(Tell)> Cause for F {
-    fn tell(&self, to: Tell) {
+impl<F: Fn(Explainer)> Cause for F {
+    fn explain(&self, to: Explainer) {
         self(to);
     }
 }
@@ -111,14 +111,14 @@ pub struct Event<'a> {
 }
 
 impl<'a> Event<'a> {
-    /// One event, with no call.
-    pub fn at_start(kind: Kind, what: Arguments<'a>, cause: &'a dyn Cause) -> Self {
+    /// One event, with no call and no error.
+    pub fn new(kind: Kind, what: Arguments<'a>, cause: &'a dyn Cause) -> Self {
         Self { kind, call: "", caller: b"", error: None, what, cause, count: 1 }
     }
 }
 
 impl Cause for Mistake {
-    fn tell(&self, to: Tell) {
+    fn explain(&self, to: Explainer) {
         struct Names;
         impl fmt::Display for Names {
             fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -130,10 +130,10 @@ impl Cause for Mistake {
         }
         match self {
             Self::UnknownName => {
-                tell!(to, "unknown_setting", ("there is no such setting"), ("The settings are {Names}."))
+                explain!(to, "unknown_setting", ("there is no such setting"), ("The settings are {Names}."))
             }
             Self::BadValue(it) => {
-                tell!(to, "bad_value", ("it must be {}", it.valid), ("The default applies: {}.", it.default))
+                explain!(to, "bad_value", ("it must be {}", it.valid), ("The default applies: {}.", it.default))
             }
         }
     }

@@ -42,7 +42,7 @@ static METADATA: Metadata = metadata! {
 };
 
 pub fn write_event(origin: &Origin, event: &Event, line: &mut Line) {
-    event.cause.tell(&mut |code, why, fix| write_record(origin, event, (code, why, fix), origin.make_visitor(line)));
+    event.cause.explain(&mut |code, why, fix| write_record(origin, event, (code, why, fix), origin.make_visitor(line)));
 }
 
 #[inline(never)]
@@ -167,13 +167,13 @@ impl Visit for Visitor<'_> {
 mod tests {
     use super::*;
     use crate::errno::Errno;
-    use crate::log::{Figures, Kind, Tell, WithFigures};
-    use crate::tell;
+    use crate::explain;
+    use crate::log::{Explainer, Figures, Kind, WithFigures};
     use crate::text::is_unprintable;
     use proptest::prelude::*;
 
     fn line(program: &[u8], caller: &[u8], json: bool) -> String {
-        let cause = |to: Tell| tell!(to, "pids_max", ("2 of 2 tasks in use"), ("Raise it."));
+        let cause = |to: Explainer| explain!(to, "pids_max", ("2 of 2 tasks in use"), ("Raise it."));
         let what = format_args!("EAGAIN after 2.0 s");
         let event = Event {
             kind: Kind::Failed,
@@ -209,8 +209,8 @@ mod tests {
     fn every_field_is_read_back_as_it_was_written() {
         let [limit, used, cpus, host_cpus, waited_ms, jobs] = [1, 2, 3, 4, 5, 6].map(Some);
         let figures = Figures { limit, used, cpus, host_cpus, waited_ms, jobs, memory_limit: Some(7 << 40) };
-        let cause = WithFigures(&|to: Tell| tell!(to, "code", ("why"), ("Fix.")), figures);
-        let event = Event::at_start(Kind::Waited, format_args!("what"), &cause);
+        let cause = WithFigures(&|to: Explainer| explain!(to, "code", ("why"), ("Fix.")), figures);
+        let event = Event::new(Kind::Waited, format_args!("what"), &cause);
         let event = Event { call: "fork", caller: b"libx.so", error: Some(Errno::EAGAIN), count: 9, ..event };
         let mut line = Line::default();
         write_event(&Origin { pid: 412, program: b"app", unix_millis: 8, json: true }, &event, &mut line);

@@ -8,7 +8,7 @@ mod record;
 pub mod repeats;
 
 pub use crate::settings::Level;
-pub use event::{Cause, Elapsed, Event, Kind, Tell, WithFigures};
+pub use event::{Cause, Elapsed, Event, Explainer, Kind, WithFigures};
 pub use fields::{Origin, write_event};
 pub use line::{Line, Printable};
 pub use record::{FIELDS, FORMAT_VERSION, Figures, Record};

@@ -1,9 +1,9 @@
 //! Counts the events that are not printed again.
 
-use super::event::{Event, Kind, Tell};
+use super::event::{Event, Explainer, Kind};
 use crate::errno::Errno;
+use crate::explain;
 use crate::settings::Level;
-use crate::tell;
 use bytemuck::Zeroable;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
@@ -76,7 +76,7 @@ impl Repeats {
 
 impl Tally {
     pub fn describe(&self, event: &Event, seconds: u64) {
-        event.cause.tell(&mut |code, _, _| {
+        event.cause.explain(&mut |code, _, _| {
             let parts = [event.call.as_bytes(), code.as_bytes(), event.caller];
             let bytes = parts.into_iter().flat_map(|part| part.iter().copied().chain([0]));
             self.label.iter().zip(bytes).for_each(|(slot, byte)| slot.store(byte, Relaxed));
@@ -111,7 +111,7 @@ impl Tally {
                 if count == 1 { "time" } else { "times" },
                 kind.name()
             ),
-            cause: &|to: Tell| tell!(to, code, (""), ("")),
+            cause: &|to: Explainer| explain!(to, code, (""), ("")),
             count,
         });
     }
@@ -125,7 +125,7 @@ mod tests {
     /// Whether the event would be printed.
     fn see(repeats: &Repeats, key: u64) -> bool {
         let Sighting::First(tally) = repeats.sight(Kind::Failed, key) else { return false };
-        let cause = |to: Tell| tell!(to, "seccomp", ("why"), ("fix"));
+        let cause = |to: Explainer| explain!(to, "seccomp", ("why"), ("fix"));
         let error = Some(Errno::EPERM);
         tally.describe(
             &Event {

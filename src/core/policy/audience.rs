@@ -48,7 +48,7 @@ impl Urgency {
 #[inline(never)]
 pub fn topic(event: &Event) -> u64 {
     let mut topic = event.kind as u64;
-    event.cause.tell(&mut |code, _, _| topic = mix(topic, hash(code.as_bytes())));
+    event.cause.explain(&mut |code, _, _| topic = mix(topic, hash(code.as_bytes())));
     if matches!(event.kind, Kind::BadSetting | Kind::Observed | Kind::Started) {
         let what = Text::<96>::of(event.what);
         topic = what.iter().filter(|byte| byte.is_ascii_alphabetic()).fold(topic, |all, &byte| mix(all, byte.into()));
@@ -58,7 +58,7 @@ pub fn topic(event: &Event) -> u64 {
 
 /// The job that a process is part of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Job {
+pub struct Audience {
     /// That of the oldest ancestor with the library, as it began. `None` if it is closed, or hidden from this process.
     pub stderr: Option<Stream>,
     /// How many ancestors may hold that open.
@@ -69,7 +69,7 @@ pub struct Job {
     pub is_scheduler_task: bool,
 }
 
-impl Job {
+impl Audience {
     /// `own` is the stderr that `process` began with, and `library` the library's file name.
     #[inline(never)]
     pub fn of<F: Files>(process: &Process<F>, own: Option<Stream>, library: &[u8]) -> Self {
@@ -165,7 +165,7 @@ mod tests {
 
     fn job_in(tree: &Tree) -> (u64, Option<u32>) {
         let own = descriptor(&Process::this(tree), 2).map(|it| Stream::of(it.id));
-        let job = Job::of(&Process::this(tree), own, b"libtamer.so");
+        let job = Audience::of(&Process::this(tree), own, b"libtamer.so");
         ((0..20).find(|&file| Some(Stream::of((0, file))) == job.stderr).unwrap(), job.leader)
     }
 

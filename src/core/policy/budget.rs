@@ -1,15 +1,15 @@
-//! The CPU budget: the one number that every route reports.
+//! The CPU budget: the one number behind every answer about CPUs.
 
 use super::container::RaiseIt;
 use super::{request, sharing};
+use crate::explain;
 use crate::limits::census::TaskLimit;
 use crate::limits::cgroup::{self, Quota};
 use crate::limits::launcher::Launch;
 use crate::limits::schedulers::Grant;
 use crate::limits::{Fault, FileId, Files, Found, Process, host};
-use crate::log::{Cause, Figures, Tell};
+use crate::log::{Cause, Explainer, Figures};
 use crate::settings::Settings;
-use crate::tell;
 
 /// To decide that a limit is too high to scan `/proc` for, assume as many sharers as CPUs, and at least this many.
 const ASSUMED_SHARERS: u64 = 64;
@@ -160,7 +160,8 @@ impl Budget {
 
     #[inline(never)]
     fn share(&mut self, process: &Process<impl Files>, asker: &Asker) {
-        let (ranks, bindings) = asker.launch.local_ranks.map_or((1, 1), |it| (it.into(), sharing::bindings(process).unwrap_or(1)));
+        let (ranks, bindings) =
+            asker.launch.local_ranks.map_or((1, 1), |it| (it.into(), sharing::bindings(process).unwrap_or(1)));
         let pool = self.pool.min(asker.mask.saturating_mul(bindings as usize));
         let group = if let Bound::Quota(quota) = &self.bound { Some(&quota.group) } else { None };
         let workers = sharing::workers(process, asker.executable(process), group).saturating_mul(bindings);
@@ -249,9 +250,9 @@ impl<'a> Asker<'a> {
 }
 
 impl Cause for Budget {
-    fn tell(&self, to: Tell) {
-        let Some(fault) = &self.fault else { return self.bound.tell(to) };
-        self.bound.tell(&mut |code, why, fix| to(code, format_args!("{why}, but {fault}, and binds nothing"), fix));
+    fn explain(&self, to: Explainer) {
+        let Some(fault) = &self.fault else { return self.bound.explain(to) };
+        self.bound.explain(&mut |code, why, fix| to(code, format_args!("{why}, but {fault}, and binds nothing"), fix));
     }
 
     fn figures(&self) -> Figures {
@@ -263,29 +264,29 @@ impl Cause for Budget {
 }
 
 impl Cause for Bound {
-    fn tell(&self, to: Tell) {
+    fn explain(&self, to: Explainer) {
         match self {
-            Self::Host => tell!(to, "host", ("no limit is below the host's count"), ("")),
-            Self::Mask => tell!(to, "mask", ("the affinity mask or cpuset allows no more"), ("")),
-            Self::Setting => tell!(to, "setting", ("TAMER_CPUS says so"), ("")),
-            Self::Quota(quota) => tell!(to, "quota", ("the CPU quota is {quota} (cgroup {})", quota.group), ("")),
+            Self::Host => explain!(to, "host", ("no limit is below the host's count"), ("")),
+            Self::Mask => explain!(to, "mask", ("the affinity mask or cpuset allows no more"), ("")),
+            Self::Setting => explain!(to, "setting", ("TAMER_CPUS says so"), ("")),
+            Self::Quota(quota) => explain!(to, "quota", ("the CPU quota is {quota} (cgroup {})", quota.group), ("")),
             Self::Request { millicpus } => {
-                tell!(to, "request", ("the Kubernetes CPU request is {millicpus}m, by the cgroup's weight"), (""))
+                explain!(to, "request", ("the Kubernetes CPU request is {millicpus}m, by the cgroup's weight"), (""))
             }
-            Self::Scheduler(Grant { scheduler, cpus, source }) => tell!(
+            Self::Scheduler(Grant { scheduler, cpus, source }) => explain!(
                 to,
                 scheduler.code,
                 ("{} gave {cpus} on this host ({source})", scheduler.name),
                 ("Ask for more with {}.", scheduler.more_cpus)
             ),
             Self::Shared { pool, sharers } => {
-                tell!(to, "shared", ("{sharers} processes share {pool} CPUs (TAMER_SHARE=cpus)"), (""))
+                explain!(to, "shared", ("{sharers} processes share {pool} CPUs (TAMER_SHARE=cpus)"), (""))
             }
-            Self::Parent => tell!(to, "parent", ("the process that forked this one had no more"), ("")),
+            Self::Parent => explain!(to, "parent", ("the process that forked this one had no more"), ("")),
             Self::Tasks { limit: TaskLimit { max, scope, .. }, sharers: ..=1, .. } => {
-                tell!(to, scope.code(), ("the task limit is {max} ({scope})"), ("{} to use more.", RaiseIt(scope)))
+                explain!(to, scope.code(), ("the task limit is {max} ({scope})"), ("{} to use more.", RaiseIt(scope)))
             }
-            Self::Tasks { limit: TaskLimit { max, scope, .. }, sharers, .. } => tell!(
+            Self::Tasks { limit: TaskLimit { max, scope, .. }, sharers, .. } => explain!(
                 to,
                 scope.code(),
                 ("{sharers} processes share a task limit of {max} ({scope})"),

@@ -44,7 +44,7 @@ pub const SHELLS: &str = "sh bash dash ash zsh ksh ksh93 mksh fish";
 
 /// Something that a caller does, for which it needs answers of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Habit {
+pub enum CallerFlag {
     /// It pins to every CPU in turn, and looks up what `sched_getcpu` says, which stays real once it is loaded.
     MapsTopology,
     /// It may have hwloc built in.
@@ -66,51 +66,51 @@ pub enum Habit {
 }
 
 /// The bits above these hold the caller's row in the table of counts.
-const HABIT_BITS: u32 = u16::BITS - counts::ROW_BITS;
-const _: () = assert!((Habit::SeesHost as u32) < HABIT_BITS, "each habit needs a bit of `Habits`");
+const FLAG_BITS: u32 = u16::BITS - counts::ROW_BITS;
+const _: () = assert!((CallerFlag::SeesHost as u32) < FLAG_BITS, "each flag needs a bit of `CallerFlags`");
 
 /// A caller is known by its file's name, or by a function that it exports where it is built into another.
-const RUNTIMES: [(Habit, &str, &str); 9] = [
-    (Habit::MapsTopology, TOPOLOGY_LIBRARIES, ""),
-    (Habit::RunsMpi, "libopen-pal* libpmix* libprrte*", ""),
-    (Habit::PlacesThreads, "libgomp* libomp* libiomp*", "GOMP_parallel"),
-    (Habit::IsJemalloc, "libjemalloc*", "mallctl je_mallctl _rjem_mallctl"),
-    (Habit::CountsInStat, "deno", "uv_cpu_info"),
-    (Habit::RunsScripts, "python* libpython* perl* libperl* Glob.so ruby* libruby* libR.so php* ls find", ""),
-    (Habit::RunsScripts, SHELLS, ""),
-    (Habit::ReadsMemoryLimit, "libjvm* libj9prt* libcoreclr* libclrgc*", ""),
-    (Habit::TriesMemoryAccess, "libuct_cma*", ""),
+const RUNTIMES: [(CallerFlag, &str, &str); 9] = [
+    (CallerFlag::MapsTopology, TOPOLOGY_LIBRARIES, ""),
+    (CallerFlag::RunsMpi, "libopen-pal* libpmix* libprrte*", ""),
+    (CallerFlag::PlacesThreads, "libgomp* libomp* libiomp*", "GOMP_parallel"),
+    (CallerFlag::IsJemalloc, "libjemalloc*", "mallctl je_mallctl _rjem_mallctl"),
+    (CallerFlag::CountsInStat, "deno", "uv_cpu_info"),
+    (CallerFlag::RunsScripts, "python* libpython* perl* libperl* Glob.so ruby* libruby* libR.so php* ls find", ""),
+    (CallerFlag::RunsScripts, SHELLS, ""),
+    (CallerFlag::ReadsMemoryLimit, "libjvm* libj9prt* libcoreclr* libclrgc*", ""),
+    (CallerFlag::TriesMemoryAccess, "libuct_cma*", ""),
 ];
 
 pub const TOPOLOGY_LIBRARIES: &str = "libhwloc* libnuma.* libnuma-*";
 
 #[derive(Clone, Copy, Default)]
-pub struct Habits(pub u16);
+pub struct CallerFlags(pub u16);
 
-impl Habits {
+impl CallerFlags {
     pub fn of(name: &[u8], code: Option<&impl Code>) -> Self {
         let exports =
             |functions: &str| functions.split_ascii_whitespace().any(|it| code.is_some_and(|code| code.defines(it)));
         let is_caller = |files: &str, functions: &str| is_among(files, name) || exports(functions);
         let matching = RUNTIMES.iter().filter(|(_, files, functions)| is_caller(files, functions));
-        let row = (counts::row_of(&is_caller) as u16) << HABIT_BITS;
-        Self(matching.fold(row, |habits, &(habit, ..)| habits | 1 << habit as u8))
+        let row = (counts::row_of(&is_caller) as u16) << FLAG_BITS;
+        Self(matching.fold(row, |caller_flags, &(flag, ..)| caller_flags | 1 << flag as u8))
     }
 
     pub fn count_rule(self) -> Option<Rule> {
-        counts::rule_in((self.0 >> HABIT_BITS).into())
+        counts::rule_in((self.0 >> FLAG_BITS).into())
     }
 
-    pub fn has(self, habit: Habit) -> bool {
-        self.0 >> habit as u8 & 1 == 1
+    pub fn has(self, flag: CallerFlag) -> bool {
+        self.0 >> flag as u8 & 1 == 1
     }
 
-    pub fn set(&mut self, habit: Habit, has_it: bool) {
-        self.0 = self.0 & !(1 << habit as u8) | u16::from(has_it) << habit as u8;
+    pub fn set(&mut self, flag: CallerFlag, has_it: bool) {
+        self.0 = self.0 & !(1 << flag as u8) | u16::from(has_it) << flag as u8;
     }
 
     pub fn sees_host(self) -> bool {
-        self.has(Habit::SeesHost) || self.has(Habit::PlacesThreads)
+        self.has(CallerFlag::SeesHost) || self.has(CallerFlag::PlacesThreads)
     }
 }
 
@@ -160,14 +160,14 @@ pub fn is_run_to_count(settings: &Settings, program: Names, process: &Process<im
             || (!is_job && process.ancestors().take(3).any(|(ancestor, _)| is_parallel(ancestor))))
 }
 
-pub fn library_sees_host(settings: &Settings, library: &[u8], habits: Habits) -> bool {
+pub fn library_sees_host(settings: &Settings, library: &[u8], caller_flags: CallerFlags) -> bool {
     // `libfoo` and `libfoo.so` both name `libfoo.so.1`.
     let mut stems = (0..=library.len()).filter_map(|len| match library.split_at_checked(len)? {
         (stem, [] | [b'.', ..]) => Some(stem),
         _ => None,
     });
-    habits.has(Habit::MapsTopology)
-        || habits.has(Habit::RunsMpi)
+    caller_flags.has(CallerFlag::MapsTopology)
+        || caller_flags.has(CallerFlag::RunsMpi)
         || stems.any(|stem| matches_any(names(&settings.see_host), stem))
 }
 
@@ -193,7 +193,7 @@ mod tests {
     #[test]
     fn the_users_list_adds_to_the_built_in_one() {
         let settings = settings("TAMER_SEE_HOST=agent,libtopo");
-        let sees = |library: &[u8]| library_sees_host(&settings, library, Habits::of(library, None::<&Library>));
+        let sees = |library: &[u8]| library_sees_host(&settings, library, CallerFlags::of(library, None::<&Library>));
         assert!([&b"agent"[..], b"hwloc-bind", b"srun"].iter().all(|name| program_sees_host(&settings, [name, b""])));
         assert!(!program_sees_host(&settings, [b"nproc", b""]));
         assert!(sees(b"libtopo.so.2") && sees(b"libnuma.so.1"));

@@ -1,11 +1,11 @@
 //! Why a watched call failed.
 
 use crate::errno::Errno;
+use crate::explain;
 use crate::kernel::{Probed, Probes};
 use crate::limits::process::{Capability, Rlimit};
 use crate::limits::{Files, Process, cgroup, host};
-use crate::log::{Cause, Tell};
-use crate::tell;
+use crate::log::{Cause, Explainer};
 use crate::text::Text;
 
 /// A call whose failure programs tend to ignore, with the arguments that explain it.
@@ -123,76 +123,76 @@ impl Denial {
 }
 
 impl Cause for Denial {
-    fn tell(&self, to: Tell) {
+    fn explain(&self, to: Explainer) {
         match self {
-            Self::Seccomp { capability } => tell!(
+            Self::Seccomp { capability } => explain!(
                 to,
                 "seccomp",
                 ("a seccomp filter denies the call"),
                 ("Allow it in the profile (--security-opt seccomp=FILE, SystemCallFilter=), \
                   or try --cap-add {capability}.")
             ),
-            Self::Yama(3) => tell!(
+            Self::Yama(3) => explain!(
                 to,
                 "yama",
                 ("Yama lets no process reach another's memory (kernel.yama.ptrace_scope is 3)"),
                 ("Lower it in sysctl.conf and reboot.")
             ),
-            Self::Yama(scope) => tell!(
+            Self::Yama(scope) => explain!(
                 to,
                 "yama",
                 ("Yama limits who may reach another process's memory (kernel.yama.ptrace_scope is {scope})"),
                 ("Run sysctl -w kernel.yama.ptrace_scope=0, or add CAP_SYS_PTRACE.")
             ),
-            Self::UserNamespace => tell!(
+            Self::UserNamespace => explain!(
                 to,
                 "user_namespace",
                 ("the other process is in another user namespace"),
                 ("Run both in one container (apptainer --sharens, or one instance).")
             ),
-            Self::OtherUser(uid) => tell!(
+            Self::OtherUser(uid) => explain!(
                 to,
                 "other_user",
                 ("the other process belongs to uid {uid}"),
                 ("Run both as one user, or add CAP_SYS_PTRACE.")
             ),
-            Self::NotInKernel => tell!(
+            Self::NotInKernel => explain!(
                 to,
                 "not_in_kernel",
                 ("this kernel, or the sandbox that stands for it, lacks the call"),
                 ("Turn that feature of the program off.")
             ),
-            Self::MemoryNodes(nodes) => tell!(
+            Self::MemoryNodes(nodes) => explain!(
                 to,
                 "memory_nodes",
                 ("the policy is malformed, or names none of this process's memory nodes, {nodes}"),
                 ("Give the program those nodes, or widen its cpuset (--cpuset-mems).")
             ),
-            Self::LockLimit { wanted, locked, limit } => tell!(
+            Self::LockLimit { wanted, locked, limit } => explain!(
                 to,
                 "ulimit_l",
                 ("{wanted} KiB wanted, and {locked} of {limit} KiB are locked (ulimit -l)"),
                 ("Raise it (--ulimit memlock, LimitMEMLOCK=) or add CAP_IPC_LOCK.")
             ),
-            Self::Priority { wanted, limit } => tell!(
+            Self::Priority { wanted, limit } => explain!(
                 to,
                 "ulimit_r",
                 ("real-time priority {wanted} is above the limit of {limit} (ulimit -r)"),
                 ("Raise it (--ulimit rtprio, LimitRTPRIO=) or add CAP_SYS_NICE.")
             ),
-            Self::RealtimeShare => tell!(
+            Self::RealtimeShare => explain!(
                 to,
                 "rt_runtime",
                 ("this cgroup has no real-time CPU time (cpu.rt_runtime_us is 0)"),
                 ("Give it some (docker --cpu-rt-runtime).")
             ),
-            Self::PriorityRange { policy, priority } => tell!(
+            Self::PriorityRange { policy, priority } => explain!(
                 to,
                 "bad_priority",
                 ("scheduling policy {policy} has no priority {priority}"),
                 ("Use 1 to 99 with SCHED_FIFO and SCHED_RR, and 0 with the others.")
             ),
-            Self::Unknown { likely } => tell!(
+            Self::Unknown { likely } => explain!(
                 to,
                 "unknown_denial",
                 ("cause unknown; likely {likely}"),

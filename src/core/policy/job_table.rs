@@ -24,7 +24,7 @@ pub struct Jobs {
     pub backlog: AtomicU32,
     /// A limit has held its jobs back, or those of a runner below it.
     pub was_short: AtomicBool,
-    pub has_told: AtomicBool,
+    pub has_logged: AtomicBool,
 }
 
 impl Jobs {
@@ -38,7 +38,7 @@ impl Jobs {
         table: OnceRef::new(),
         backlog: AtomicU32::new(0),
         was_short: AtomicBool::new(false),
-        has_told: AtomicBool::new(false),
+        has_logged: AtomicBool::new(false),
     };
 
     /// A runner's child is a job. It keeps the table, to note its command there.

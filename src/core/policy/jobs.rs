@@ -1,9 +1,9 @@
 //! Whether a build's next job fits beside those that are running.
 
+use crate::explain;
 use crate::limits::census::Scope;
 use crate::limits::cgroup::Group;
-use crate::log::{Cause, Figures, Tell};
-use crate::tell;
+use crate::log::{Cause, Explainer, Figures};
 use core::fmt;
 
 /// How many kinds of command are told apart. Any more are taken for the last.
@@ -267,7 +267,7 @@ impl fmt::Display for Bound {
 }
 
 impl Cause for Shortage {
-    fn tell(&self, to: Tell) {
+    fn explain(&self, to: Explainer) {
         let Self { bound, option, .. } = self;
         let (code, each): (_, &dyn fmt::Display) = match (bound, self.fit.unwrap_or_default().peak) {
             (Bound::Memory(..), peak) => ("memory_limit", &Bytes(peak.kib << 10)),
@@ -275,13 +275,13 @@ impl Cause for Shortage {
         };
         let unit = if matches!(bound, Bound::Tasks(..)) { " threads and processes" } else { "" };
         match self.fit {
-            Some(Fit { jobs, .. }) => tell!(
+            Some(Fit { jobs, .. }) => explain!(
                 to,
                 code,
                 ("a job takes up to {each}{unit}, and {bound}"),
                 ("Use {option}{jobs}, or raise the limit to run more at once.")
             ),
-            None => tell!(
+            None => explain!(
                 to,
                 code,
                 ("the running jobs may yet grow, and {bound}"),

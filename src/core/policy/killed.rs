@@ -1,9 +1,9 @@
 //! Why the OOM killer ended a child, and what would cure that.
 
 use super::jobs::Bytes;
+use crate::explain;
 use crate::limits::cgroup::Group;
-use crate::log::{Cause, Figures, Tell};
-use crate::tell;
+use crate::log::{Cause, Explainer, Figures};
 use crate::text::is_among;
 
 /// They take a share of the machine's memory, and make do with less on a smaller machine.
@@ -24,9 +24,9 @@ pub fn may_be_the_victim(peak: u64, limit: u64) -> bool {
 
 impl Fix {
     /// `fan_out` gives the option of a runner above the child that runs several jobs at once.
-    pub fn of(program: &[u8], [peak, limit]: [u64; 2], is_told_the_limit: bool, fan_out: Option<&'static str>) -> Self {
+    pub fn of(program: &[u8], [peak, limit]: [u64; 2], sees_the_limit: bool, fan_out: Option<&'static str>) -> Self {
         match fan_out {
-            _ if !is_told_the_limit && is_among(SIZED_BY_THE_HOST, program) => Self::ReportTheLimit,
+            _ if !sees_the_limit && is_among(SIZED_BY_THE_HOST, program) => Self::ReportTheLimit,
             Some(option) if peak < limit - limit / 8 => Self::FewerJobs(option),
             _ => Self::HigherLimit,
         }
@@ -40,19 +40,22 @@ pub struct Kill {
 }
 
 impl Cause for Kill {
-    fn tell(&self, to: Tell) {
+    fn explain(&self, to: Explainer) {
         let (limit, group) = (Bytes(self.limit), &self.group);
-        let mut tell = |code, fix: core::fmt::Arguments| {
-            tell!(to, code, ("out of memory, under the {limit} limit of {group}"), ("{fix}"));
+        let mut explain = |code, fix: core::fmt::Arguments| {
+            explain!(to, code, ("out of memory, under the {limit} limit of {group}"), ("{fix}"));
         };
         match self.fix {
             Fix::FewerJobs(option) => {
-                tell("oom_jobs", format_args!("Run fewer jobs at once ({option}), or raise the limit."));
+                explain("oom_jobs", format_args!("Run fewer jobs at once ({option}), or raise the limit."));
             }
             Fix::ReportTheLimit => {
-                tell("oom_host_memory", format_args!("It sizes itself by the host's memory: set TAMER_MEMORY=limit."));
+                explain(
+                    "oom_host_memory",
+                    format_args!("It sizes itself by the host's memory: set TAMER_MEMORY=limit."),
+                );
             }
-            Fix::HigherLimit => tell("oom", format_args!("Raise the limit (docker --memory, systemd's MemoryMax).")),
+            Fix::HigherLimit => explain("oom", format_args!("Raise the limit (docker --memory, systemd's MemoryMax).")),
         }
     }
 
@@ -67,7 +70,7 @@ mod tests {
 
     #[test]
     fn the_fix_is_one_that_can_work() {
-        for (program, peak, is_told, fan_out, fix) in [
+        for (program, peak, sees_the_limit, fan_out, fix) in [
             ("cc1plus", 300, false, Some("-j"), Fix::FewerJobs("-j")),
             ("cc1plus", 990, false, Some("-j"), Fix::HigherLimit),
             ("cc1plus", 300, false, None, Fix::HigherLimit),
@@ -75,7 +78,7 @@ mod tests {
             ("sort", 990, true, None, Fix::HigherLimit),
             ("sort", 300, true, Some("-P"), Fix::FewerJobs("-P")),
         ] {
-            assert_eq!(Fix::of(program.as_bytes(), [peak, 1000], is_told, fan_out), fix, "{program} {peak}");
+            assert_eq!(Fix::of(program.as_bytes(), [peak, 1000], sees_the_limit, fan_out), fix, "{program} {peak}");
         }
     }
 }

@@ -1,12 +1,12 @@
 //! The machine's memory under `TAMER_MEMORY=limit`.
 
 use super::cpu_files::Output;
+use crate::explain;
 use crate::limits::launcher::Launch;
 use crate::limits::lines::{Lines, Source};
 use crate::limits::memory::{Memory, SetBy};
 use crate::limits::{Files, Found, Process, host};
-use crate::log::{Cause, Tell};
-use crate::tell;
+use crate::log::{Cause, Explainer};
 use crate::text::{Lossy, is_among, number, split_once, words};
 use core::fmt::Write;
 
@@ -55,11 +55,11 @@ pub fn write_meminfo(memory: &Memory, real: &mut dyn Source, to: &mut Output) ->
 }
 
 impl Cause for SetBy {
-    fn tell(&self, to: Tell) {
+    fn explain(&self, to: Explainer) {
         match self {
-            Self::Cgroup(group) => tell!(to, "memory_limit", ("that is the limit of cgroup {group}"), ("")),
+            Self::Cgroup(group) => explain!(to, "memory_limit", ("that is the limit of cgroup {group}"), ("")),
             Self::Scheduler(scheduler) => {
-                tell!(to, scheduler.code, ("{} gave that on this host", scheduler.name), (""))
+                explain!(to, scheduler.code, ("{} gave that on this host", scheduler.name), (""))
             }
         }
     }

@@ -1,11 +1,11 @@
-//! What an affinity mask means to a process that has been told the view, in each direction.
+//! What an affinity mask means to a process that has been shown the view, in each direction.
 
 use super::pin_history::Pin;
 use super::view::View;
 use crate::cpus::{Cpus, KernelCpu, List, ProgramCpu, insert};
-use crate::log::{Cause, Tell};
-use crate::record::Told;
-use crate::tell;
+use crate::explain;
+use crate::log::{Cause, Explainer};
+use crate::status::Reported;
 
 pub struct Situation<'a, C: ?Sized> {
     pub start: &'a C,
@@ -13,7 +13,7 @@ pub struct Situation<'a, C: ?Sized> {
     pub allowed: &'a C,
     /// Every CPU that a pin has named and that stood. Unlike the history of pins, this forgets nothing.
     pub named: &'a C,
-    pub told: Told,
+    pub reported: Reported,
     pub budget: usize,
     /// The budget before any fork: a child may hold a mask that its parent read.
     pub first_budget: usize,
@@ -61,7 +61,7 @@ impl<'a, C: Cpus + ?Sized> Situation<'a, C> {
     pub fn read(&self, request: &[u8]) -> Reading {
         let view = self.view();
         let is_whole = |view: View<C>| view.is_narrowed() && view.is_same(request);
-        if self.told == Told::Nothing || request.count() == 0 {
+        if self.reported == Reported::Nothing || request.count() == 0 {
             Reading::Literal
         } else if is_whole(self.view())
             || [self.budget, self.first_budget].iter().any(|&n| is_whole(View::new(self.start, n)))
@@ -69,7 +69,7 @@ impl<'a, C: Cpus + ?Sized> Situation<'a, C> {
             Reading::Everything
         } else if view.is_narrowed() && request.cpus().all(|cpu| view.has(cpu)) {
             Reading::Shares
-        } else if self.told == Told::Count
+        } else if self.reported == Reported::Count
             && request.cpus().all(|cpu| cpu < self.budget)
             && request.cpus().any(|cpu| self.is_foreign(cpu))
         {
@@ -124,7 +124,7 @@ impl<'a, C: Cpus + ?Sized> Situation<'a, C> {
     /// If `mask` is what tamer made of a pin to a part of the view, how many CPUs that pin had. They are its first.
     pub fn cpus_asked_for(&self, mask: &[u8], source: Option<Pin>) -> Option<usize> {
         match source {
-            _ if self.told == Told::Nothing || mask.is_same(self.allowed) || mask.is_same(self.start) => None,
+            _ if self.reported == Reported::Nothing || mask.is_same(self.allowed) || mask.is_same(self.start) => None,
             Some(pin) => (!pin.stood_as_asked()).then(|| pin.cpus_asked_for()),
             None => {
                 [self.budget, self.first_budget].iter().find_map(|&n| View::new(self.allowed, n).count_shares(mask))
@@ -143,10 +143,10 @@ impl<'a, C: Cpus + ?Sized> Situation<'a, C> {
     /// What `sched_getcpu` says to a thread that is not pinned to one CPU.
     pub fn number_of(&self, cpu: KernelCpu) -> ProgramCpu {
         let view = self.view();
-        match self.told {
-            Told::Count => view.number_at(view.place_of(cpu)),
-            Told::Mask if self.allowed.has(cpu.0) => view.cpu_at(view.place_of(cpu)),
-            Told::Mask | Told::Nothing => ProgramCpu(cpu.0),
+        match self.reported {
+            Reported::Count => view.number_at(view.place_of(cpu)),
+            Reported::Mask if self.allowed.has(cpu.0) => view.cpu_at(view.place_of(cpu)),
+            Reported::Mask | Reported::Nothing => ProgramCpu(cpu.0),
         }
     }
 }
@@ -175,10 +175,10 @@ pub enum PinFault<'a, C: ?Sized> {
 }
 
 impl<C: Cpus + ?Sized> Cause for PinFault<'_, C> {
-    fn tell(&self, to: Tell) {
+    fn explain(&self, to: Explainer) {
         match *self {
-            Self::Empty => tell!(to, "empty_mask", ("the mask names no CPU"), ("Check the program's CPU setting.")),
-            Self::NotAllowed { allowed, is_moved } => tell!(
+            Self::Empty => explain!(to, "empty_mask", ("the mask names no CPU"), ("Check the program's CPU setting.")),
+            Self::NotAllowed { allowed, is_moved } => explain!(
                 to,
                 "cpu_not_allowed",
                 ("this process may use only CPUs {}", List(allowed.cpus())),
@@ -187,7 +187,7 @@ impl<C: Cpus + ?Sized> Cause for PinFault<'_, C> {
                     if is_moved { "; TAMER_PINS=off leaves pins alone" } else { ", or set TAMER_PINS=move" }
                 )
             ),
-            Self::OutsideJob { allowed } => tell!(
+            Self::OutsideJob { allowed } => explain!(
                 to,
                 "count_as_range",
                 (
@@ -211,14 +211,20 @@ mod tests {
         mask(parse_list(text.as_bytes()).unwrap().flatten())
     }
 
-    fn unchanged(mask: &[u8], told: Told, budget: usize) -> Situation<'_, [u8]> {
-        Situation { start: mask, allowed: mask, named: &[], told, budget, first_budget: budget }
+    fn unchanged(mask: &[u8], reported: Reported, budget: usize) -> Situation<'_, [u8]> {
+        Situation { start: mask, allowed: mask, named: &[], reported, budget, first_budget: budget }
     }
 
-    fn outcome(start: &str, allowed: &str, told: Told, budget: usize, request: &str) -> Option<String> {
+    fn outcome(start: &str, allowed: &str, reported: Reported, budget: usize, request: &str) -> Option<String> {
         let (start, allowed, request, mut placed) = (list(start), list(allowed), list(request), vec![0; 1024]);
-        let situation =
-            Situation { start: &start[..], allowed: &allowed[..], named: &[][..], told, budget, first_budget: budget };
+        let situation = Situation {
+            start: &start[..],
+            allowed: &allowed[..],
+            named: &[][..],
+            reported,
+            budget,
+            first_budget: budget,
+        };
         let reading = Some(situation.read(&request)).filter(|&reading| reading != Reading::Literal)?;
         situation.place(&request, reading, &mut placed);
         Some(List(placed.cpus()).to_string())
@@ -226,35 +232,39 @@ mod tests {
 
     #[test]
     fn a_mask_is_read_by_what_the_process_was_told() {
-        for (start, told, budget, request, placed) in [
-            ("0-7", Told::Nothing, 2, "0-1", None),
-            ("0-7", Told::Mask, 2, "0-1", Some("0-7")),
-            ("0-7", Told::Mask, 2, "1", Some("1,3,5,7")),
-            ("0-7", Told::Count, 2, "5", None),
-            ("0-7", Told::Count, 2, "", None),
-            ("8-11", Told::Count, 4, "9", None),
-            ("8-11", Told::Count, 4, "1", Some("9")),
-            ("8-11", Told::Count, 4, "0-3", Some("8-11")),
-            ("8-11", Told::Count, 4, "0-63", None),
-            ("8-11", Told::Mask, 2, "1", None),
-            ("2-5", Told::Count, 4, "0", Some("4")),
-            ("2-5", Told::Count, 4, "2", None),
-            ("2000-2003", Told::Count, 2, "1", Some("2001,2003")),
+        for (start, reported, budget, request, placed) in [
+            ("0-7", Reported::Nothing, 2, "0-1", None),
+            ("0-7", Reported::Mask, 2, "0-1", Some("0-7")),
+            ("0-7", Reported::Mask, 2, "1", Some("1,3,5,7")),
+            ("0-7", Reported::Count, 2, "5", None),
+            ("0-7", Reported::Count, 2, "", None),
+            ("8-11", Reported::Count, 4, "9", None),
+            ("8-11", Reported::Count, 4, "1", Some("9")),
+            ("8-11", Reported::Count, 4, "0-3", Some("8-11")),
+            ("8-11", Reported::Count, 4, "0-63", None),
+            ("8-11", Reported::Mask, 2, "1", None),
+            ("2-5", Reported::Count, 4, "0", Some("4")),
+            ("2-5", Reported::Count, 4, "2", None),
+            ("2000-2003", Reported::Count, 2, "1", Some("2001,2003")),
         ] {
-            assert_eq!(outcome(start, start, told, budget, request).as_deref(), placed, "{start} {told:?} {request}");
+            assert_eq!(
+                outcome(start, start, reported, budget, request).as_deref(),
+                placed,
+                "{start} {reported:?} {request}"
+            );
         }
     }
 
     #[test]
     fn an_old_view_stands_for_the_cpus_allowed_now() {
-        assert_eq!(outcome("0-3", "4-11", Told::Mask, 2, "0-1").as_deref(), Some("4-11"));
-        assert_eq!(outcome("0-3", "4-11", Told::Mask, 2, "4-5").as_deref(), Some("4-11"));
+        assert_eq!(outcome("0-3", "4-11", Reported::Mask, 2, "0-1").as_deref(), Some("4-11"));
+        assert_eq!(outcome("0-3", "4-11", Reported::Mask, 2, "4-5").as_deref(), Some("4-11"));
     }
 
     #[test]
     fn a_forked_child_can_restore_its_parents_mask() {
         let start = list("0-15");
-        let child = Situation { first_budget: 8, ..unchanged(&start, Told::Mask, 2) };
+        let child = Situation { first_budget: 8, ..unchanged(&start, Reported::Mask, 2) };
         assert_eq!(child.read(&list("0-7")), Reading::Everything);
     }
 
@@ -265,7 +275,7 @@ mod tests {
         fn any_part_of_the_view_reads_back_as_set(cpus in cpu_sets(), budget in 1..20usize, part in 1..u32::MAX) {
             let allowed = mask(cpus.iter().copied());
             let budget = budget.min(cpus.len());
-            let situation = unchanged(&allowed, Told::Count, budget);
+            let situation = unchanged(&allowed, Reported::Count, budget);
             let request = mask((0..budget).filter(|place| (part | 1) >> place & 1 == 1).map(|place| cpus[place]));
             let (reading, mut kernel) = (situation.read(&request), request.clone());
             situation.place(&request, reading, &mut kernel);
@@ -277,7 +287,7 @@ mod tests {
         #[test]
         fn a_refused_pin_lands_on_one_allowed_cpu(cpus in cpu_sets(), wanted in 0..8192usize) {
             let (allowed, mut placed) = (mask(cpus.iter().copied()), vec![0; 1024]);
-            let situation = unchanged(&allowed, Told::Nothing, 1);
+            let situation = unchanged(&allowed, Reported::Nothing, 1);
             situation.place(&mask([wanted]), Reading::Refused, &mut placed);
             prop_assert!(placed.count() == 1 && placed.is_within(&allowed[..]));
         }
@@ -285,7 +295,7 @@ mod tests {
         #[test]
         fn the_current_cpu_is_below_the_count(cpus in cpu_sets(), budget in 1..20usize, cpu in 0..8192usize) {
             let allowed = mask(cpus);
-            let situation = unchanged(&allowed, Told::Count, budget);
+            let situation = unchanged(&allowed, Reported::Count, budget);
             prop_assert!(situation.number_of(KernelCpu(cpu)).0 < budget);
         }
     }

@@ -3,12 +3,12 @@
 use super::container::RaiseIt;
 use super::denial::Denial;
 use crate::errno::Errno;
+use crate::explain;
 use crate::kernel::{Demands, Probed, Probes};
 use crate::limits::census::{Scope, TaskLimit};
 use crate::limits::process::Rlimit;
 use crate::limits::{Files, Process, cgroup};
-use crate::log::{Cause, Figures, Tell};
-use crate::tell;
+use crate::log::{Cause, Explainer, Figures};
 
 /// The guard page and the thread's first allocations, which come on top of its stack.
 const STACK_EXTRAS: u64 = 256 << 10;
@@ -89,7 +89,7 @@ impl Refusal {
                     }
                 } else if failure.error == Errno::ENOMEM || failure.underlying == Errno::ENOMEM {
                     Self::of_memory(process, stack)
-                } else if probes.bequeaths_deadline() {
+                } else if probes.children_inherit_deadline() {
                     Self::Deadline
                 } else {
                     Self::of_tasks(process, probes)
@@ -201,8 +201,8 @@ pub fn must_reap(process: &Process<impl Files>, probes: &impl Probes) -> bool {
 
 /// For a program that has not asked about CPUs, so that a lower count would not help.
 impl Cause for Refusal {
-    fn tell(&self, to: Tell) {
-        self.explain(false, to);
+    fn explain(&self, to: Explainer) {
+        self.explain_with(false, to);
     }
 
     fn figures(&self) -> Figures {
@@ -217,36 +217,36 @@ impl Cause for Refusal {
 }
 
 impl Refusal {
-    /// The CPU count that the program was `told`, if a lower one may help: it may have sized its pools by that. With
+    /// The CPU count that the program was `reported`, if a lower one may help: it may have sized its pools by that. With
     /// fewer than 3, Java makes more threads and not fewer.
-    pub fn count_to_lower(&self, told: Option<usize>, is_jvm: bool) -> Option<u32> {
+    pub fn count_to_lower(&self, reported: Option<usize>, is_jvm: bool) -> Option<u32> {
         let is_for_threads = match self {
             Self::Tasks { limit, zombies } => !are_many(*zombies, limit),
             other => matches!(other, Self::NoLimitVisible | Self::Mappings { .. }),
         };
-        told.filter(|&count| is_for_threads && count > if is_jvm { 3 } else { 1 })?.try_into().ok()
+        reported.filter(|&count| is_for_threads && count > if is_jvm { 3 } else { 1 })?.try_into().ok()
     }
 
-    pub fn explain(&self, advises_fewer_cpus: bool, to: Tell) {
+    pub fn explain_with(&self, advises_fewer_cpus: bool, to: Explainer) {
         let or_fewer = if advises_fewer_cpus { " or set TAMER_CPUS lower" } else { "" };
         match self {
             Self::Tasks { limit, zombies } if !are_many(*zombies, limit) => {
                 let since = if limit.room() > 0 { " just after the refusal" } else { "" };
-                tell!(to, limit.scope.code(), ("{limit}{since}"), ("{}{or_fewer}.", RaiseIt(&limit.scope)));
+                explain!(to, limit.scope.code(), ("{limit}{since}"), ("{}{or_fewer}.", RaiseIt(&limit.scope)));
             }
-            Self::OwnZombies(Some(limit)) => tell!(
+            Self::OwnZombies(Some(limit)) => explain!(
                 to,
                 "zombies",
                 ("{limit}, some by zombies that this program has yet to reap, so it was not held up"),
                 ("{} or have it run fewer jobs at once (make -j).", RaiseIt(&limit.scope))
             ),
-            Self::OwnZombies(None) => tell!(
+            Self::OwnZombies(None) => explain!(
                 to,
                 "zombies",
                 ("no visible task limit is full, and this program has zombies to reap, so it was not held up"),
                 ("Have it run fewer jobs at once (make -j), or run tamer doctor --pid on the host.")
             ),
-            Self::Tasks { limit, zombies } => tell!(
+            Self::Tasks { limit, zombies } => explain!(
                 to,
                 "zombies",
                 ("{limit}, {zombies} of them zombies"),
@@ -256,66 +256,66 @@ impl Refusal {
                     RaiseIt(&limit.scope)
                 )
             ),
-            Self::Reserve { limit, reserve } => tell!(
+            Self::Reserve { limit, reserve } => explain!(
                 to,
                 "reserve",
                 ("{limit}, and TAMER_RESERVE keeps {reserve} free"),
                 ("{} or set TAMER_RESERVE lower.", RaiseIt(&limit.scope))
             ),
-            Self::NoLimitVisible => tell!(
+            Self::NoLimitVisible => explain!(
                 to,
                 "unknown",
                 ("cause unknown, since no visible task limit is full; likely a pids.max hidden above this cgroup \
                      namespace (a Kubernetes pod's), or ulimit -u counting tasks outside this container"),
                 ("Run tamer doctor --pid on the host, then raise that limit (podPidsLimit){or_fewer}.")
             ),
-            Self::Deadline => tell!(
+            Self::Deadline => explain!(
                 to,
                 "sched_deadline",
                 ("a SCHED_DEADLINE thread may not create tasks"),
                 ("Add the reset-on-fork flag (chrt --reset-on-fork).")
             ),
-            Self::LockedStack { stack, locked, limit } => tell!(
+            Self::LockedStack { stack, locked, limit } => explain!(
                 to,
                 "mlockall",
                 ("after mlockall, a {stack} KiB stack must be locked, and {locked} of {limit} KiB are (ulimit -l)"),
                 ("Raise ulimit -l (--ulimit memlock) or lower ulimit -s.")
             ),
-            Self::AddressSpace { stack, used, limit, flag } => tell!(
+            Self::AddressSpace { stack, used, limit, flag } => explain!(
                 to,
                 "address_space",
                 ("no room for a {stack} KiB stack, with {used} of {limit} KiB in use (ulimit -{flag})"),
                 ("Lower the stack size (ulimit -s) or raise ulimit -{flag}.")
             ),
-            Self::Mappings { used, max } => tell!(
+            Self::Mappings { used, max } => explain!(
                 to,
                 "max_map_count",
                 ("{used} of {max} memory mappings in use (vm.max_map_count)"),
                 ("Raise it (sysctl -w vm.max_map_count=N){or_fewer}.")
             ),
-            Self::Memory => tell!(
+            Self::Memory => explain!(
                 to,
                 "unknown_memory",
                 ("out of memory, cause unknown; likely a huge stack size, vm.overcommit_memory=2 or a memory limit"),
                 ("Lower ulimit -s, or give the job more memory.")
             ),
-            Self::Clone3 => tell!(
+            Self::Clone3 => explain!(
                 to,
                 "seccomp_clone3",
                 ("an old seccomp profile denies clone3, and libc falls back to clone only on ENOSYS"),
                 ("Upgrade the container runtime (Docker 20.10.10 or later), \
                   or have the profile answer clone3 with ENOSYS.")
             ),
-            Self::Realtime(denial) => denial.tell(&mut |code, why, fix| {
+            Self::Realtime(denial) => denial.explain(&mut |code, why, fix| {
                 to(code, format_args!("the thread attribute asks for real-time scheduling: {why}"), fix);
             }),
-            Self::Forbidden => tell!(
+            Self::Forbidden => explain!(
                 to,
                 "unknown_denial",
                 ("cause unknown; likely a seccomp filter or a security module (SELinux, AppArmor)"),
                 ("Look for the denial in the kernel's audit log.")
             ),
-            Self::BadAttribute => tell!(
+            Self::BadAttribute => explain!(
                 to,
                 "bad_attribute",
                 ("cause unknown; likely a thread attribute with too small a stack, \

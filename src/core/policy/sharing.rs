@@ -1,6 +1,6 @@
 //! Who runs side by side with a process, for `TAMER_SHARE`. It is all read from `/proc`, and nothing is left behind.
 
-use crate::limits::census::{Twin, count_copies};
+use crate::limits::census::{OtherCopy, count_copies};
 use crate::limits::cgroup::Group;
 use crate::limits::launcher::starts_ranks;
 use crate::limits::{FileId, Files, Process};
@@ -13,7 +13,11 @@ const GENERATIONS: usize = 8;
 /// Tools whose first job asks before the second has started: the flags that say how many they run at once, and the
 /// others whose value may be the next argument.
 const FAN_OUTS: [(&[u8], &str, &str); 2] = [
-    (b"xargs", "--max-procs -P", "-a -d -E -I -L -n -s --arg-file --delimiter --max-args --max-chars --process-slot-var"),
+    (
+        b"xargs",
+        "--max-procs -P",
+        "-a -d -E -I -L -n -s --arg-file --delimiter --max-args --max-chars --process-slot-var",
+    ),
     (
         b"parallel",
         "--max-procs --jobs -j -P",
@@ -83,13 +87,13 @@ pub fn workers<F: Files>(process: &Process<F>, executable: Option<FileId>, quota
     let mut ancestors = ArrayVec::<u32, GENERATIONS>::new();
     let _ = process.ancestors().try_for_each(|(_, life)| ancestors.try_push(life.pid));
     let (mask, owner) = (process.mask(), |process: &Process<F>| process.owner_and_threads().map(|(owner, _)| owner));
-    count_copies(process, executable, &|twin: &Twin<F>| {
-        (twin.is_of_same_launch || twin.life.is_running)
-            && !ancestors.contains(&twin.life.pid)
-            && !twin.is_child
-            && quota.map_or_else(|| owner(&twin.process) == owner(process), |group| group.holds(&twin.process, "cpu"))
-            && twin.process.mask() == mask
-            && twin.process.find_argument(|argument| contains(argument, HELPER).then_some(())).is_none()
+    count_copies(process, executable, &|copy: &OtherCopy<F>| {
+        (copy.is_of_same_launch || copy.life.is_running)
+            && !ancestors.contains(&copy.life.pid)
+            && !copy.is_child
+            && quota.map_or_else(|| owner(&copy.process) == owner(process), |group| group.holds(&copy.process, "cpu"))
+            && copy.process.mask() == mask
+            && copy.process.find_argument(|argument| contains(argument, HELPER).then_some(())).is_none()
     })
 }
 
@@ -144,11 +148,11 @@ mod tests {
     #[test]
     fn a_siblings_child_is_a_worker_unless_it_is_a_trial() {
         let me = Task { pid: 50, parent: 40, exe: 7, started: 9000, ..Task::default() };
-        for (trial, count) in [(false, 3), (true, 2)] {
+        for (result, count) in [(false, 3), (true, 2)] {
             let tree = Tree::default().with_self(me).with_task(Task { pid: 51, ..me }).with_task(Task {
                 pid: 52,
                 parent: 51,
-                trial,
+                result,
                 ..me
             });
             assert_eq!(workers(&Process::this(&tree), Some((0, 7)), None), count);

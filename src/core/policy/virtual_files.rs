@@ -1,6 +1,6 @@
 //! The files that show the view, its load or the memory limit, in place of the host.
 
-use super::callers::{COUNTING_TOOL, Habit};
+use super::callers::{COUNTING_TOOL, CallerFlag};
 use crate::text::{Text, file_name, number};
 use core::ffi::CStr;
 
@@ -28,7 +28,7 @@ impl Content {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Readers {
     All,
-    Callers(Habit),
+    Callers(CallerFlag),
     Program(&'static str),
 }
 
@@ -55,7 +55,7 @@ static FILES: [VirtualFile; 11] = [
     },
     row("cpuinfo", Some("/proc"), Content::Cpuinfo),
     // Monitors keep one descriptor and read it again, so they need the live file.
-    VirtualFile { readers: Readers::Callers(Habit::CountsInStat), ..row("stat", Some("/proc"), Content::Stat) },
+    VirtualFile { readers: Readers::Callers(CallerFlag::CountsInStat), ..row("stat", Some("/proc"), Content::Stat) },
     row("core_cpus_list", None, Content::SiblingList),
     row("thread_siblings_list", None, Content::SiblingList),
     row("core_cpus", None, Content::SiblingMask),

@@ -1,6 +1,6 @@
 //! When a refused creation is tried again, who goes first, and when to give up.
 //!
-//! Nothing here is held: a waiter may vanish at any moment (a fork, a `longjmp` out of a signal handler), and the line
+//! Nothing here is held: a waiter may vanish at any moment (a fork, a `longjmp` out of a signal handler), and the queue
 //! heals by itself. The kernel alone decides who gets a task, so every access can be relaxed.
 
 use core::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
@@ -17,7 +17,7 @@ const PAUSE_AFTER_COSTLY_TRY: Duration = Duration::from_millis(100);
 const GRACE: Duration = Duration::from_millis(50);
 const WINDOW: Duration = Duration::from_secs(60);
 
-pub struct Line {
+pub struct Queue {
     /// The oldest waiter's ticket (high half), and the millisecond until which its claim holds; 0 for nobody.
     front: AtomicU64,
     tickets: AtomicU32,
@@ -29,7 +29,7 @@ pub struct Line {
 }
 
 pub struct Waiter<'a> {
-    line: &'a Line,
+    queue: &'a Queue,
     ticket: u32,
     began: Duration,
     pause: Duration,
@@ -37,7 +37,7 @@ pub struct Waiter<'a> {
     is_front: bool,
 }
 
-impl Line {
+impl Queue {
     pub const fn new() -> Self {
         Self {
             front: AtomicU64::new(0),
@@ -67,11 +67,11 @@ impl Line {
 
     pub fn join(&self, now: Duration) -> Waiter<'_> {
         let ticket = self.tickets.fetch_add(2, Relaxed) | 1;
-        Waiter { line: self, ticket, began: now, pause: Duration::ZERO, cheapest_try: None, is_front: true }
+        Waiter { queue: self, ticket, began: now, pause: Duration::ZERO, cheapest_try: None, is_front: true }
     }
 }
 
-impl Default for Line {
+impl Default for Queue {
     fn default() -> Self {
         Self::new()
     }
@@ -91,7 +91,7 @@ impl Waiter<'_> {
             let yields = is_after((front >> 32) as u32, self.ticket) || is_after(now.as_millis() as u32, front as u32);
             (front == 0 || yields).then_some(claim)
         };
-        self.is_front = self.line.front.fetch_update(Relaxed, Relaxed, take).is_ok();
+        self.is_front = self.queue.front.fetch_update(Relaxed, Relaxed, take).is_ok();
         self.is_front
     }
 
@@ -101,18 +101,18 @@ impl Waiter<'_> {
 
     /// How long to sleep, or `None` to give up.
     ///
-    /// A wait counts as fruitless from the last time that anyone in the line was served. One that lasts `allowance`
-    /// has used up the minute's, and closes the line for the rest of that minute.
+    /// A wait counts as fruitless from the last time that anyone in the queue was served. One that lasts `allowance`
+    /// has used up the minute's, and closes the queue for the rest of that minute.
     pub fn next_pause(&mut self, now: Duration, allowance: Duration) -> Option<Duration> {
-        let since = self.began.max(Duration::from_micros(self.line.last_served.load(Relaxed)));
+        let since = self.began.max(Duration::from_micros(self.queue.last_served.load(Relaxed)));
         let left = allowance.saturating_sub(now.saturating_sub(since));
         let [closed_until, stopped_at] =
-            [&self.line.closed_until, &self.line.stopped_at].map(|time| Duration::from_micros(time.load(Relaxed)));
+            [&self.queue.closed_until, &self.queue.stopped_at].map(|time| Duration::from_micros(time.load(Relaxed)));
         if now < closed_until || self.began < stopped_at {
             return None;
         }
         if left.is_zero() {
-            self.line.closed_until.store((since + WINDOW).as_micros() as u64, Relaxed);
+            self.queue.closed_until.store((since + WINDOW).as_micros() as u64, Relaxed);
             return None;
         }
         let for_cost = self.cheapest_try.unwrap_or_default().saturating_mul(10).min(PAUSE_AFTER_COSTLY_TRY);
@@ -123,23 +123,23 @@ impl Waiter<'_> {
 
     /// A pool's tasks tend to be alike, so tries are sparse until the last long wait would have ended, and close then.
     fn longest_pause_in_front(&self, now: Duration) -> Duration {
-        let due = Duration::from_micros(self.line.last_long_wait.load(Relaxed));
+        let due = Duration::from_micros(self.queue.last_long_wait.load(Relaxed));
         match due.checked_sub(self.waited(now)) {
             Some(left) => (left - left / 4).min(due / 3).clamp(PAUSE_WHEN_DUE, GRACE / 2),
             None => (self.waited(now).saturating_sub(due) / 2).clamp(PAUSE_WHEN_DUE, LONGEST_PAUSE),
         }
     }
 
-    /// Leaves the line, with the time at which the task was made if it was.
+    /// Leaves the queue, with the time at which the task was made if it was.
     pub fn leave(&self, served: Option<Duration>) {
         if let Some(now) = served {
-            self.line.last_served.store(now.as_micros() as u64, Relaxed);
+            self.queue.last_served.store(now.as_micros() as u64, Relaxed);
             if self.waited(now) > LONGEST_PAUSE {
-                self.line.last_long_wait.store(self.waited(now).as_micros() as u64, Relaxed);
+                self.queue.last_long_wait.store(self.waited(now).as_micros() as u64, Relaxed);
             }
         }
         let _ = self
-            .line
+            .queue
             .front
             .fetch_update(Relaxed, Relaxed, |front| (front >> 32 == u64::from(self.ticket)).then_some(0));
     }
@@ -155,8 +155,8 @@ mod tests {
     }
 
     /// How long a wait that nothing ends lasts.
-    fn fruitless(line: &Line, from: Duration, allowance: Duration) -> Duration {
-        let (mut waiter, mut now) = (line.join(from), from);
+    fn fruitless(queue: &Queue, from: Duration, allowance: Duration) -> Duration {
+        let (mut waiter, mut now) = (queue.join(from), from);
         while let Some(pause) = waiter.next_pause(now, allowance) {
             now += pause;
         }
@@ -165,54 +165,54 @@ mod tests {
 
     #[test]
     fn fruitless_waiting_is_capped_for_a_minute() {
-        let line = Line::new();
-        let waits = [1000, 4000, 60_999, 61_000].map(|from| fruitless(&line, ms(from), ms(2000)));
+        let queue = Queue::new();
+        let waits = [1000, 4000, 60_999, 61_000].map(|from| fruitless(&queue, ms(from), ms(2000)));
         assert_eq!(waits, [ms(2000), ms(0), ms(0), ms(2000)]);
     }
 
     #[test]
     fn a_stop_ends_only_the_waits_that_have_begun() {
-        let line = Line::new();
-        let mut early = line.join(ms(0));
-        line.stop(ms(5));
+        let queue = Queue::new();
+        let mut early = queue.join(ms(0));
+        queue.stop(ms(5));
         assert!(early.next_pause(ms(6), ms(2000)).is_none());
-        assert!(line.join(ms(6)).next_pause(ms(6), ms(2000)).is_some());
+        assert!(queue.join(ms(6)).next_pause(ms(6), ms(2000)).is_some());
     }
 
     #[test]
     fn a_line_that_moves_times_nobody_out() {
-        let line = Line::new();
-        let mut waiter = line.join(ms(0));
-        line.join(ms(0)).leave(Some(ms(1900)));
+        let queue = Queue::new();
+        let mut waiter = queue.join(ms(0));
+        queue.join(ms(0)).leave(Some(ms(1900)));
         assert!(waiter.next_pause(ms(3800), ms(2000)).is_some());
         assert!(waiter.next_pause(ms(3900), ms(2000)).is_none());
     }
 
     #[test]
     fn tries_come_closer_when_the_last_long_wait_ended() {
-        let line = Line::new();
-        line.join(ms(0)).leave(Some(ms(50)));
-        let mut waiter = line.join(ms(100));
+        let queue = Queue::new();
+        queue.join(ms(0)).leave(Some(ms(50)));
+        let mut waiter = queue.join(ms(100));
         let pauses = [110, 110, 110, 110, 110, 110, 146, 150].map(|now| waiter.next_pause(ms(now), ms(2000)).unwrap());
         assert_eq!(pauses[5..8], [ms(50) / 3, ms(3), PAUSE_WHEN_DUE]);
     }
 
     #[test]
     fn the_oldest_waiter_keeps_the_front_until_it_leaves() {
-        let line = Line::new();
-        let (mut old, mut young) = (line.join(ms(0)), line.join(ms(0)));
+        let queue = Queue::new();
+        let (mut old, mut young) = (queue.join(ms(0)), queue.join(ms(0)));
         assert!(young.claim_turn(ms(1)) && old.claim_turn(ms(2)) && !young.claim_turn(ms(3)));
         young.leave(None);
-        assert!(!line.is_empty());
+        assert!(!queue.is_empty());
         old.leave(Some(ms(4)));
-        assert!(line.is_empty());
+        assert!(queue.is_empty());
     }
 
     #[test]
     fn a_vanished_waiter_forfeits_the_front() {
-        let line = Line::new();
-        assert!(line.join(ms(0)).claim_turn(ms(0)));
-        let mut next = line.join(ms(1));
+        let queue = Queue::new();
+        assert!(queue.join(ms(0)).claim_turn(ms(0)));
+        let mut next = queue.join(ms(1));
         assert!(!next.claim_turn(ms(10)) && next.claim_turn(ms(60)));
     }
 
@@ -221,7 +221,7 @@ mod tests {
 
         #[test]
         fn a_wait_lasts_its_allowance_exactly(from in 0..1u64 << 40, allowance in 0..3000u64) {
-            prop_assert_eq!(fruitless(&Line::new(), ms(from), ms(allowance)), ms(allowance));
+            prop_assert_eq!(fruitless(&Queue::new(), ms(from), ms(allowance)), ms(allowance));
         }
     }
 }

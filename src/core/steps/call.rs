@@ -1,6 +1,6 @@
 //! One call to a hook: its name, and who made it.
 
-use super::journal::Journal;
+use super::logger::Logger;
 use super::pass::Pass;
 use super::state::State;
 use crate::cpus::MaskBuffer;
@@ -8,9 +8,9 @@ use crate::errno::Errno;
 use crate::kernel::{Code, Kernel, Site};
 use crate::limits::Process;
 use crate::log::{Cause, Event, Kind};
-use crate::policy::callers::{self, Habit, Habits};
+use crate::policy::callers::{self, CallerFlag, CallerFlags};
 use crate::policy::{added, places};
-use crate::record::Standing;
+use crate::status::Activity;
 use crate::text::{Text, hash, is_among, mix};
 use core::fmt::Arguments;
 use core::sync::atomic::Ordering::Relaxed;
@@ -20,7 +20,7 @@ use core::sync::atomic::Ordering::Relaxed;
 const WAYS: usize = 8;
 
 /// What is known of a call site, in one word: its address's low 36 bits, a hash of its file's name (12 bits), and its
-/// habits (16).
+/// flags (16).
 #[derive(Clone, Copy)]
 struct Caller(u64);
 
@@ -64,18 +64,18 @@ impl<'a, K: Kernel> Call<'a, K> {
     /// A program that is skipped may start one that is not.
     #[inline]
     pub fn to_start_a_program(state: &'a State, kernel: &'a K, name: &'static str, site: K::Site) -> Option<Self> {
-        (state.record.standing != Standing::Off).then_some(Self { state, kernel, name, site })
+        (state.status.activity != Activity::Off).then_some(Self { state, kernel, name, site })
     }
 
     #[inline]
     pub(super) fn is_selected(&self) -> bool {
-        self.state.record.standing != Standing::Skipped
+        self.state.status.activity != Activity::Skipped
     }
 
     #[cold]
     pub(super) fn become_child(&self) {
         if self.kernel.with_thread(|thread| thread.forking_from.swap(0, Relaxed)) != 0 {
-            self.kernel.with_thread(|thread| thread.is_lent.store(false, Relaxed));
+            self.kernel.with_thread(|thread| thread.is_in_vfork.store(false, Relaxed));
             self.state.become_child();
         }
     }
@@ -84,8 +84,8 @@ impl<'a, K: Kernel> Call<'a, K> {
         Process::this(self.kernel)
     }
 
-    pub(super) fn journal(&self) -> Journal<'a, K> {
-        Journal::new(self.state, self.kernel)
+    pub(super) fn logger(&self) -> Logger<'a, K> {
+        Logger::new(self.state, self.kernel)
     }
 
     /// A step that needs a system call of its own starts with this.
@@ -105,7 +105,7 @@ impl<'a, K: Kernel> Call<'a, K> {
     /// An OpenMP runtime for which the user has named CPUs sees the host too, but for its mask.
     #[inline]
     pub fn sees_host(&self) -> bool {
-        self.habits().sees_host() || self.program_sees_host()
+        self.caller_flags().sees_host() || self.program_sees_host()
     }
 
     #[inline]
@@ -131,13 +131,13 @@ impl<'a, K: Kernel> Call<'a, K> {
     }
 
     #[inline]
-    pub(super) fn has_habit(&self, habit: Habit) -> bool {
-        self.habits().has(habit)
+    pub(super) fn caller_has(&self, flag: CallerFlag) -> bool {
+        self.caller_flags().has(flag)
     }
 
     #[inline]
-    pub(super) fn habits(&self) -> Habits {
-        Habits(self.caller().0 as u16)
+    pub(super) fn caller_flags(&self) -> CallerFlags {
+        CallerFlags(self.caller().0 as u16)
     }
 
     #[inline]
@@ -168,18 +168,18 @@ impl<'a, K: Kernel> Call<'a, K> {
     fn identify(&self) -> Caller {
         let code = self.code();
         let name = self.name_of(code.as_ref());
-        let mut habits = Habits::of(name, code.as_ref());
-        if habits.has(Habit::MapsTopology) {
+        let mut caller_flags = CallerFlags::of(name, code.as_ref());
+        if caller_flags.has(CallerFlag::MapsTopology) {
             self.state.keep_cpu_real();
         }
-        if habits.has(Habit::PlacesThreads) && !self.names_any_cpu() {
-            habits.set(Habit::PlacesThreads, false);
+        if caller_flags.has(CallerFlag::PlacesThreads) && !self.names_any_cpu() {
+            caller_flags.set(CallerFlag::PlacesThreads, false);
         }
-        let sees_host = callers::library_sees_host(&self.state.settings, name, habits)
-            || (habits.has(Habit::IsJemalloc) && self.wants_arena_per_cpu())
+        let sees_host = callers::library_sees_host(&self.state.settings, name, caller_flags)
+            || (caller_flags.has(CallerFlag::IsJemalloc) && self.wants_arena_per_cpu())
             || (self.state.has_hidden_jemalloc && self.state.names().contains(&name));
-        habits.set(Habit::SeesHost, sees_host);
-        Caller((self.site.address() as u64) << 28 | (hash(name) & 0xfff) << 16 | u64::from(habits.0))
+        caller_flags.set(CallerFlag::SeesHost, sees_host);
+        Caller((self.site.address() as u64) << 28 | (hash(name) & 0xfff) << 16 | u64::from(caller_flags.0))
     }
 
     #[inline(never)]
@@ -221,7 +221,7 @@ impl<'a, K: Kernel> Call<'a, K> {
         Text::tail_of(self.name_of(self.code().as_ref()))
     }
 
-    /// Logs at `debug` what came of a question, and gives it back.
+    /// Logs at `debug` what came of a call that asked about CPUs or memory, and gives it back.
     #[inline]
     pub(super) fn answered<T>(
         &self,
@@ -229,7 +229,7 @@ impl<'a, K: Kernel> Call<'a, K> {
         answer: Result<T, Pass>,
         explain: impl Fn(&T, Say),
     ) -> Result<T, Pass> {
-        if self.journal().wants(Kind::Question) {
+        if self.logger().wants(Kind::Question) {
             match &answer {
                 Ok(value) => explain(value, &|what, cause| self.log_question(what, cause)),
                 Err(pass @ (Pass::OtherFile | Pass::LiveFile)) => {
@@ -244,8 +244,8 @@ impl<'a, K: Kernel> Call<'a, K> {
     #[cold]
     #[inline(never)]
     fn log_question(&self, what: Arguments, cause: &dyn Cause) {
-        let event = Event::at_start(Kind::Question, what, cause);
-        self.journal().write(&Event { call: self.name, caller: &self.caller_name(), ..event });
+        let event = Event::new(Kind::Question, what, cause);
+        self.logger().write(&Event { call: self.name, caller: &self.caller_name(), ..event });
     }
 
     /// Logs an event the first time, and counts it after that. `explain` runs only the first time.
@@ -258,19 +258,19 @@ impl<'a, K: Kernel> Call<'a, K> {
     /// With no `detail`, the event is logged however often it comes.
     #[inline(never)]
     pub(super) fn log(&self, kind: Kind, error: Option<Errno>, detail: Option<u64>, explain: &mut dyn FnMut(Say)) {
-        let journal = self.journal();
-        if !journal.wants(kind) {
+        let logger = self.logger();
+        if !logger.wants(kind) {
             return;
         }
         let tally = detail.map(|detail| {
             let parts = [self.caller().0 >> 16 & 0xfff, kind as u64, error.map_or(0, |error| error.0 as u64), detail];
-            journal.count(kind, parts.into_iter().fold(hash(self.name.as_bytes()), mix))
+            logger.count(kind, parts.into_iter().fold(hash(self.name.as_bytes()), mix))
         });
         if !matches!(tally, Some(None)) {
             let caller = &self.caller_name();
             explain(&|what, cause| {
-                let event = Event { call: self.name, caller, error, ..Event::at_start(kind, what, cause) };
-                journal.write_first(tally.flatten(), &event);
+                let event = Event { call: self.name, caller, error, ..Event::new(kind, what, cause) };
+                logger.write_first(tally.flatten(), &event);
             });
         }
     }

@@ -23,8 +23,8 @@ pub fn before_exec(call: &Call<impl Kernel>, path: &[u8]) {
 }
 
 pub fn spawned(call: &Call<impl Kernel>, pid: u32, lists: &impl Lists) {
-    if call.may_look_at_programs() && call.journal().wants(Kind::Killed) {
-        call.journal().table().children.note(pid, program(lists));
+    if call.may_look_at_programs() && call.logger().wants(Kind::Killed) {
+        call.logger().table().children.note(pid, program(lists));
     }
 }
 
@@ -45,7 +45,7 @@ fn program(lists: &impl Lists) -> &[u8] {
 #[inline(never)]
 pub fn killed(call: &Call<impl Kernel>, pid: u32) -> Option<()> {
     let (kernel, process) = (call.kernel, call.process());
-    (call.is_selected() && call.journal().wants(Kind::Killed)).then_some(())?;
+    (call.is_selected() && call.logger().wants(Kind::Killed)).then_some(())?;
     let kills = oom_kills(&process).filter(|&kills| kills > 0)?;
     let Memory { total: limit, set_by: SetBy::Cgroup(group), .. } = Memory::of_cgroup(&process).limit? else {
         return None;

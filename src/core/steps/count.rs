@@ -1,41 +1,41 @@
-//! The process's CPU budget: worked out at the first question, and kept.
+//! The process's CPU budget: worked out when the program first asks about CPUs, and cached.
 
 use super::call::Call;
 use super::pass::Pass;
 use crate::cpus::SharedCpus;
+use crate::explain;
 use crate::kernel::Kernel;
-use crate::log::{Cause, Figures, Kind, Tell, WithFigures};
+use crate::log::{Cause, Explainer, Figures, Kind, WithFigures};
 use crate::policy::budget::{Asker, Bound, Budget};
 use crate::policy::counts::{Counts, Rule, is_python_thread_pool};
 use crate::policy::pins::Situation;
-use crate::record::{Kept, Told};
-use crate::tell;
+use crate::status::{CachedCount, Reported};
 use core::sync::atomic::Ordering::Relaxed;
 
 /// The count to give in place of libc's.
 #[inline]
 pub fn count(call: &Call<impl Kernel>) -> Result<usize, Pass> {
-    answered(call, tell_count(call))
+    answered(call, report_count(call))
 }
 
 #[inline]
-pub(super) fn tell_count(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+pub(super) fn report_count(call: &Call<impl Kernel>) -> Result<usize, Pass> {
     let cpus = if call.sees_host() { Err(Pass::SeesHost) } else { for_caller(call) }?;
-    call.state.note_told(Told::Count);
+    call.state.note_reported(Reported::Count);
     if call.state.acts() { Ok(cpus) } else { Err(Pass::Observing) }
 }
 
 #[inline]
 pub(super) fn answered(call: &Call<impl Kernel>, answer: Result<usize, Pass>) -> Result<usize, Pass> {
     call.answered("CPUs", answer, |cpus, say| {
-        say(format_args!("asked about CPUs"), &|to: Tell| tell!(to, "view", ("the count is {cpus}"), ("")));
+        say(format_args!("asked about CPUs"), &|to: Explainer| explain!(to, "view", ("the count is {cpus}"), ("")));
     })
 }
 
 #[inline]
-fn kept(call: &Call<impl Kernel>) -> Result<Kept, Pass> {
-    match call.state.record.kept() {
-        kept if kept.is_own() => Ok(kept),
+fn cached(call: &Call<impl Kernel>) -> Result<CachedCount, Pass> {
+    match call.state.status.cached() {
+        cached if cached.is_own() => Ok(cached),
         old => work_out(call, old, true),
     }
 }
@@ -43,36 +43,36 @@ fn kept(call: &Call<impl Kernel>) -> Result<Kept, Pass> {
 /// The budget itself, which may be below the count.
 #[inline]
 pub fn budget(call: &Call<impl Kernel>) -> Result<usize, Pass> {
-    let kept = kept(call)?;
-    unless_whole_host(kept, kept.budget())
+    let cached = cached(call)?;
+    unless_whole_host(cached, cached.budget())
 }
 
 /// The count for this caller.
 #[inline]
 pub(super) fn for_caller(call: &Call<impl Kernel>) -> Result<usize, Pass> {
-    let kept = kept(call)?;
-    unless_whole_host(kept, by_rule(call, kept))
+    let cached = cached(call)?;
+    unless_whole_host(cached, by_rule(call, cached))
 }
 
 #[inline]
-fn unless_whole_host(kept: Kept, cpus: usize) -> Result<usize, Pass> {
-    if kept.is_whole_host() && cpus >= kept.cpus() { Err(Pass::WholeHost) } else { Ok(cpus) }
+fn unless_whole_host(cached: CachedCount, cpus: usize) -> Result<usize, Pass> {
+    if cached.is_whole_host() && cpus >= cached.cpus() { Err(Pass::WholeHost) } else { Ok(cpus) }
 }
 
 #[inline]
-fn by_rule(call: &Call<impl Kernel>, kept: Kept) -> usize {
-    let is_open = !(kept.is_whole_host() && kept.budget() == kept.cpus());
-    call.habits().count_rule().filter(|_| is_open).map_or(kept.cpus(), |rule| apply(call, rule, kept))
+fn by_rule(call: &Call<impl Kernel>, cached: CachedCount) -> usize {
+    let is_open = !(cached.is_whole_host() && cached.budget() == cached.cpus());
+    call.caller_flags().count_rule().filter(|_| is_open).map_or(cached.cpus(), |rule| apply(call, rule, cached))
 }
 
 #[inline(never)]
-fn apply(call: &Call<impl Kernel>, rule: Rule, kept: Kept) -> usize {
+fn apply(call: &Call<impl Kernel>, rule: Rule, cached: CachedCount) -> usize {
     let state = call.state;
     if state.settings.cpus == Some(1) {
         return 1;
     }
     let (mask, host) = (state.mask_cpus, state.host_cpus.load(Relaxed).into());
-    let has = Counts { budget: kept.budget(), usual: kept.cpus(), mask, host };
+    let has = Counts { budget: cached.budget(), usual: cached.cpus(), mask, host };
     let is_thread_pool = || call.code().is_some_and(|code| is_python_thread_pool(&code));
     let range = call.kernel.with_environment(|environment| rule.range(has, environment, is_thread_pool));
     range.within(|| room_for_a_pool(call))
@@ -91,13 +91,13 @@ fn room_for_a_pool(call: &Call<impl Kernel>) -> usize {
 
 /// The process's CPUs, with the view that this caller gets.
 pub(super) fn situation<'a>(call: &Call<'a, impl Kernel>) -> Situation<'a, SharedCpus> {
-    let kept = call.state.record.kept();
-    Situation { budget: if kept.cpus() == 0 { 0 } else { by_rule(call, kept) }, ..call.state.situation() }
+    let cached = call.state.status.cached();
+    Situation { budget: if cached.cpus() == 0 { 0 } else { by_rule(call, cached) }, ..call.state.situation() }
 }
 
 /// For a process that may not be able to read its limits later.
 pub(super) fn work_out_early(call: &Call<impl Kernel>) {
-    let old = call.state.record.kept();
+    let old = call.state.status.cached();
     if !old.is_own() && !call.program_sees_host() {
         let _ = work_out(call, old, old.is_asked());
     }
@@ -105,7 +105,7 @@ pub(super) fn work_out_early(call: &Call<impl Kernel>) {
 
 #[cold]
 #[inline(never)]
-fn work_out(call: &Call<impl Kernel>, old: Kept, is_asked: bool) -> Result<Kept, Pass> {
+fn work_out(call: &Call<impl Kernel>, old: CachedCount, is_asked: bool) -> Result<CachedCount, Pass> {
     let (state, parent) = (call.state, Some(old.cpus()).filter(|&cpus| cpus > 0));
     if state.is_sandboxed() {
         return parent.map(|_| old).ok_or(Pass::Sandboxed);
@@ -116,7 +116,7 @@ fn work_out(call: &Call<impl Kernel>, old: Kept, is_asked: bool) -> Result<Kept,
     let new = old.with(budget.count, budget.is_whole_host() || budget.host == Some(budget.count), is_asked);
     let new = new.with_budget(budget.cpus);
     state.host_cpus.store(budget.host.unwrap_or(mask) as u16, Relaxed);
-    if let Err(theirs) = state.record.keep(old, new) {
+    if let Err(theirs) = state.status.cache(old, new) {
         return Ok(theirs);
     }
     if parent != Some(budget.count) {

@@ -37,7 +37,7 @@ fn work_out(state: &State, kernel: &impl Kernel, cpu: u32, last_pin: &AtomicU64)
 
 #[inline(never)]
 fn own_pin(state: &State, kernel: &impl Kernel, last_pin: &AtomicU64) -> Option<Pin> {
-    let names = [kernel.thread_name(), kernel.tid().into()].map(ThreadKey::of);
+    let names = [kernel.pthread_self(), kernel.tid().into()].map(ThreadKey::of);
     let known = Some(Pin(last_pin.load(Relaxed))).filter(|pin| pin.0 != 0);
     let pin = state.history.pin_of(names, kernel.affinity(&mut [0; _])?, known);
     last_pin.store(pin.map_or(0, |pin| pin.0), Relaxed);

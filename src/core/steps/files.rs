@@ -8,7 +8,7 @@ use super::{count, load, memory};
 use crate::errno::Errno;
 use crate::kernel::{Kernel, Opened};
 use crate::limits::FileId;
-use crate::policy::callers::Habit;
+use crate::policy::callers::CallerFlag;
 use crate::policy::cpu_files::{self, Output};
 use crate::policy::load::write_loadavg;
 use crate::policy::memory::write_meminfo;
@@ -94,7 +94,7 @@ fn check(call: &Call<impl Kernel>, candidate: Candidate, opened: &impl Opened) -
 }
 
 fn replace(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Opened) -> Result<(), Pass> {
-    if matches!(candidate.file.readers, Readers::Callers(habit) if !call.has_habit(habit)) {
+    if matches!(candidate.file.readers, Readers::Callers(flag) if !call.caller_has(flag)) {
         return Err(Pass::LiveFile);
     }
     match candidate.file.content {
@@ -105,7 +105,7 @@ fn replace(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Ope
             fill(call, candidate, 128, opened, &write)
         }
         _ => {
-            let cpus = count::tell_count(call)?;
+            let cpus = count::report_count(call)?;
             fill(call, candidate, ROOM + cpus * ROOM_PER_CPU, opened, &|to| write_view(call, candidate, cpus, to))
         }
     }
@@ -160,7 +160,7 @@ fn write_view(call: &Call<impl Kernel>, mut candidate: Candidate, cpus: usize, t
 #[inline(never)]
 pub fn hides_folder(call: &Call<impl Kernel>, cpu: usize, listed: impl FnOnce() -> Option<FileId>) -> bool {
     call.outside_sandbox().is_ok()
-        && call.has_habit(Habit::RunsScripts)
+        && call.caller_has(CallerFlag::RunsScripts)
         && call.kernel.stat(CPU_FOLDER).is_some_and(|folder| Some(folder.id) == listed())
         && count::count(call).is_ok()
         && !call.state.situation().view().has(cpu)

@@ -3,7 +3,7 @@
 use super::call::Call;
 use crate::cpus::{Cpus, MaskBuffer, keep_first, keep_from};
 use crate::kernel::Kernel;
-use crate::record::Told;
+use crate::status::Reported;
 
 /// A pin passes on as it was asked, and not as the share that it stands for here.
 #[inline]
@@ -17,7 +17,7 @@ pub fn with_mask_handed_on<T>(call: &Call<impl Kernel>, confine: Option<usize>, 
         result
     }
     let may_be_widened =
-        call.state.acts() && call.state.record.told() != Told::Nothing && !call.state.history.is_empty();
+        call.state.acts() && call.state.status.reported() != Reported::Nothing && !call.state.history.is_empty();
     if (may_be_widened || confine.is_some()) && call.may_look_at_programs() {
         narrowed(call, confine, work)
     } else {

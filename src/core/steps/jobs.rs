@@ -1,7 +1,7 @@
 //! A job runner holds its next job back until that job fits the task and memory limits.
 
 use super::call::Call;
-use super::journal::Journal;
+use super::logger::Logger;
 use super::state::State;
 use super::survey;
 use crate::kernel::jobs::Usage;
@@ -169,7 +169,7 @@ impl<'a, K: Kernel> Build<'a, K> {
         if kind != 0 {
             table.set_kind(row, kind);
         }
-        let (began, mut hold, mut is_told_to_stop) = (kernel.monotonic(), None::<Hold>, false);
+        let (began, mut hold, mut has_stop_signal) = (kernel.monotonic(), None::<Hold>, false);
         loop {
             let (now, starts) = (kernel.monotonic(), table.starts.get());
             let waited = now.saturating_sub(began);
@@ -177,7 +177,7 @@ impl<'a, K: Kernel> Build<'a, K> {
                 decision if decision != Decision::Start && hold.is_none() && self.is_bystander() => Decision::Start,
                 decision => decision,
             };
-            if decision == Decision::Start || is_told_to_stop || !state.acts() {
+            if decision == Decision::Start || has_stop_signal || !state.acts() {
                 row.begin(now.as_millis() as u64);
                 row.advance(Stage::Waiting, Stage::Running(0));
                 if table.starts.replace(starts, starts.wrapping_add(1)) {
@@ -192,15 +192,15 @@ impl<'a, K: Kernel> Build<'a, K> {
             self.note_hold(hold.get_or_insert_default());
             let has_no_job = self.own_running().next().is_none();
             row.first_until.set(if has_no_job { now.as_millis() as u64 + TURN_MS } else { 0 });
-            is_told_to_stop = self.pause(waited) == Woken::ToStop;
+            has_stop_signal = self.pause(waited) == Woken::ToStop;
         }
-        let missed = is_told_to_stop.then(|| kernel.pending_stop()).flatten().unwrap_or(0);
+        let missed = has_stop_signal.then(|| kernel.pending_stop()).flatten().unwrap_or(0);
         kernel.with_thread(|thread| {
             thread.jobs.row.store(index as u32 + 1, Relaxed);
             thread.jobs.missed_signal.store(missed as u32, Relaxed);
         });
         match hold {
-            Some(hold) if !is_told_to_stop => self.note_shortage(&hold),
+            Some(hold) if !has_stop_signal => self.note_shortage(&hold),
             _ => _ = state.jobs.backlog.fetch_update(Relaxed, Relaxed, |jobs| jobs.checked_sub(1)),
         }
     }
@@ -410,14 +410,14 @@ impl<'a, K: Kernel> Build<'a, K> {
     fn report_observed(&self, decision: Decision) {
         let (mut hold, room) = (Hold::default(), self.table.room.get());
         self.note_hold(&mut hold);
-        if decision != Decision::AnothersTurn && !self.call.state.jobs.has_told.swap(true, Relaxed) {
+        if decision != Decision::AnothersTurn && !self.call.state.jobs.has_logged.swap(true, Relaxed) {
             let peak = Some(self.peak(&hold)).filter(|&peak| jobs::is_short(room, peak, hold.most_running + 1));
             let fit = peak.map(|peak| Fit::of(room, peak));
             let is_memory = fit.map_or(decision == Decision::ShortOfMemory, |fit| fit.is_memory);
             if let Some(bound) = survey::bound(&self.call.process(), is_memory) {
                 let shortage = Shortage { bound, fit, option: self.runner.option[0] };
                 let what = format_args!("would hold a job back");
-                self.call.journal().write(&Event::at_start(Kind::Observed, what, &shortage));
+                self.call.logger().write(&Event::new(Kind::Observed, what, &shortage));
             }
         }
     }
@@ -436,7 +436,7 @@ pub fn end(state: &State, kernel: &impl Kernel) {
 #[inline(never)]
 fn report_held(state: &State, kernel: &impl Kernel) -> Option<()> {
     let (runner, table) = (runner_of(state)?, state.jobs.table.get()?);
-    (!state.jobs.has_told.swap(true, Relaxed)).then_some(())?;
+    (!state.jobs.has_logged.swap(true, Relaxed)).then_some(())?;
     if let Some(above) = survey::mark_job_above(kernel, table) {
         above.was_short.store(true, Relaxed);
         return None;
@@ -444,7 +444,7 @@ fn report_held(state: &State, kernel: &impl Kernel) -> Option<()> {
     let fit = Fit::of(table.room.get(), table.largest.get());
     let bound = survey::bound(&Process::this(kernel), fit.is_memory)?;
     let shortage = Shortage { bound, fit: Some(fit), option: runner.option[0] };
-    Journal::new(state, kernel).write(&Event::at_start(Kind::Held, format_args!("held jobs back"), &shortage));
+    Logger::new(state, kernel).write(&Event::new(Kind::Held, format_args!("held jobs back"), &shortage));
     Some(())
 }
 

@@ -1,7 +1,7 @@
 //! A process's start, its sandbox and its end. No limit is read at the start.
 
 use super::call::Call;
-use super::journal::Journal;
+use super::logger::Logger;
 use super::state::State;
 use super::{arenas, count, jobs};
 use crate::cpus::Cpus;
@@ -11,8 +11,8 @@ use crate::limits::environment::Environment;
 use crate::log::{Event, Kind};
 use crate::policy::callers::{self, Names, TOPOLOGY_LIBRARIES};
 use crate::policy::{added, preload_list};
-use crate::record::Standing;
 use crate::settings::{Mode, PREFIX, Settings};
+use crate::status::Activity;
 use crate::text::{Any, Lossy, Text, is_among, split_once};
 use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
@@ -44,15 +44,15 @@ pub fn begin(state: &mut State, kernel: &impl Kernel, arrival: &Arrival) -> bool
     }
     state.names = arrival.names.map(Text::tail_of);
     state.stderr = kernel.stderr();
-    state.record.standing = match state.settings.mode {
-        _ if has_settings && !callers::is_selected(&state.settings, state.names()) => Standing::Skipped,
-        Mode::Observe => Standing::Observing,
-        _ => Standing::Acting,
+    state.status.activity = match state.settings.mode {
+        _ if has_settings && !callers::is_selected(&state.settings, state.names()) => Activity::Skipped,
+        Mode::Observe => Activity::Observing,
+        _ => Activity::Acting,
     };
     if let Some(environment) = arrival.environment {
         note_environment(state, kernel, environment);
     }
-    if state.record.standing == Standing::Skipped {
+    if state.status.activity == Activity::Skipped {
         return false;
     }
     note_mask(state, kernel);
@@ -112,7 +112,7 @@ pub fn report_mistakes(state: &State, kernel: &impl Kernel) {
     let mut report = |name: &[u8], value: &[u8]| {
         if let Err(mistake) = Settings::check(name, value) {
             let what = format_args!("ignored {}={}", Text::<64>::tail_of(name), Lossy(&Text::<64>::tail_of(value)));
-            Journal::new(state, kernel).write(&Event::at_start(Kind::BadSetting, what, &mistake));
+            Logger::new(state, kernel).write(&Event::new(Kind::BadSetting, what, &mistake));
         }
     };
     kernel.with_environment(|environment| for_each_setting(environment, &mut report));
@@ -143,14 +143,14 @@ pub fn remove_added_variables(state: &State, kernel: &impl Kernel, unset: &dyn F
 /// call of its own. `real` says whether the filter went in.
 pub fn enter_sandbox(call: &Call<impl Kernel>, real: impl FnOnce() -> bool) {
     let Call { state, kernel, .. } = call;
-    if kernel.with_thread(|thread| thread.is_lent.load(Relaxed)) {
+    if kernel.with_thread(|thread| thread.is_in_vfork.load(Relaxed)) {
         let is_in = real();
         kernel.with_thread(|thread| thread.is_child_sandboxed.fetch_or(is_in, Relaxed));
         return;
     }
     if call.is_selected() && !state.is_sandboxed() {
         count::work_out_early(call);
-        call.journal().report_repeats();
+        call.logger().report_repeats();
     }
     // The filter may bind the other threads before the call has returned.
     state.filters.fetch_add(1, Relaxed);
@@ -161,5 +161,5 @@ pub fn enter_sandbox(call: &Call<impl Kernel>, real: impl FnOnce() -> bool) {
 
 pub fn end(state: &State, kernel: &impl Kernel) {
     jobs::end(state, kernel);
-    Journal::new(state, kernel).report_repeats();
+    Logger::new(state, kernel).report_repeats();
 }

@@ -2,18 +2,18 @@
 
 use super::call::Call;
 use super::pass::Pass;
+use crate::explain;
 use crate::kernel::Kernel;
-use crate::log::Tell;
+use crate::log::Explainer;
 use crate::policy::budget::{Asker, Budget};
 use crate::policy::load::Scale;
-use crate::tell;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// What to scale the load by.
 #[inline]
 pub fn scale(call: &Call<impl Kernel>) -> Result<Scale, Pass> {
     call.answered("the load", find(call), |Scale { cpus, host }, say| {
-        let cause = |to: Tell| tell!(to, "view", ("it is scaled to {cpus} of {host} CPUs"), (""));
+        let cause = |to: Explainer| explain!(to, "view", ("it is scaled to {cpus} of {host} CPUs"), (""));
         say(format_args!("asked about the load"), &cause);
     })
 }
@@ -21,9 +21,9 @@ pub fn scale(call: &Call<impl Kernel>) -> Result<Scale, Pass> {
 /// A program that asks only for the load, as make does, is given no count, and so no notice of one.
 fn find(call: &Call<impl Kernel>) -> Result<Scale, Pass> {
     (!call.sees_host()).then_some(()).ok_or(Pass::SeesHost)?;
-    let (state, kept) = (call.state, call.state.record.kept());
+    let (state, cached) = (call.state, call.state.status.cached());
     let cpus = match state.cpus_for_load.load(Relaxed) {
-        _ if kept.cpus() > 0 => kept.cpus() as u16,
+        _ if cached.cpus() > 0 => cached.cpus() as u16,
         0 => work_out(call)?,
         cpus => cpus,
     };

@@ -6,10 +6,10 @@ use super::pass::Pass;
 use super::state::State;
 use crate::cpus::{Cpus, MaskBuffer, insert, keep_first};
 use crate::kernel::Kernel;
-use crate::policy::callers::Habit;
+use crate::policy::callers::CallerFlag;
 use crate::policy::pins::Situation;
 use crate::policy::places;
-use crate::record::Told;
+use crate::status::Reported;
 
 /// Cuts a mask that the kernel has just written down to the view. `tid` is 0 for any thread known to be ours.
 #[inline]
@@ -31,7 +31,7 @@ fn try_to_narrow(call: &Call<impl Kernel>, tid: i32, mask: &mut [u8]) -> Result<
         (how_many_to_keep(state, cpus, mask), mask.count())
     };
     if keep < count {
-        state.note_told(Told::Mask);
+        state.note_reported(Reported::Mask);
         if !state.acts() {
             return Err(Pass::Observing);
         }
@@ -79,7 +79,7 @@ fn narrow_to_named(call: &Call<impl Kernel>, mask: &mut [u8]) -> Result<usize, P
         }
         mask.iter_mut().zip(kept).for_each(|(byte, kept)| *byte = kept);
     }
-    (call.has_habit(Habit::PlacesThreads) && !call.program_sees_host()).then_some(()).ok_or(Pass::SeesHost)?;
+    (call.caller_has(CallerFlag::PlacesThreads) && !call.program_sees_host()).then_some(()).ok_or(Pass::SeesHost)?;
     let cpus = count::budget(call)?;
     call.state.acts().then(|| keep(call, mask, cpus)).ok_or(Pass::Observing)?;
     Ok(cpus)

@@ -2,12 +2,12 @@
 
 use super::call::Call;
 use super::pass::Pass;
+use crate::explain;
 use crate::kernel::Kernel;
 use crate::limits::memory::{Memory, SetBy};
-use crate::log::{Kind, Tell};
-use crate::policy::callers::Habit;
+use crate::log::{Explainer, Kind};
+use crate::policy::callers::CallerFlag;
 use crate::policy::memory::work_out;
-use crate::tell;
 
 /// The memory to report in place of the host's.
 #[inline]
@@ -24,11 +24,11 @@ fn read(call: &Call<impl Kernel>) -> Result<Memory, Pass> {
     (!call.sees_host()).then_some(()).ok_or(Pass::SeesHost)?;
     let found = work_out(&call.process(), &call.state.launch);
     if let Some(fault) = &found.fault {
-        let cause = |to: Tell| tell!(to, "unreadable", ("{fault}"), (""));
+        let cause = |to: Explainer| explain!(to, "unreadable", ("{fault}"), (""));
         call.log_once(Kind::Budget, None, 0, &mut |say| say(format_args!("a memory limit binds nothing"), &cause));
     }
     let memory = found.limit.ok_or(Pass::NoMemoryLimit)?;
-    if matches!(memory.set_by, SetBy::Cgroup(_)) && call.has_habit(Habit::ReadsMemoryLimit) {
+    if matches!(memory.set_by, SetBy::Cgroup(_)) && call.caller_has(CallerFlag::ReadsMemoryLimit) {
         return Err(Pass::ReadsMemoryLimit);
     }
     let (kind, verb) = if call.state.acts() { (Kind::Budget, "reporting") } else { (Kind::Observed, "would report") };

@@ -1,8 +1,8 @@
 //! Why a call gets libc's own answer.
 
 use crate::errno::Errno;
-use crate::log::{Cause, Tell};
-use crate::tell;
+use crate::explain;
+use crate::log::{Cause, Explainer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pass {
@@ -25,7 +25,7 @@ pub enum Pass {
 }
 
 impl Cause for Pass {
-    fn tell(&self, to: Tell) {
+    fn explain(&self, to: Explainer) {
         let why = match self {
             Self::SeesHost => "this caller gets the real machine",
             Self::WholeHost => "the budget is the whole host",
@@ -37,11 +37,11 @@ impl Cause for Pass {
             Self::LiveFile => "this caller may read the file again and again",
             Self::NoDescriptor => "there is no descriptor to spare",
             Self::OddFile => "the real file does not list the view's CPUs",
-            Self::Failed(error) => return tell!(to, "libc", ("the file could not be made ({error})"), ("")),
+            Self::Failed(error) => return explain!(to, "libc", ("the file could not be made ({error})"), ("")),
             Self::HostsMemory => "TAMER_MEMORY is host",
             Self::NoMemoryLimit => "no memory limit is below the host's memory",
             Self::ReadsMemoryLimit => "this caller reads the cgroup itself",
         };
-        tell!(to, "libc", ("{why}"), (""));
+        explain!(to, "libc", ("{why}"), (""));
     }
 }

@@ -11,7 +11,7 @@ use crate::log::Kind;
 use crate::policy::denial::Watched;
 use crate::policy::pin_history::{Pin, ThreadKey};
 use crate::policy::pins::{PinFault, Reading, Situation, place_within};
-use crate::record::Told;
+use crate::status::Reported;
 use crate::text::Text;
 
 /// Makes the program's call, with another mask if given one.
@@ -30,7 +30,7 @@ pub fn pin(call: &Call<impl Kernel>, thread: Thread, request: Option<&[u8]>, app
     let errno = call.kernel.errno();
     let key = match thread {
         Thread::Name(name) => Some(name),
-        Thread::Id(0) => Some(call.kernel.thread_name()),
+        Thread::Id(0) => Some(call.kernel.pthread_self()),
         Thread::Id(tid) => masks::is_ours(call, tid).ok().map(|()| tid as u64),
     };
     let result = match (key, request) {
@@ -145,7 +145,7 @@ impl<'a, K: Kernel> Attempt<'a, K> {
             masks::look_at_own(call, &mut [0; _]);
         }
         let (call, request) = (self.call, self.request);
-        if call.state.record.told() != Told::Nothing {
+        if call.state.status.reported() != Reported::Nothing {
             notice_changes(call);
             self.reading = self.situation().read(request);
         }
@@ -184,7 +184,7 @@ impl<'a, K: Kernel> Attempt<'a, K> {
                 self.apply(Some(own))
             }
             // The kernel trims a share to a cpuset that has shrunk unseen, and the pin must still be known by its mask.
-            Ok(pin) if self.thread == ThreadKey::of(call.kernel.thread_name()) => {
+            Ok(pin) if self.thread == ThreadKey::of(call.kernel.pthread_self()) => {
                 let real = call.own_mask(&mut buffer).map(|own| Pin::new(self.thread, request, own));
                 real.filter(|&real| real != pin).inspect(|&real| record(state, real));
                 Ok(pin)

@@ -1,8 +1,8 @@
 //! Retries the creation of a thread or a process until there is room for it.
 
 use super::call::Call;
-use super::inquiry::Inquiry;
-pub use super::inquiry::Task;
+pub use super::refusals::Creation;
+use super::refusals::Refusals;
 use crate::errno::Errno;
 use crate::kernel::{Code, Gil, Kernel, Site, Woken};
 use crate::policy::callers::SHELLS;
@@ -30,10 +30,10 @@ impl Tried {
     }
 }
 
-/// Whether a creation may be tried without joining the line.
+/// Whether a creation may be tried without joining the queue.
 #[inline]
 pub fn is_clear(call: &Call<impl Kernel>) -> bool {
-    (call.state.line.is_empty() && call.state.settings.reserve == 0) || !may_wait(call)
+    (call.state.queue.is_empty() && call.state.settings.reserve == 0) || !may_wait(call)
 }
 
 #[inline]
@@ -43,7 +43,11 @@ pub fn may_wait(call: &Call<impl Kernel>) -> bool {
 
 /// `attempt` finds `errno` at 0. What it leaves there stays, unless a later try succeeds.
 #[inline]
-pub(super) fn create(call: &Call<impl Kernel>, task: Task, mut attempt: impl FnMut() -> Tried) -> Result<(), Errno> {
+pub(super) fn create(
+    call: &Call<impl Kernel>,
+    task: Creation,
+    mut attempt: impl FnMut() -> Tried,
+) -> Result<(), Errno> {
     let errno = call.kernel.errno();
     let mut try_once = || {
         call.kernel.set_errno(Errno(0));
@@ -53,7 +57,7 @@ pub(super) fn create(call: &Call<impl Kernel>, task: Task, mut attempt: impl FnM
         Some(Tried::Made | Tried::Forked) => Ok(()),
         Some(Tried::Failed(error)) => Err(error),
         Some(Tried::Refused(failure)) if !may_wait(call) => Err(failure.error),
-        first => wait_in_line(call, task, first, &mut try_once),
+        first => wait_in_queue(call, task, first, &mut try_once),
     };
     if call.kernel.errno() == Errno(0) {
         call.kernel.set_errno(errno);
@@ -63,9 +67,9 @@ pub(super) fn create(call: &Call<impl Kernel>, task: Task, mut attempt: impl FnM
 
 #[cold]
 #[inline(never)]
-fn wait_in_line(
+fn wait_in_queue(
     call: &Call<impl Kernel>,
-    task: Task,
+    task: Creation,
     mut last: Option<Tried>,
     attempt: &mut dyn FnMut() -> Tried,
 ) -> Result<(), Errno> {
@@ -89,9 +93,9 @@ enum Holds<G> {
     Interpreter,
 }
 
-/// A place in the line. It is apart from the tries, since `vfork` can't be called from a function that must return.
+/// A place in the queue. It is apart from the tries, since `vfork` can't be called from a function that must return.
 pub struct Wait<'a, K: Kernel> {
-    inquiry: Inquiry<'a, K>,
+    refusals: Refusals<'a, K>,
     waiter: Waiter<'a>,
     reserve: u32,
     /// When the try that is under way began.
@@ -105,13 +109,13 @@ pub struct Wait<'a, K: Kernel> {
 
 impl<'a, K: Kernel> Wait<'a, K> {
     #[inline(always)]
-    pub fn new(call: Call<'a, K>, task: Task<'a>) -> Self {
+    pub fn new(call: Call<'a, K>, task: Creation<'a>) -> Self {
         // The reserve is kept for an operator's shell, which may well have inherited the setting.
         let ([file, _], reserve) = (call.state.names(), call.state.settings.reserve);
         let is_operator = reserve > 0 && is_among(SHELLS, file) && call.kernel.is_terminal(0);
         Self {
-            inquiry: Inquiry::new(call, task),
-            waiter: call.state.line.join(call.kernel.monotonic()),
+            refusals: Refusals::new(call, task),
+            waiter: call.state.queue.join(call.kernel.monotonic()),
             reserve: if is_operator { 0 } else { reserve },
             tried_at: None,
             holds: None,
@@ -122,7 +126,7 @@ impl<'a, K: Kernel> Wait<'a, K> {
 
     /// Takes what the last try came to, if there has been one. Returns when it is time for the next, or with the result.
     pub fn next(&mut self, last: Option<Tried>) -> ControlFlow<Result<(), Errno>> {
-        let (kernel, mut is_last_try) = (self.inquiry.call.kernel, false);
+        let (kernel, mut is_last_try) = (self.refusals.call.kernel, false);
         let mut refused = last.map_or(Continue(None), |tried| self.end_try(tried).map_continue(Some))?;
         loop {
             let now = kernel.monotonic();
@@ -134,7 +138,7 @@ impl<'a, K: Kernel> Wait<'a, K> {
                 refused = Some(self.end_try(Tried::refused(Errno::EAGAIN))?);
             }
             let failure = refused.take();
-            let is_hopeless = failure.is_some_and(|it| !self.inquiry.waiting_can_help(it, self.waiter.waited(now)));
+            let is_hopeless = failure.is_some_and(|it| !self.refusals.waiting_can_help(it, self.waiter.waited(now)));
             match (!is_hopeless && self.pause(), failure) {
                 (true, _) => {}
                 (false, Some(failure)) => return Break(Err(self.give_up(failure))),
@@ -146,12 +150,12 @@ impl<'a, K: Kernel> Wait<'a, K> {
 
     /// False if the reserve holds the try back.
     fn begin_try(&mut self, now: Duration) -> bool {
-        let under_way = &self.inquiry.call.state.under_way;
+        let under_way = &self.refusals.call.state.under_way;
         let others = under_way.fetch_add(1, Relaxed);
-        let is_held = self.reserve > 0 && self.inquiry.is_held_by_reserve(self.reserve, others);
+        let is_held = self.reserve > 0 && self.refusals.is_held_by_reserve(self.reserve, others);
         self.tried_at = Some(now);
         // A try that lasts as long as its command must not keep others out meanwhile.
-        if matches!(self.inquiry.task, Task::Command) {
+        if matches!(self.refusals.task, Creation::Command) {
             under_way.fetch_sub(1, Relaxed);
             self.waiter.leave(None);
         }
@@ -159,7 +163,7 @@ impl<'a, K: Kernel> Wait<'a, K> {
     }
 
     fn end_try(&mut self, tried: Tried) -> ControlFlow<Result<(), Errno>, Failure> {
-        let (call, is_command) = (self.inquiry.call, matches!(self.inquiry.task, Task::Command));
+        let (call, is_command) = (self.refusals.call, matches!(self.refusals.task, Creation::Command));
         if matches!(tried, Tried::Forked) {
             return Break(Ok(()));
         }
@@ -179,7 +183,7 @@ impl<'a, K: Kernel> Wait<'a, K> {
             }
             Tried::Made | Tried::Forked => {
                 self.waiter.leave(Some(now));
-                self.inquiry.report_success(self.waiter.waited(if is_command { began } else { now }));
+                self.refusals.report_success(self.waiter.waited(if is_command { began } else { now }));
                 Break(Ok(()))
             }
         }
@@ -187,15 +191,15 @@ impl<'a, K: Kernel> Wait<'a, K> {
 
     /// False where the wait is over.
     fn pause(&mut self) -> bool {
-        let Call { state, kernel, .. } = self.inquiry.call;
+        let Call { state, kernel, .. } = self.refusals.call;
         let allowance = if state.acts() { state.settings.wait } else { Duration::ZERO };
         let Some(pause) = self.waiter.next_pause(kernel.monotonic(), allowance).filter(|_| self.cut_short.is_none())
         else {
             return false;
         };
         let errno = kernel.errno();
-        let woken = match *self.holds.get_or_insert_with(|| holds(&self.inquiry.call, self.inquiry.task)) {
-            Holds::Interpreter if !self.inquiry.call.process().has_one_thread() => {
+        let woken = match *self.holds.get_or_insert_with(|| holds(&self.refusals.call, self.refusals.task)) {
+            Holds::Interpreter if !self.refusals.call.process().has_one_thread() => {
                 self.cut_short = Some(", with no wait while Python holds its other threads");
                 return false;
             }
@@ -205,16 +209,16 @@ impl<'a, K: Kernel> Wait<'a, K> {
         kernel.set_errno(errno);
         self.has_slept = true;
         if woken == Woken::ToStop {
-            state.line.stop(kernel.monotonic());
+            state.queue.stop(kernel.monotonic());
             self.cut_short = Some(", when a signal to stop came");
         }
         true
     }
 
     fn give_up(&mut self, failure: Failure) -> Errno {
-        let waited = self.has_slept.then(|| self.waiter.waited(self.inquiry.call.kernel.monotonic()));
+        let waited = self.has_slept.then(|| self.waiter.waited(self.refusals.call.kernel.monotonic()));
         self.waiter.leave(None);
-        self.inquiry.report_failure(waited, self.cut_short.unwrap_or_default());
+        self.refusals.report_failure(waited, self.cut_short.unwrap_or_default());
         failure.error
     }
 }
@@ -222,11 +226,11 @@ impl<'a, K: Kernel> Wait<'a, K> {
 /// CPython's threads need the GIL to end, or to reap a child. It is let go of only where the interpreter itself is the
 /// caller: an extension may rely on keeping it.
 #[inline(never)]
-fn holds<K: Kernel>(call: &Call<K>, task: Task) -> Holds<GilOf<K>> {
+fn holds<K: Kernel>(call: &Call<K>, task: Creation) -> Holds<GilOf<K>> {
     let held = call.code().and_then(|code| code.held_gil(code.name().starts_with(b"_posixsubprocess")));
     match held {
         None => Holds::Nothing,
-        Some(gil) if matches!(task, Task::Fork) && gil.is_prepared_to_fork() != Some(false) => Holds::Interpreter,
+        Some(gil) if matches!(task, Creation::Fork) && gil.is_prepared_to_fork() != Some(false) => Holds::Interpreter,
         Some(gil) => Holds::Gil(gil),
     }
 }

@@ -2,7 +2,7 @@
 
 use super::call::Call;
 use super::hand_on::with_mask_handed_on;
-use super::queue::{self, Task, Tried};
+use super::queue::{self, Creation, Tried};
 use super::start;
 use crate::errno::Errno;
 use crate::kernel::Kernel;
@@ -34,7 +34,7 @@ pub fn popen(call: &Call<impl Kernel>, mut real: impl FnMut() -> bool) {
         with_mask_handed_on(call, None, &mut real);
         return;
     }
-    let _ = queue::create(call, Task::Spawn, || {
+    let _ = queue::create(call, Creation::Spawn, || {
         for _ in 0..TRIES_THAT_MADE_A_CHILD {
             let work_before = call.kernel.work_of_children();
             match (with_mask_handed_on(call, None, &mut real), call.kernel.errno()) {
@@ -65,7 +65,7 @@ pub fn system(call: &Call<impl Kernel>, mut real: impl FnMut() -> i32) -> i32 {
         return with_mask_handed_on(call, None, &mut real);
     }
     let mut status = -1;
-    let _ = queue::create(call, Task::Command, || {
+    let _ = queue::create(call, Creation::Command, || {
         let work_before = call.kernel.work_of_children();
         status = with_mask_handed_on(call, None, &mut real);
         // Where glibc 2.28 has `posix_spawn` do it, a refusal is EPERM.

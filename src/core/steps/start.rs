@@ -5,13 +5,13 @@
 
 use super::call::Call;
 use super::hand_on::{cpus_handed_on, with_mask_handed_on};
-use super::journal::Journal;
+use super::logger::Logger;
 use crate::errno::Errno;
 use crate::kernel::{Kernel, Lists};
 use crate::limits::environment::Environment;
 use crate::limits::executable::{self, Executable, ProgramPath};
 use crate::limits::launcher::Launch;
-use crate::log::{Cause, Event, Kind, Tell, WithFigures};
+use crate::log::{Cause, Event, Explainer, Kind, WithFigures};
 use crate::policy::budget::{Asker, Bound, Budget};
 use crate::policy::start::{Program, Remedy};
 use crate::policy::{callers, preload_list};
@@ -36,7 +36,7 @@ pub enum Target<'a> {
 #[inline(never)]
 pub fn prepare(call: &Call<impl Kernel>, target: Target, lists: &mut impl Lists) -> Option<usize> {
     call.may_look_at_programs().then_some(())?;
-    let mut found = Found { executable: None, file: Text::new(), path: Text::new(), leaves_library_out: false };
+    let mut found = FoundProgram { executable: None, file: Text::new(), path: Text::new(), leaves_library_out: false };
     find(call, target, &mut found);
     found.leaves_library_out = lists.with_environment(|environment| {
         let linkage = found.executable.map(|it| it.linkage);
@@ -54,8 +54,8 @@ pub fn prepare(call: &Call<impl Kernel>, target: Target, lists: &mut impl Lists)
 
 /// For `posix_spawn`, which starts the program in a child.
 pub fn before_child(call: &Call<impl Kernel>) {
-    if call.may_look_at_programs() && !call.kernel.with_thread(|thread| thread.is_lent.load(Relaxed)) {
-        call.journal().before_child();
+    if call.may_look_at_programs() && !call.kernel.with_thread(|thread| thread.is_in_vfork.load(Relaxed)) {
+        call.logger().before_child();
     }
 }
 
@@ -82,7 +82,7 @@ pub fn launch<L: Lists>(
     })
 }
 
-struct Found {
+struct FoundProgram {
     /// `None` for a program that needs nothing.
     executable: Option<Executable>,
     file: Text<64>,
@@ -92,7 +92,7 @@ struct Found {
 }
 
 #[inline(never)]
-fn find(call: &Call<impl Kernel>, target: Target, found: &mut Found) -> Option<()> {
+fn find(call: &Call<impl Kernel>, target: Target, found: &mut FoundProgram) -> Option<()> {
     let path = &mut found.path;
     match target {
         Target::At(libc::AT_FDCWD, name) | Target::At(_, name @ [b'/', ..]) => path.set(name),
@@ -121,7 +121,12 @@ struct Scratch {
 }
 
 #[inline(never)]
-fn plan(call: &Call<impl Kernel>, found: &Found, scratch: &mut Scratch, lists: &mut impl Lists) -> Option<usize> {
+fn plan(
+    call: &Call<impl Kernel>,
+    found: &FoundProgram,
+    scratch: &mut Scratch,
+    lists: &mut impl Lists,
+) -> Option<usize> {
     let (settings, variables) = (scratch.settings.write(Settings::DEFAULT), scratch.variables.write(Text::new()));
     let (launch, mut arguments) = (scratch.launch.write(Launch::NONE), Text::<32>::new());
     // The new program is judged by the settings in its own environment, as it would judge itself.
@@ -180,9 +185,9 @@ fn leave_library_out(call: &Call<impl Kernel>, environment: &dyn Environment, to
 fn follow(call: &Call<impl Kernel>, environment: &dyn Environment, to: &mut Variables) -> Option<()> {
     let (state, has_library) = (call.state, has_library(call, environment));
     let path = CStr::from_bytes_until_nul(&state.carried).ok()?;
-    let is_wanted = !(has_library && environment.has("TAMER_FOLLOW"))
-        && !callers::program_sees_host(&state.settings, state.names())
-        && call.kernel.can_read(path);
+    let has_lost_nothing = has_library && environment.has("TAMER_FOLLOW");
+    let is_wanted =
+        !has_lost_nothing && !callers::program_sees_host(&state.settings, state.names()) && call.kernel.can_read(path);
     is_wanted.then_some(())?;
     if !has_library {
         let mut put =
@@ -212,35 +217,35 @@ fn fit(
     let asker = Asker { executable: Some(program.executable.file.id), ..Asker::new(mask, settings, launch) };
     budget.fit(&call.process(), &asker);
     let remedy = Some(program.remedy(call.kernel, settings, budget, mask)).filter(|it| *it != Remedy::default())?;
-    announce(call, &Journal { settings, ..call.journal() }, program, &remedy, budget, mask);
+    announce(call, &Logger { settings, ..call.logger() }, program, &remedy, budget, mask);
     Some(remedy)
 }
 
 #[inline(never)]
 fn announce<K: Kernel>(
     call: &Call<K>,
-    journal: &Journal<K>,
+    logger: &Logger<K>,
     program: &Program,
     remedy: &Remedy,
     budget: &Budget,
     mask: usize,
 ) {
-    let (kind, gets) = match journal.settings.mode {
+    let (kind, gets) = match logger.settings.mode {
         _ if remedy.warns => (Kind::Unreached, ""),
         Mode::Observe => (Kind::Observed, "would get"),
         _ if matches!(budget.bound, Bound::Tasks { .. }) => (Kind::Cut, "gets"),
         _ => (Kind::Fitted, "gets"),
     };
     let (name, key) = (Lossy(program.names[0]), mix(hash(program.names[0]), kind as u64));
-    let Some(tally) = journal.wants(kind).then(|| journal.count(kind, key)).flatten() else { return };
+    let Some(tally) = logger.wants(kind).then(|| logger.count(kind, key)).flatten() else { return };
     let write = |what: core::fmt::Arguments, cause: &dyn Cause| {
-        let event = Event::at_start(kind, what, cause);
-        journal.write_first(Some(tally), &Event { call: call.name, caller: &call.caller_name(), ..event });
+        let event = Event::new(kind, what, cause);
+        logger.write_first(Some(tally), &Event { call: call.name, caller: &call.caller_name(), ..event });
     };
     if remedy.warns {
         let barrier = program.executable.linkage.barrier().unwrap_or_default();
         let fix = "Set TAMER_STATIC=confine to restrict its CPU affinity.";
-        let cause = |to: Tell| budget.tell(&mut |code, why, _| to(code, why, format_args!("{fix}")));
+        let cause = |to: Explainer| budget.explain(&mut |code, why, _| to(code, why, format_args!("{fix}")));
         write(
             format_args!("{name} {barrier}, so it sees {mask} CPUs where the budget is {}", budget.cpus),
             &WithFigures(&cause, budget.figures()),

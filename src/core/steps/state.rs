@@ -9,9 +9,9 @@ use crate::policy::job_table::Jobs;
 use crate::policy::pin_history::PinHistory;
 use crate::policy::pins::Situation;
 use crate::policy::pools::Pools;
-use crate::policy::waiting::Line;
-use crate::record::{Record, Standing, Told};
+use crate::policy::waiting::Queue;
 use crate::settings::Settings;
+use crate::status::{Activity, Reported, Status};
 use crate::text::Text;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
@@ -33,8 +33,8 @@ pub struct State {
     /// A jemalloc that is built into the program, with no name of its own, is told to keep an arena for each CPU.
     pub(super) has_hidden_jemalloc: bool,
 
-    pub(super) record: Record,
-    /// How much of what the record says was told is in force for `sched_getcpu`. Release and acquire.
+    pub(super) status: Status,
+    /// How much of what the status says was reported is in force for `sched_getcpu`. Release and acquire.
     translated_for: AtomicU8,
     /// 0 while every answer of `sched_getcpu` is the kernel's. After that it is odd, and changes whenever a kept answer
     /// may be wrong. It is released after the change, so an answer is never kept under a newer epoch.
@@ -52,14 +52,14 @@ pub struct State {
     pub(super) cpus_for_load: AtomicU16,
     /// The threads that the task limits leave for one pool; 0 until a caller wants more than the count.
     pub(super) room_for_a_pool: AtomicU16,
-    pub(super) line: Line,
+    pub(super) queue: Queue,
     /// Creations that have passed the reserve, and that `pids.current` may not show yet.
     pub(super) under_way: AtomicU32,
     /// Waits that have been logged as long, and have not ended.
     pub(super) long_waits: AtomicU32,
     pub(super) jobs: Jobs,
     pub(super) pools: Pools,
-    pub(super) recent_verdict: AtomicU64,
+    pub(super) recent_cause: AtomicU64,
     pub(super) repeats: OnceRef<'static, Repeats>,
     /// Unset until there is something to count, or a child to share with.
     pub(super) has_shared_repeats: OnceBool,
@@ -99,7 +99,7 @@ impl State {
             is_in_ld_preload: false,
             has_added_variables: false,
             has_hidden_jemalloc: false,
-            record: Record::new(),
+            status: Status::new(),
             translated_for: AtomicU8::new(0),
             epoch: AtomicU32::new(0),
             cpu_stays_real: AtomicBool::new(false),
@@ -110,12 +110,12 @@ impl State {
             host_cpus: AtomicU16::new(0),
             cpus_for_load: AtomicU16::new(0),
             room_for_a_pool: AtomicU16::new(0),
-            line: Line::new(),
+            queue: Queue::new(),
             under_way: AtomicU32::new(0),
             long_waits: AtomicU32::new(0),
             jobs: Jobs::NEW,
             pools: Pools::NEW,
-            recent_verdict: AtomicU64::new(0),
+            recent_cause: AtomicU64::new(0),
             repeats: OnceRef::new(),
             has_shared_repeats: OnceBool::new(),
             log_file_has_failed: AtomicBool::new(false),
@@ -126,7 +126,7 @@ impl State {
     /// False in `observe` mode.
     #[inline]
     pub fn acts(&self) -> bool {
-        self.record.standing == Standing::Acting
+        self.status.activity == Activity::Acting
     }
 
     /// After its own filter has gone in, a program may be killed for any system call that it did not make itself.
@@ -156,14 +156,14 @@ impl State {
 
     #[inline]
     pub(super) fn situation(&self) -> Situation<'_, SharedCpus> {
-        let kept = self.record.kept();
+        let cached = self.status.cached();
         Situation {
             start: &self.mask,
             allowed: if self.has_start_mask_still() { &self.mask } else { &self.allowed },
             named: &self.named,
-            told: self.record.told(),
-            budget: kept.cpus(),
-            first_budget: kept.first_cpus(),
+            reported: self.status.reported(),
+            budget: cached.cpus(),
+            first_budget: cached.first_cpus(),
         }
     }
 
@@ -174,13 +174,13 @@ impl State {
 
     /// No thread returns from this before `sched_getcpu` agrees, whichever of them came first.
     #[inline]
-    pub(super) fn note_told(&self, told: Told) {
-        if self.translated_for.load(Acquire) < told as u8 {
-            self.record.note_told(told);
+    pub(super) fn note_reported(&self, reported: Reported) {
+        if self.translated_for.load(Acquire) < reported as u8 {
+            self.status.note_reported(reported);
             if self.acts() {
                 self.start_translating();
             }
-            self.translated_for.fetch_max(told as u8, Release);
+            self.translated_for.fetch_max(reported as u8, Release);
         }
     }
 
@@ -208,13 +208,13 @@ impl State {
 
     /// A forked child has none of its parent's waiters, and works out a budget of its own.
     pub(super) fn become_child(&self) {
-        self.line.reset();
+        self.queue.reset();
         self.room_for_a_pool.store(0, Relaxed);
         self.under_way.store(0, Relaxed);
         self.long_waits.store(0, Relaxed);
         self.jobs.after_fork();
         self.pools.after_fork();
-        self.record.bequeath();
+        self.status.mark_inherited();
     }
 }
 

@@ -1,7 +1,7 @@
 //! Each libc call that makes a task, and how it says that the kernel refused.
 
 use super::call::Call;
-use super::queue::{self, Task, Tried};
+use super::queue::{self, Creation, Tried};
 use super::{arenas, jobs};
 use crate::errno::Errno;
 use crate::kernel::{Demands, Kernel};
@@ -17,7 +17,7 @@ pub fn thread(
 ) -> Result<(), Errno> {
     arenas::before_thread(call);
     jobs::before_thread(call);
-    queue::create(call, Task::Thread(demands), create)
+    queue::create(call, Creation::Thread(demands), create)
 }
 
 pub fn thread_refused(call: &Call<impl Kernel>, error: Errno) -> Tried {
@@ -46,9 +46,9 @@ pub fn daemon(call: &Call<impl Kernel>, mut real: impl FnMut() -> i32) -> i32 {
 /// `real` is given the pid, and gives its result and whether this is the child.
 fn forking(call: &Call<impl Kernel>, mut real: impl FnMut(Option<u32>) -> (i32, bool)) -> i32 {
     let (pid, mut result) = (call.outside_sandbox().ok().map(|()| call.kernel.pid()), -1);
-    call.journal().before_fork();
+    call.logger().before_fork();
     call.kernel.with_thread(|thread| thread.forking_from.store(pid.unwrap_or(0), Relaxed));
-    let _ = queue::create(call, Task::Fork, || {
+    let _ = queue::create(call, Creation::Fork, || {
         let is_child;
         (result, is_child) = real(pid);
         match (result, call.kernel.errno()) {
@@ -65,26 +65,27 @@ fn forking(call: &Call<impl Kernel>, mut real: impl FnMut(Option<u32>) -> (i32, 
     result
 }
 
-/// Marks the thread as lent to a `vfork` child. False if it already is: this is such a child, or a signal handler.
-pub fn lend_thread(call: &Call<impl Kernel>) -> bool {
-    if call.kernel.with_thread(|thread| thread.is_lent.load(Relaxed)) || call.state.is_sandboxed() {
+/// Marks the thread as inside `vfork`. False if it already is: this is such a child, or a signal handler.
+pub fn enter_vfork(call: &Call<impl Kernel>) -> bool {
+    if call.kernel.with_thread(|thread| thread.is_in_vfork.load(Relaxed)) || call.state.is_sandboxed() {
         return false;
     }
     jobs::admit(call);
-    call.journal().before_fork();
-    call.kernel.with_thread(|thread| thread.is_lent.store(true, Relaxed));
+    call.logger().before_fork();
+    call.kernel.with_thread(|thread| thread.is_in_vfork.store(true, Relaxed));
     true
 }
 
 pub fn take_thread_back(kernel: &impl Kernel) {
-    kernel.with_thread(|thread| [&thread.is_lent, &thread.is_child_sandboxed].map(|flag| flag.store(false, Relaxed)));
+    kernel
+        .with_thread(|thread| [&thread.is_in_vfork, &thread.is_child_sandboxed].map(|flag| flag.store(false, Relaxed)));
 }
 
 /// `posix_spawn`, which gives the child's pid or its error.
 pub fn spawn(call: &Call<impl Kernel>, mut real: impl FnMut() -> Result<i32, Errno>) -> Result<i32, Errno> {
     let mut last = Err(Errno::EAGAIN);
     jobs::admit(call);
-    let _ = queue::create(call, Task::Spawn, || {
+    let _ = queue::create(call, Creation::Spawn, || {
         last = real();
         let Err(error) = last else { return Tried::Made };
         match (error, call.kernel.errno()) {

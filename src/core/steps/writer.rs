@@ -1,13 +1,13 @@
 //! Writes an event where it belongs. The library and `tamer run` both write through this.
 
 use crate::errno::Errno;
-use crate::kernel::{Kernel, Probed, Trial};
+use crate::explain;
+use crate::kernel::{Kernel, ProbeResult, Probed};
 use crate::limits::streams::{self, Stream};
 use crate::limits::{FileId, Process};
-use crate::log::{Event, Kind, Level, Line, Origin, Tell, write_event};
-use crate::policy::audience::{Job, Urgency, topic};
+use crate::log::{Event, Explainer, Kind, Level, Line, Origin, write_event};
+use crate::policy::audience::{Audience, Urgency, topic};
 use crate::settings::Settings;
-use crate::tell;
 use crate::text::{Text, number, split_once};
 use core::fmt::Write;
 use core::mem::MaybeUninit;
@@ -30,8 +30,11 @@ enum Destination {
     Nowhere,
     Own(FileId),
     /// The process's own stderr is another. It takes the line where the job's can't, if it is given here.
-    Job(Stream, usize, Option<FileId>),
+    Audience(Stream, usize, Option<FileId>),
 }
+
+/// Writes to a descriptor of an ancestor, given that process, its pid, the descriptor's number and its file.
+type WriteTo<'a, K> = &'a dyn Fn(&Process<K>, u32, i32, FileId) -> bool;
 
 impl<K: Kernel> Writer<'_, K> {
     /// False if the line is one that a job gets once, and was not written here.
@@ -65,9 +68,10 @@ impl<K: Kernel> Writer<'_, K> {
     #[cold]
     #[inline(never)]
     fn explain_file(&self, error: Errno) {
-        let cause = |to: Tell| tell!(to, "log_file", ("{error}"), ("Lines go to stderr until it can be written."));
+        let cause =
+            |to: Explainer| explain!(to, "log_file", ("{error}"), ("Lines go to stderr until it can be written."));
         let what = format_args!("cannot write to TAMER_LOG_FILE={}", self.settings.log_file);
-        self.write_to_stderr(&Event::at_start(Kind::BadSetting, what, &cause), true);
+        self.write_to_stderr(&Event::new(Kind::BadSetting, what, &cause), true);
     }
 
     /// The line is kept off the stack, unless the process can map nothing more.
@@ -112,11 +116,11 @@ impl<K: Kernel> Writer<'_, K> {
         if now.is_some() && now == null {
             return Destination::Nowhere;
         }
-        let job = Job::of(&Process::this(self.kernel), self.stderr.map(Stream::of), self.library);
+        let job = Audience::of(&Process::this(self.kernel), self.stderr.map(Stream::of), self.library);
         let last_resort = own.filter(|_| urgency == Urgency::Refusal);
         let destination = match (now, job.stderr.filter(|&it| Some(it) != null.map(Stream::of))) {
             (Some(now), Some(jobs)) if Stream::of(now) == jobs => Destination::Own(now),
-            (_, Some(jobs)) if urgency > Urgency::Notice => Destination::Job(jobs, job.generations, last_resort),
+            (_, Some(jobs)) if urgency > Urgency::Notice => Destination::Audience(jobs, job.generations, last_resort),
             _ => return last_resort.map_or(Destination::Nowhere, Destination::Own),
         };
         if unless_said_before && urgency.is_once_for_a_job() && !self.is_first_to_say(&job, event) {
@@ -126,7 +130,7 @@ impl<K: Kernel> Writer<'_, K> {
     }
 
     #[inline(never)]
-    fn is_first_to_say(&self, job: &Job, event: &Event) -> bool {
+    fn is_first_to_say(&self, job: &Audience, event: &Event) -> bool {
         let leader = job.leader.map_or(Process::this(self.kernel), |pid| Process::with_pid(self.kernel, pid));
         !(job.is_scheduler_task && self.local_rank > 0)
             && self.kernel.claim(leader.path("personality").as_c_str(), topic(event))
@@ -134,7 +138,7 @@ impl<K: Kernel> Writer<'_, K> {
 
     fn send(&self, destination: Destination, line: &[u8]) -> Result<(), Errno> {
         let own = match destination {
-            Destination::Job(jobs, generations, own) => {
+            Destination::Audience(jobs, generations, own) => {
                 if self.send_to_job(jobs, generations, line) {
                     None
                 } else {
@@ -152,14 +156,14 @@ impl<K: Kernel> Writer<'_, K> {
     #[inline(never)]
     fn send_to_job(&self, jobs: Stream, generations: usize, line: &[u8]) -> bool {
         let (kernel, process) = (self.kernel, Process::this(self.kernel));
-        let by_ancestor = |write: &dyn Fn(&Process<K>, u32, i32, FileId) -> bool| {
+        let by_ancestor = |write: WriteTo<K>| {
             process.ancestors().take(generations).any(|(ancestor, life)| {
                 streams::descriptors_of(&ancestor, jobs).any(|(number, file)| write(&ancestor, life.pid, number, file))
             })
         };
         // Some seccomp filters kill for these calls.
         let may_copy = || {
-            let is_allowed = |call| kernel.try_in_child(call) == Some(Trial::Allowed);
+            let is_allowed = |call| kernel.try_in_child(call) == Some(ProbeResult::Allowed);
             !process.has_seccomp_filter() || [Probed::PidfdOpen, Probed::PidfdGetfd].into_iter().all(is_allowed)
         };
         streams::descriptors_of(&process, jobs).any(|(number, file)| kernel.write_to_descriptor(number, file, line))

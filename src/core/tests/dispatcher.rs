@@ -2,7 +2,7 @@
 
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::cell::Cell;
-use tamer_core::log::{Event, Kind, Line, Origin, Tell, write_event};
+use tamer_core::log::{Event, Explainer, Kind, Line, Origin, write_event};
 use tracing_core::Dispatch;
 use tracing_core::subscriber::NoSubscriber;
 use tracing_subscriber::layer::{Identity, Layer};
@@ -38,10 +38,10 @@ fn allocations(work: impl FnOnce()) -> usize {
 fn a_dispatcher_allocates_and_a_line_does_not() {
     assert!(allocations(|| drop(Dispatch::new(Identity::new().with_subscriber(NoSubscriber::new())))) > 0);
 
-    let (mut line, cause) = (Line::default(), |to: Tell| tamer_core::tell!(to, "code", ("why"), ("Fix.")));
+    let (mut line, cause) = (Line::default(), |to: Explainer| tamer_core::explain!(to, "code", ("why"), ("Fix.")));
     let origin = Origin { pid: 1, program: b"p", unix_millis: 0, json: false };
     assert_eq!(
-        allocations(|| write_event(&origin, &Event::at_start(Kind::Cut, format_args!("what"), &cause), &mut line)),
+        allocations(|| write_event(&origin, &Event::new(Kind::Cut, format_args!("what"), &cause), &mut line)),
         0
     );
     assert_eq!(line.as_bytes(), b"tamer[1 p]: what: why. Fix.\n");

@@ -7,7 +7,7 @@ use core::ops::ControlFlow::{Break, Continue};
 use core::sync::atomic::Ordering::Relaxed;
 use tamer_core::errno::Errno;
 use tamer_core::kernel::Site;
-use tamer_core::steps::queue::{self, Task, Tried, Wait};
+use tamer_core::steps::queue::{self, Creation, Tried, Wait};
 use tamer_core::steps::{jobs, tasks};
 use tamer_sys::site::ReturnAddress;
 use tamer_sys::thread_local::with_words;
@@ -57,7 +57,7 @@ fn real(order: isize) -> Next {
 }
 
 extern "C" fn before(from: ReturnAddress) -> Next {
-    let Some(call) = call_to_start_a_program("vfork", from).filter(tasks::lend_thread) else { return real(JUMP) };
+    let Some(call) = call_to_start_a_program("vfork", from).filter(tasks::enter_vfork) else { return real(JUMP) };
     with_words(|words| words.vfork_caller.store(from.address(), Relaxed));
     if queue::is_clear(&call) { real(CALL) } else { wait(None) }
 }
@@ -89,7 +89,7 @@ fn wait(last: Option<Tried>) -> Next {
     fn join() -> Option<*mut OwnWait> {
         // SAFETY: `before` kept the bits of its own return address.
         let from = unsafe { ReturnAddress::from_address(with_words(|words| words.vfork_caller.load(Relaxed))) };
-        memory::put_aside(Wait::new(call_to_start_a_program("vfork", from).filter(queue::may_wait)?, Task::Vfork))
+        memory::put_aside(Wait::new(call_to_start_a_program("vfork", from).filter(queue::may_wait)?, Creation::Vfork))
     }
     let place = with_words(|words| {
         if words.vfork_wait.load(Relaxed).is_null() {

@@ -228,8 +228,8 @@ impl Library for Loaded<'_> {
         for_each_value(&mut |value, _| (first, last) = (first.min(value), last.max(value)));
         (first <= last).then_some(())?;
         self.unprotected(first..last + 8, || {
-            // SAFETY: the word is a symbol's value, to which the loader adds the bias.
             for_each_value(&mut |value, stub| {
+                // SAFETY: the word is a symbol's value, to which the loader adds the bias.
                 unsafe { word(value) }.store((self.stub)(stub).wrapping_sub(bias), Release)
             });
         })?;

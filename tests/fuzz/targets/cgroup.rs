@@ -53,5 +53,5 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let budget = Budget::work_out(&Process::this(&Input(input)), &Asker::new(64, &settings, &launch));
     assert!(Memory::of_cgroup(&Process::this(&Input(input))).limit.is_none_or(|memory| memory.free <= memory.total));
     assert!((1..=64).contains(&budget.cpus));
-    budget.tell(&mut |_, why, fix| assert!(!format!("{why}{fix}").is_empty()));
+    budget.explain(&mut |_, why, fix| assert!(!format!("{why}{fix}").is_empty()));
 });

@@ -35,7 +35,7 @@ fn get(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp, client: C
     let pool = &entry.pool.openmp;
     let is_fixed = pool.is_fixed();
     let is_only_asker = || {
-        let thread = call.kernel.thread_name();
+        let thread = call.kernel.pthread_self();
         is_fixed || [0, thread].contains(&pool.asker.swap(thread, Relaxed))
     };
     let is_importing = || !pool.has_default_been_set.load(Relaxed) && entry.table.has_client(Client::SetsDefault);
@@ -103,7 +103,8 @@ fn fit(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp, client: C
 #[cold]
 fn note_full(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp) -> bool {
     let full = runtime.size();
-    let is_default = !call.state.acts() || full == entry.pool.openmp.budget_at_load.load(Relaxed) || full_size(call) == Some(full);
+    let is_default =
+        !call.state.acts() || full == entry.pool.openmp.budget_at_load.load(Relaxed) || full_size(call) == Some(full);
     if is_default {
         entry.pool.openmp.full.store(full, Relaxed);
     } else {

@@ -1,14 +1,14 @@
 //! Counts the busy workers, now and then, and gives this process's share.
 
+use crate::explain;
 use crate::kernel::Kernel;
 use crate::limits::workers::{Scope, Workers};
-use crate::log::{Figures, Kind, Tell, WithFigures};
+use crate::log::{Explainer, Figures, Kind, WithFigures};
 use crate::policy::budget::Asker;
 use crate::policy::pools::share::{Supply, lifetime};
 use crate::policy::pools::table::LastCount;
 use crate::policy::sharing::declared_jobs;
 use crate::steps::{Call, Pass, count};
-use crate::tell;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -133,7 +133,7 @@ fn supply(call: &Call<impl Kernel>, last: &LastCount) -> Supply {
 fn announce(call: &Call<impl Kernel>, share: usize, budget: usize, cpus: usize, sharers: usize) {
     let (kind, verb) = if call.state.acts() { (Kind::Fitted, "get") } else { (Kind::Observed, "would get") };
     call.log_once(kind, None, share as u64, &mut |say| {
-        let cause = |to: Tell| tell!(to, "shared", ("{sharers} busy workers share {cpus} CPUs"), (""));
+        let cause = |to: Explainer| explain!(to, "shared", ("{sharers} busy workers share {cpus} CPUs"), (""));
         let figures = Figures { cpus: Some(share as u32), ..Figures::default() };
         say(format_args!("pools that spin {verb} {share} of {budget} threads"), &WithFigures(&cause, figures));
     });

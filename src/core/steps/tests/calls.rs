@@ -3,7 +3,7 @@
 use super::fake::{Caller, Process, host};
 use crate::cpus::Cpus;
 use crate::errno::Errno;
-use crate::fixture::{Answers, HeldGil, Task};
+use crate::fixture::{Answers, Creation, HeldGil};
 use crate::kernel::{Demands, Kernel};
 use crate::limits::executable::Linkage;
 use crate::limits::executable::tests::elf;
@@ -28,8 +28,11 @@ fn full(threads: u64) -> Process {
 }
 
 fn full_with(threads: u64, variables: &str) -> Process {
-    let tree =
-        host(2).with("/sys/fs/cgroup/pids.current", "512").with_self(Task { pid: 1, threads, ..Task::default() });
+    let tree = host(2).with("/sys/fs/cgroup/pids.current", "512").with_self(Creation {
+        pid: 1,
+        threads,
+        ..Creation::default()
+    });
     Process::start(tree, ALL, ALL, variables)
 }
 
@@ -112,7 +115,7 @@ fn a_spinning_pool_that_writes_its_one_cpu_back_keeps_them_all() {
 fn the_load_is_scaled_with_no_count_given_or_announced() {
     let process = Process::start(host(64).with("/sys/fs/cgroup/pids.current", "480"), ALL, ALL, "");
     assert_eq!(load::scale(&process.call()).map(|scale| scale.of(32.0)), Ok(2.0));
-    assert_eq!((process.state.record.kept().cpus(), &**process.kernel.log.borrow()), (0, ""));
+    assert_eq!((process.state.status.cached().cpus(), &**process.kernel.log.borrow()), (0, ""));
 }
 
 #[test]
@@ -124,10 +127,10 @@ fn a_pass_is_named_at_debug() {
 
 #[test]
 fn jemalloc_sees_the_host_only_with_an_arena_for_each_cpu() {
-    let told =
+    let reported =
         |variables| count::count(&under_quota(2, variables).call_from(Caller { name: "libjemalloc.so.2", gil: None }));
-    assert_eq!(told("MALLOC_CONF=abort:true,percpu_arena:percpu"), Err(Pass::SeesHost));
-    assert_eq!(told("MALLOC_CONF=percpu_arena:disabled"), Ok(2));
+    assert_eq!(reported("MALLOC_CONF=abort:true,percpu_arena:percpu"), Err(Pass::SeesHost));
+    assert_eq!(reported("MALLOC_CONF=percpu_arena:disabled"), Ok(2));
 }
 
 #[test]
@@ -202,7 +205,7 @@ fn a_lower_count_is_advised_only_where_it_can_help() {
 fn a_process_has_waited_only_when_its_last_long_wait_is_over() {
     let process = full_with(2, "TAMER_WAIT=forever;TAMER_LOG_FORMAT=json");
     let events = |event: &str| process.kernel.log.borrow().matches(&format!("\"event\":\"{event}\"")).count();
-    let mut waits = [(); 2].map(|()| queue::Wait::new(process.call(), queue::Task::Fork));
+    let mut waits = [(); 2].map(|()| queue::Wait::new(process.call(), queue::Creation::Fork));
     process.kernel.now.set(process.kernel.now.get() + Duration::from_secs(6));
     for wait in &mut waits {
         assert!(wait.next(Some(Tried::refused(Errno::EAGAIN))).is_continue());
@@ -250,7 +253,7 @@ fn a_program_is_judged_by_its_own_environment() {
     assert_eq!([added(""), added("TAMER_CPUS=5")], ["GOMAXPROCS=2 ", "GOMAXPROCS=5 "]);
     assert_eq!([added("TAMER_MODE=observe"), added("TAMER_SKIP=go"), process.exec("/go", "").1.added], ["", "", ""]);
     assert_eq!(process.exec("/static", &format!("{PRELOAD};TAMER_STATIC=confine")).0, 1 << 63 | 1);
-    assert_eq!(process.state.record.kept().cpus(), 0, "the child of a vfork must keep no budget");
+    assert_eq!(process.state.status.cached().cpus(), 0, "the child of a vfork must keep no budget");
 }
 
 #[test]

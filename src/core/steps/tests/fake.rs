@@ -3,7 +3,7 @@
 use crate::cpus::{Cpus, MaskBuffer};
 use crate::errno::Errno;
 use crate::fixture::{Answers, HeldGil, Library, Task, Tree};
-use crate::kernel::{Kernel, Lists, Output, PerThread, Probed, Probes, Site, Trial, Woken};
+use crate::kernel::{Kernel, Lists, Output, PerThread, ProbeResult, Probed, Probes, Site, Woken};
 use crate::limits::environment::Environment;
 use crate::limits::{FileId, Files, Stat};
 use crate::steps::life::{self, Arrival};
@@ -202,7 +202,7 @@ impl Probes for Fake {
         self.system_call().answers.get().try_map(bytes)
     }
 
-    fn bequeaths_deadline(&self) -> bool {
+    fn children_inherit_deadline(&self) -> bool {
         self.system_call().answers.get().deadline
     }
 
@@ -222,7 +222,7 @@ impl Probes for Fake {
         self.system_call().answers.get().filtered
     }
 
-    fn try_in_child(&self, call: Probed) -> Option<Trial> {
+    fn try_in_child(&self, call: Probed) -> Option<ProbeResult> {
         self.system_call().answers.get().try_in_child(call)
     }
 }
@@ -269,7 +269,7 @@ impl Kernel for Fake {
         self.pid() + self.thread.get() as u32
     }
 
-    fn thread_name(&self) -> u64 {
+    fn pthread_self(&self) -> u64 {
         0x7000 + self.thread.get() as u64
     }
 

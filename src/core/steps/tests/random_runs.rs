@@ -64,7 +64,7 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
 struct Run {
     process: Process,
     /// The count that this process has been told, and its parent.
-    told: Option<usize>,
+    reported: Option<usize>,
     parents: usize,
     /// How many CPUs each thread last asked for, if that was not all that it could see.
     asked_for: [Option<u32>; THREADS],
@@ -74,7 +74,7 @@ struct Run {
 impl Run {
     fn count(&mut self) -> usize {
         let count = count::count(&self.process.call()).unwrap_or(64);
-        assert_eq!(*self.told.get_or_insert(count), count, "the count changed");
+        assert_eq!(*self.reported.get_or_insert(count), count, "the count changed");
         assert!((1..=self.parents).contains(&count));
         count
     }
@@ -134,7 +134,7 @@ impl Run {
                     kernel.pid.set(kernel.pid.get() + 10);
                     0
                 });
-                self.parents = self.told.take().unwrap_or(self.parents);
+                self.parents = self.reported.take().unwrap_or(self.parents);
             }
             Step::Exec => {
                 let (before, (handed_on, _)) = (process.real_mask(), process.exec("/bin/other", ""));
@@ -161,7 +161,7 @@ impl Run {
                     Tried::Made
                 });
                 assert_eq!(made, u32::from(result.is_ok()));
-                assert!(kernel.now.get() - began <= Duration::from_secs(2) && process.state.line.is_empty());
+                assert!(kernel.now.get() - began <= Duration::from_secs(2) && process.state.queue.is_empty());
             }
             Step::Sandbox => life::enter_sandbox(&process.call(), || {
                 kernel.is_strict.set(true);
@@ -179,7 +179,7 @@ proptest! {
         let mask = if start & cpuset == 0 { cpuset } else { start & cpuset };
         let process = Process::start(host(quota), cpuset, mask, &format!("OMP_NUM_THREADS={size}"));
         let parents = mask.count_ones() as usize;
-        let mut run = Run { process, told: None, parents, asked_for: [None; THREADS], has_cpuset_changed: false };
+        let mut run = Run { process, reported: None, parents, asked_for: [None; THREADS], has_cpuset_changed: false };
         steps.iter().for_each(|step| run.take(step));
     }
 }

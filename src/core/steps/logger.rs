@@ -11,14 +11,14 @@ use crate::settings::Settings;
 use crate::text::file_name;
 use core::sync::atomic::Ordering::Relaxed;
 
-pub struct Journal<'a, K> {
+pub struct Logger<'a, K> {
     pub state: &'a State,
     pub kernel: &'a K,
     /// The process's own, or those of a program that it is starting.
     pub settings: &'a Settings,
 }
 
-impl<'a, K: Kernel> Journal<'a, K> {
+impl<'a, K: Kernel> Logger<'a, K> {
     pub fn new(state: &'a State, kernel: &'a K) -> Self {
         Self { state, kernel, settings: &state.settings }
     }
@@ -61,7 +61,7 @@ impl<'a, K: Kernel> Journal<'a, K> {
     fn repeats(&self) -> &'a Repeats {
         let repeats = self.table();
         // The child of a `vfork` will not be there at the end.
-        if !self.kernel.with_thread(|thread| thread.is_lent.load(Relaxed)) {
+        if !self.kernel.with_thread(|thread| thread.is_in_vfork.load(Relaxed)) {
             repeats.volunteer(self.kernel.pid());
         }
         repeats

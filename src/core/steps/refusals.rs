@@ -3,7 +3,7 @@
 use super::call::Call;
 use crate::errno::Errno;
 use crate::kernel::{Demands, Kernel};
-use crate::log::{Cause, Elapsed, Figures, Kind, Tell, WithFigures};
+use crate::log::{Cause, Elapsed, Explainer, Figures, Kind, WithFigures};
 use crate::policy::counts::Rule;
 use crate::policy::refusal::{Failure, Refusal, Way, must_reap};
 use crate::text::hash;
@@ -20,7 +20,7 @@ const LONG_WAIT: Duration = Duration::from_secs(5);
 
 /// What is being made.
 #[derive(Clone, Copy)]
-pub enum Task<'a> {
+pub enum Creation<'a> {
     /// With what its attribute asks for.
     Thread(&'a dyn Fn() -> Demands),
     /// `fork`, and what libc builds on it.
@@ -33,12 +33,12 @@ pub enum Task<'a> {
 
 /// A hash of the cause's code; the low bit says whether waiting can help.
 #[derive(Clone, Copy)]
-struct Verdict(u32);
+struct CauseCode(u32);
 
-impl Verdict {
+impl CauseCode {
     fn of(refusal: &Refusal) -> Self {
         let mut code = 0;
-        refusal.tell(&mut |name, _, _| code = hash(name.as_bytes()));
+        refusal.explain(&mut |name, _, _| code = hash(name.as_bytes()));
         Self((code as u32) << 1 | u32::from(refusal.waiting_can_help()))
     }
 
@@ -52,21 +52,21 @@ impl Verdict {
     }
 }
 
-pub struct Inquiry<'a, K: Kernel> {
+pub struct Refusals<'a, K: Kernel> {
     pub call: Call<'a, K>,
-    pub task: Task<'a>,
+    pub task: Creation<'a>,
     /// `None` until the call has been refused.
-    last: Option<(Failure, Verdict)>,
-    /// `None` while the verdict is a borrowed one.
+    last: Option<(Failure, CauseCode)>,
+    /// `None` while the cause is taken from a recent call.
     refusal: Option<Refusal>,
     looks: u32,
     next_look: Duration,
     is_long: bool,
 }
 
-impl<'a, K: Kernel> Inquiry<'a, K> {
+impl<'a, K: Kernel> Refusals<'a, K> {
     #[inline(always)]
-    pub fn new(call: Call<'a, K>, task: Task<'a>) -> Self {
+    pub fn new(call: Call<'a, K>, task: Creation<'a>) -> Self {
         Self { call, task, last: None, refusal: None, looks: 0, next_look: NEXT_LOOK, is_long: false }
     }
 
@@ -85,8 +85,10 @@ impl<'a, K: Kernel> Inquiry<'a, K> {
     }
 
     pub fn waiting_can_help(&mut self, failure: Failure, waited: Duration) -> bool {
-        let mut verdict = match (&self.refusal, self.last) {
-            (Some(reserve @ Refusal::Reserve { .. }), _) if failure.underlying == Errno::EAGAIN => Verdict::of(reserve),
+        let mut cause_code = match (&self.refusal, self.last) {
+            (Some(reserve @ Refusal::Reserve { .. }), _) if failure.underlying == Errno::EAGAIN => {
+                CauseCode::of(reserve)
+            }
             (_, None) => self.recent(failure).unwrap_or_else(|| self.look(failure)),
             (_, Some((last, _))) if last != failure => self.look(failure),
             (Some(refusal), _) if refusal.is_doubtful() && self.looks < QUICK_LOOKS => self.look(failure),
@@ -94,23 +96,23 @@ impl<'a, K: Kernel> Inquiry<'a, K> {
                 self.next_look = waited.saturating_mul(2);
                 self.look(failure)
             }
-            (_, Some((_, verdict))) => verdict,
+            (_, Some((_, cause_code))) => cause_code,
         };
         // A child may end at any moment, so this is asked at every refusal.
-        if verdict.waiting_can_help() && must_reap(&self.call.process(), self.call.kernel) {
-            (verdict, self.refusal) = (Verdict::own_zombies(), None);
+        if cause_code.waiting_can_help() && must_reap(&self.call.process(), self.call.kernel) {
+            (cause_code, self.refusal) = (CauseCode::own_zombies(), None);
         }
-        self.last = Some((failure, verdict));
+        self.last = Some((failure, cause_code));
         if waited >= LONG_WAIT
             && !core::mem::replace(&mut self.is_long, true)
             && self.call.state.long_waits.fetch_add(1, Relaxed) == 0
         {
             self.report(Kind::Waiting, waited, true, format_args!(", still waiting after {}", Elapsed(waited)));
         }
-        verdict.waiting_can_help()
+        cause_code.waiting_can_help()
     }
 
-    /// The latest verdict serves like refusals in the same second: a burst has thousands, and a look can take a scan
+    /// The latest cause serves like refusals in the same second: a burst has thousands, and a look can take a scan
     /// of `/proc`. It is kept under this stamp, of the second and the two errors.
     fn stamp(&self, failure: Failure) -> u64 {
         (self.call.kernel.monotonic().as_secs() & 0xffff) << 16
@@ -118,17 +120,17 @@ impl<'a, K: Kernel> Inquiry<'a, K> {
             | u64::from(failure.underlying.0 as u8)
     }
 
-    fn recent(&self, failure: Failure) -> Option<Verdict> {
-        let recent = self.call.state.recent_verdict.load(Relaxed);
-        (recent >> 32 == self.stamp(failure)).then_some(Verdict(recent as u32))
+    fn recent(&self, failure: Failure) -> Option<CauseCode> {
+        let recent = self.call.state.recent_cause.load(Relaxed);
+        (recent >> 32 == self.stamp(failure)).then_some(CauseCode(recent as u32))
     }
 
     #[inline(never)]
-    fn look(&mut self, failure: Failure) -> Verdict {
+    fn look(&mut self, failure: Failure) -> CauseCode {
         let way = match self.task {
-            Task::Thread(demands) => Way::Thread(demands()),
-            Task::Fork | Task::Vfork => Way::Fork,
-            Task::Spawn | Task::Command => Way::Spawn,
+            Creation::Thread(demands) => Way::Thread(demands()),
+            Creation::Fork | Creation::Vfork => Way::Fork,
+            Creation::Spawn | Creation::Command => Way::Spawn,
         };
         let found = Refusal::diagnose(&self.call.process(), self.call.kernel, failure, way);
         self.looks += 1;
@@ -136,13 +138,13 @@ impl<'a, K: Kernel> Inquiry<'a, K> {
             Some(old) if found.is_doubtful() && !old.is_doubtful() && old.waiting_can_help() => old,
             slot => slot.insert(found),
         };
-        let verdict = Verdict::of(refusal);
+        let cause_code = CauseCode::of(refusal);
         // The other causes belong to one thread or one attribute.
         let holds_for_others = refusal.waiting_can_help() || failure.underlying == Errno::ENOMEM;
         if holds_for_others && (!refusal.is_doubtful() || self.looks >= QUICK_LOOKS) {
-            self.call.state.recent_verdict.store(self.stamp(failure) << 32 | u64::from(verdict.0), Relaxed);
+            self.call.state.recent_cause.store(self.stamp(failure) << 32 | u64::from(cause_code.0), Relaxed);
         }
-        verdict
+        cause_code
     }
 
     /// Whether this was the last of the process's long waits.
@@ -165,7 +167,8 @@ impl<'a, K: Kernel> Inquiry<'a, K> {
     /// `because` says why the wait was cut short, if it was.
     pub fn report_failure(&mut self, waited: Option<Duration>, because: &str) {
         self.end();
-        let would_wait = !self.call.state.acts() && self.last.is_some_and(|(_, verdict)| verdict.waiting_can_help());
+        let would_wait =
+            !self.call.state.acts() && self.last.is_some_and(|(_, cause_code)| cause_code.waiting_can_help());
         match waited {
             _ if would_wait => self.report(Kind::Observed, Duration::ZERO, false, format_args!(", and would wait")),
             Some(time) => self.report(Kind::Failed, time, false, format_args!(" after {}{because}", Elapsed(time))),
@@ -176,8 +179,8 @@ impl<'a, K: Kernel> Inquiry<'a, K> {
     /// The start and the end of a process's long waits are `never_counted` as repeats, so that a reader can pair them.
     #[inline(never)]
     fn report(&mut self, kind: Kind, waited: Duration, never_counted: bool, outcome: Arguments) {
-        let (call, Some((failure, verdict))) = (self.call, self.last) else { return };
-        call.log(kind, Some(failure.error), (!never_counted).then_some(verdict.0.into()), &mut |say| {
+        let (call, Some((failure, cause_code))) = (self.call, self.last) else { return };
+        call.log(kind, Some(failure.error), (!never_counted).then_some(cause_code.0.into()), &mut |say| {
             if self.refusal.is_none() {
                 self.look(failure);
             }
@@ -185,11 +188,11 @@ impl<'a, K: Kernel> Inquiry<'a, K> {
                 if kind != Kind::Waited {
                     refusal.conclude(&call.process(), self.looks);
                 }
-                let kept = call.state.record.kept();
-                let is_jvm = call.habits().count_rule() == Some(Rule::AtLeastThree);
-                let cpus = refusal.count_to_lower(kept.is_asked().then(|| kept.cpus()), is_jvm);
+                let cached = call.state.status.cached();
+                let is_jvm = call.caller_flags().count_rule() == Some(Rule::AtLeastThree);
+                let cpus = refusal.count_to_lower(cached.is_asked().then(|| cached.cpus()), is_jvm);
                 let figures = Figures { waited_ms: waited.as_millis().try_into().ok(), cpus, ..refusal.figures() };
-                let cause = WithFigures(&|to: Tell| refusal.explain(cpus.is_some(), to), figures);
+                let cause = WithFigures(&|to: Explainer| refusal.explain_with(cpus.is_some(), to), figures);
                 say(format_args!("{}{outcome}", failure.error), &cause);
             }
         });

@@ -6,7 +6,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Record {
+pub struct Confinement {
     pub process: Task,
     /// The process that `--pid` named.
     pub root: Task,
@@ -24,7 +24,7 @@ struct Change {
     threads: BTreeSet<Task>,
 }
 
-impl Record {
+impl Confinement {
     pub fn new(process: Task, root: Task, since: u64, threads: impl Iterator<Item = (Task, Mask, Mask)>) -> Self {
         let mut changes: Vec<Change> = Vec::new();
         for (thread, from, to) in threads {
@@ -70,13 +70,14 @@ mod tests {
         Task { id, started: 5 }
     }
 
-    fn record(threads: &[(u32, u8, u8)]) -> Record {
-        Record::new(task(1), task(1), 9, threads.iter().map(|&(id, from, to)| (task(id), vec![from], vec![to])))
+    fn confinement(threads: &[(u32, u8, u8)]) -> Confinement {
+        Confinement::new(task(1), task(1), 9, threads.iter().map(|&(id, from, to)| (task(id), vec![from], vec![to])))
     }
 
     #[test]
     fn each_thread_has_its_own_origin() {
-        let record = record(&[(4, 0b0011, 0b0010), (1, 0b1111, 0b0010), (2, 0b1111, 0b0010), (3, 0b0010, 0b0010)]);
+        let confinement =
+            confinement(&[(4, 0b0011, 0b0010), (1, 0b1111, 0b0010), (2, 0b1111, 0b0010), (3, 0b0010, 0b0010)]);
         for (what, thread, mask, origin) in [
             ("narrowed", task(1), 0b0010, 0b1111),
             ("pinned to the chosen CPU", task(3), 0b0010, 0b0010),
@@ -86,15 +87,15 @@ mod tests {
             ("born since, with a used id", Task { id: 3, started: 12 }, 0b0010, 0b1111),
             ("born since, and pinned", task(7), 0b0100, 0b0100),
         ] {
-            assert_eq!(record.origin(Some(thread), &vec![mask]), &[origin], "{what}");
+            assert_eq!(confinement.origin(Some(thread), &vec![mask]), &[origin], "{what}");
         }
     }
 
     #[test]
     fn a_second_confinement_remembers_the_first() {
-        let record = record(&[(1, 0b1111, 0b1100)]).after(&record(&[(1, 0b1111, 0b0001)]));
-        assert_eq!(record.origin(Some(task(1)), &vec![0b1100]), &[0b1111]);
-        assert_eq!(record.origin(Some(task(8)), &vec![0b0001]), &[0b1111]);
-        assert_eq!(record.cpus().unwrap(), &[0b1100]);
+        let confinement = confinement(&[(1, 0b1111, 0b1100)]).after(&confinement(&[(1, 0b1111, 0b0001)]));
+        assert_eq!(confinement.origin(Some(task(1)), &vec![0b1100]), &[0b1111]);
+        assert_eq!(confinement.origin(Some(task(8)), &vec![0b0001]), &[0b1111]);
+        assert_eq!(confinement.cpus().unwrap(), &[0b1100]);
     }
 }

@@ -1,4 +1,4 @@
-//! What a process has been told. It lies in the library's data, where `tamer doctor` finds it.
+//! Whether tamer acts in a process, and what it has reported to it. It lies in the library's data, where `tamer doctor` finds it.
 
 use crate::cpus::MAX_CPUS;
 use core::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
@@ -6,9 +6,9 @@ use core::sync::atomic::{AtomicU8, AtomicU32, Ordering::Relaxed};
 /// The digit is the version of the layout.
 const MARK: [u8; 16] = *b"tamer's record 1";
 
-/// What a process has heard from tamer that libc would not have said.
+/// What tamer has reported to a process, where libc would have answered otherwise.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Told {
+pub enum Reported {
     Nothing,
     /// A narrowed mask: real CPU numbers.
     Mask,
@@ -16,7 +16,7 @@ pub enum Told {
     Count,
 }
 
-impl Told {
+impl Reported {
     fn from_byte(byte: u8) -> Self {
         [Self::Nothing, Self::Mask].get(usize::from(byte)).copied().unwrap_or(Self::Count)
     }
@@ -25,7 +25,7 @@ impl Told {
 /// How far the library acts in a process.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-pub enum Standing {
+pub enum Activity {
     /// By `TAMER_MODE`, or as a second copy of the library.
     Off,
     /// By `TAMER_ONLY` or `TAMER_SKIP`. It still sees the programs that the process starts.
@@ -36,15 +36,15 @@ pub enum Standing {
 
 /// The usual count (14 bits; 0 until it is worked out), the first count in this line of forks (14), and four flags.
 ///
-/// It is one word, so that threads which race to the first question agree, with relaxed ordering and no lock.
+/// It is one word, so that threads which race to ask first agree, with relaxed ordering and no lock.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Kept(u32);
+pub struct CachedCount(u32);
 
-impl Kept {
+impl CachedCount {
     const BITS: u32 = 14;
     /// The budget is 1, and the count is above it.
     const ABOVE_BUDGET: u32 = 1 << 28;
-    /// Worked out ahead of any question.
+    /// Worked out before the program asked.
     const UNASKED: u32 = 1 << 29;
     const WHOLE_HOST: u32 = 1 << 30;
     /// From the parent: the child shares the limits with its siblings, so it works out its own.
@@ -91,60 +91,60 @@ impl Kept {
 }
 
 #[repr(C, align(8))]
-pub struct Record {
+pub struct Status {
     mark: [u8; 16],
-    kept: AtomicU32,
-    told: AtomicU8,
-    pub standing: Standing,
+    cached: AtomicU32,
+    reported: AtomicU8,
+    pub activity: Activity,
 }
 
-impl Record {
+impl Status {
     pub(crate) const fn new() -> Self {
-        Self { mark: MARK, kept: AtomicU32::new(0), told: AtomicU8::new(0), standing: Standing::Off }
+        Self { mark: MARK, cached: AtomicU32::new(0), reported: AtomicU8::new(0), activity: Activity::Off }
     }
 
     #[inline]
-    pub fn kept(&self) -> Kept {
-        Kept(self.kept.load(Relaxed))
+    pub fn cached(&self) -> CachedCount {
+        CachedCount(self.cached.load(Relaxed))
     }
 
     /// `Err` gives what another thread has kept in the meantime.
-    pub fn keep(&self, old: Kept, new: Kept) -> Result<(), Kept> {
-        self.kept.compare_exchange(old.0, new.0, Relaxed, Relaxed).map(drop).map_err(Kept)
+    pub fn cache(&self, old: CachedCount, new: CachedCount) -> Result<(), CachedCount> {
+        self.cached.compare_exchange(old.0, new.0, Relaxed, Relaxed).map(drop).map_err(CachedCount)
     }
 
-    pub fn bequeath(&self) {
-        if self.kept().0 != 0 {
-            self.kept.fetch_or(Kept::INHERITED, Relaxed);
+    pub fn mark_inherited(&self) {
+        if self.cached().0 != 0 {
+            self.cached.fetch_or(CachedCount::INHERITED, Relaxed);
         }
     }
 
     #[inline]
-    pub fn told(&self) -> Told {
-        Told::from_byte(self.told.load(Relaxed))
+    pub fn reported(&self) -> Reported {
+        Reported::from_byte(self.reported.load(Relaxed))
     }
 
-    pub fn note_told(&self, told: Told) {
-        self.kept.fetch_and(!Kept::UNASKED, Relaxed);
-        self.told.fetch_max(told as u8, Relaxed);
+    pub fn note_reported(&self, reported: Reported) {
+        self.cached.fetch_and(!CachedCount::UNASKED, Relaxed);
+        self.reported.fetch_max(reported as u8, Relaxed);
     }
 }
 
-/// Another process's record.
+/// Another process's status.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Snapshot {
-    pub standing: Standing,
-    /// The usual count; `None` if the process has not asked about CPUs. While observing, it is what would have been told.
+    pub activity: Activity,
+    /// The usual count; `None` if the process has not asked about CPUs. While observing, it is what would have been reported.
     pub cpus: Option<usize>,
 }
 
-/// Finds the record in the bytes of the library's writable mappings.
+/// Finds the status in the bytes of the library's writable mappings.
 pub fn find(memory: &[u8]) -> Option<Snapshot> {
-    let record = (0..memory.len()).step_by(8).find_map(|at| memory.get(at..)?.strip_prefix(&MARK))?;
-    let &[a, b, c, d, _, standing] = record.first_chunk()?;
-    let kept = Kept(u32::from_le_bytes([a, b, c, d]));
-    let standings = [Standing::Off, Standing::Skipped, Standing::Observing, Standing::Acting];
-    Some(Snapshot { standing: *standings.get(usize::from(standing))?, cpus: kept.is_asked().then(|| kept.cpus()) })
+    let status = (0..memory.len()).step_by(8).find_map(|at| memory.get(at..)?.strip_prefix(&MARK))?;
+    let &[a, b, c, d, _, activity] = status.first_chunk()?;
+    let cached = CachedCount(u32::from_le_bytes([a, b, c, d]));
+    let activities = [Activity::Off, Activity::Skipped, Activity::Observing, Activity::Acting];
+    Some(Snapshot { activity: *activities.get(usize::from(activity))?, cpus: cached.is_asked().then(|| cached.cpus()) })
 }
 
 #[cfg(test)]
@@ -154,14 +154,17 @@ mod tests {
 
     #[test]
     fn a_record_is_found_by_its_mark() {
-        let found = |kept: Kept| {
+        let found = |cached: CachedCount| {
             let mut memory = [&[7; 24][..], &MARK, &[0; 8]].concat();
-            memory[24 + offset_of!(Record, kept)..][..4].copy_from_slice(&kept.0.to_le_bytes());
-            memory[24 + offset_of!(Record, standing)] = Standing::Acting as u8;
+            memory[24 + offset_of!(Status, cached)..][..4].copy_from_slice(&cached.0.to_le_bytes());
+            memory[24 + offset_of!(Status, activity)] = Activity::Acting as u8;
             find(&memory).unwrap()
         };
-        assert_eq!(found(Kept(0).with(15, false, true)), Snapshot { standing: Standing::Acting, cpus: Some(15) });
-        assert_eq!([found(Kept(0)).cpus, found(Kept(0).with(15, false, false)).cpus], [None, None]);
+        assert_eq!(
+            found(CachedCount(0).with(15, false, true)),
+            Snapshot { activity: Activity::Acting, cpus: Some(15) }
+        );
+        assert_eq!([found(CachedCount(0)).cpus, found(CachedCount(0).with(15, false, false)).cpus], [None, None]);
         assert_eq!(find(&MARK), None);
     }
 }
