@@ -1,4 +1,5 @@
-/* openmp_pool NAME: four forked workers use OpenMP in that way, all at the same instant. Prints each one's team size. */
+/* openmp_pool NAME: four forked workers use OpenMP in that way, all at the same instant. Prints each one's team size.
+ */
 #include "check.h"
 #include <sys/wait.h>
 
@@ -83,8 +84,8 @@ static void worker_set(void) { pool(WORKERS, set_team, NULL); }
 static void sized(void) { pool(WORKERS, team_of_three, NULL); }
 
 int main(int argc, char **argv) {
-    static const struct behaviour all[] = {
-        BEHAVIOUR(all_busy),   BEHAVIOUR(two_threads), BEHAVIOUR(alone_later), BEHAVIOUR(one_busy), BEHAVIOUR(parent_asked),
-        BEHAVIOUR(parent_set), BEHAVIOUR(worker_set),  BEHAVIOUR(sized),       {0}};
+    static const struct behaviour all[] = {BEHAVIOUR(all_busy),   BEHAVIOUR(two_threads),  BEHAVIOUR(alone_later),
+                                           BEHAVIOUR(one_busy),   BEHAVIOUR(parent_asked), BEHAVIOUR(parent_set),
+                                           BEHAVIOUR(worker_set), BEHAVIOUR(sized),        {0}};
     return run_named(all, argc, argv);
 }

@@ -47,9 +47,9 @@ static unsigned char stack[1 << 17] __attribute__((aligned(4096))), *top;
 static char **arguments;
 
 static void *measured(void *argument) {
-    static const struct behaviour all[] = {BEHAVIOUR(count),     BEHAVIOUR(cpuinfo), BEHAVIOUR(pin),
-                                           BEHAVIOUR(attribute), BEHAVIOUR(refusal), BEHAVIOUR(denial),
-                                           BEHAVIOUR(memory),    BEHAVIOUR(start),   BEHAVIOUR(killed), {0}};
+    static const struct behaviour all[] = {
+        BEHAVIOUR(count),  BEHAVIOUR(cpuinfo), BEHAVIOUR(pin),   BEHAVIOUR(attribute), BEHAVIOUR(refusal),
+        BEHAVIOUR(denial), BEHAVIOUR(memory),  BEHAVIOUR(start), BEHAVIOUR(killed),    {0}};
     top = __builtin_frame_address(0);
     CHECK(run_named(all, 2, arguments) == 0);
     unsigned char *deepest = stack;

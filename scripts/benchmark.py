@@ -9,12 +9,11 @@ import argparse
 import sys
 from collections.abc import Callable
 
-import bench_builds
-import bench_cost as cost
-import bench_gain as gain
-import bench_sharing as sharing
-import rig
-from bench_rig import Bench
+from lib import bench_builds, rig
+from lib import bench_cost as cost
+from lib import bench_gain as gain
+from lib import bench_sharing as sharing
+from lib.bench_rig import Bench
 
 PARTS: list[Callable[[Bench], rig.Table | None]] = [
     cost.start,

@@ -16,7 +16,7 @@ from pathlib import Path
 from subprocess import CompletedProcess
 from xml.etree import ElementTree
 
-import rig
+from lib import rig
 
 Outcomes = dict[str, str]
 NOBODY = 65534
@@ -29,7 +29,7 @@ class Limit:
     name: str
     options: str
     budget: int | None
-    tool: Path = rig.CONFINE
+    tool: Path = rig.LIMITED
 
 
 QUOTA = Limit("quota", "--quota 1", 1)

@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from fnmatch import fnmatch
 from pathlib import Path
 
-import probe
-import rig
-from probe import Probe
+from lib import probe, rig
+from lib.probe import Probe
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-import probe
-import rig
+from lib import probe, rig
 
 # On cgroup v1, lxcfs looks for the quota under the path of the cpuset, so the job needs both.
 LIMITS = "--quota 1 --cpuset 0-1 --memory 1G"

@@ -30,8 +30,8 @@ jobs:
       - name: Install each package, and cure a crash with it
         # On cgroup v2 the rig sets its limits only below a cgroup of this name.
         run: |
-          mkdir /sys/fs/cgroup/confine-release
-          echo $$ >/sys/fs/cgroup/confine-release/cgroup.procs
+          mkdir /sys/fs/cgroup/limited-release
+          echo $$ >/sys/fs/cgroup/limited-release/cgroup.procs
           scripts/check-packages
       - uses: actions/upload-artifact@v4
         with: {name: dist, path: dist, if-no-files-found: error}

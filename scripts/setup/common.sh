@@ -49,7 +49,7 @@ conda_env() {
 
 install_torch() { conda_env torch python=3.12 'pytorch=*=cpu_mkl*' numpy; }
 
-build_confine() {
-    gcc -O2 -Wall -Wextra -Werror -o "$tools/bin/confine.new" "$root/tests/rig/confine.c" -l:libseccomp.so.2
-    mv "$tools/bin/confine.new" "$tools/bin/confine"
+build_limited() {
+    gcc -O2 -Wall -Wextra -Werror -o "$tools/bin/limited.new" "$root/tests/rig/limited.c" -l:libseccomp.so.2
+    mv "$tools/bin/limited.new" "$tools/bin/limited"
 }

@@ -12,7 +12,7 @@ const TIMED_OUT: i32 = 124;
 
 /// A count of 1 on a machine with two CPUs, for which every limit has to be read. A quota of 1 alone gives 2, which is
 /// libc's own answer there, and would leave the hooks nothing to do.
-const ONE_CPU: &str = "confine --quota 1 --pids 2000 -- env TAMER_THREADS_PER_CPU=2000";
+const ONE_CPU: &str = "limited --quota 1 --pids 2000 -- env TAMER_THREADS_PER_CPU=2000";
 
 /// Proves that the case's shell has the library, and starts no process for it. `check.h` proves it for a C test.
 const IS_LOADED: &str = r#"while read -r mapping; do case $mapping in */libtamer.so) break; esac; done </proc/self/maps
@@ -119,7 +119,7 @@ impl Case {
         };
         let body = if variables.starts_with("LD_PRELOAD=") { format!("{IS_LOADED}{body}") } else { body };
         let (seconds, body) = (self.seconds.unwrap_or(60), shlex::try_quote(&body).unwrap());
-        let dashes = if pattern("^(confine|widevm)").is_match(under) && !under.contains(" -- ") { "--" } else { "" };
+        let dashes = if pattern("^(limited|widevm)").is_match(under) && !under.contains(" -- ") { "--" } else { "" };
         let under = needs::for_this_user(under);
         let output = bench.shell(&format!(
             "ulimit -c 0; exec setsid -w timeout -k 5 {seconds} {under} {dashes} env {variables} sh -c {body}"

@@ -4,7 +4,7 @@ use crate::case::pattern;
 use crate::workbench::Workbench;
 use std::borrow::Cow;
 
-const BUILD_CONFINE: &str = r#"gcc -O2 -o bin/confine "$SOURCE"/tests/rig/confine.c -l:libseccomp.so.2"#;
+const BUILD_LIMITED: &str = r#"gcc -O2 -o bin/limited "$SOURCE"/tests/rig/limited.c -l:libseccomp.so.2"#;
 const INSTALL_VM: &str = r#"command -v qemu-system-x86_64 && command -v busybox && ! ldd "$(command -v busybox)" &&
     command -v apt-get && cp "$SOURCE"/tests/rig/widevm bin"#;
 
@@ -40,13 +40,11 @@ pub fn check_implied(bench: &Workbench, text: &str) -> Result<(), String> {
     if pattern(r"\bunshare -").is_match(text) {
         bench.once("unshare -rm mount -t tmpfs none /tmp", "needs user namespaces")?;
     }
-    for limits in pattern(r"(?:^|[ (])confine((?: --[\w-]+ [\w$.,{}-]+)+)").captures_iter(text) {
-        // `tamer confine` has flags of its own.
-        let Some(limits) = limits.get(1).filter(|it| !text[..it.start()].ends_with("tamer confine")) else { continue };
-        bench.once(BUILD_CONFINE, "needs libseccomp")?;
-        let is_faked = |option| option == "--smt" || option == "--cpuset" && limits.as_str().contains("--host-cpus");
-        for option in limits.as_str().split_whitespace().step_by(2).filter(|option| !is_faked(*option)) {
-            bench.once(&format!("confine {option} {} -- true", harmless_value(option)), "")?;
+    for limits in pattern(r"(?:^|[ (])limited((?: --[\w-]+ [\w$.,{}-]+)+)").captures_iter(text) {
+        bench.once(BUILD_LIMITED, "needs libseccomp")?;
+        let is_faked = |option| option == "--smt" || option == "--cpuset" && limits[1].contains("--host-cpus");
+        for option in limits[1].split_whitespace().step_by(2).filter(|option| !is_faked(*option)) {
+            bench.once(&format!("limited {option} {} -- true", harmless_value(option)), "")?;
         }
     }
     Ok(())

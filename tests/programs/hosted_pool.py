@@ -39,7 +39,13 @@ def ask(path):
 
 def main(workers):
     with tempfile.TemporaryDirectory() as folder, socket.create_server(f"{folder}/s", family=socket.AF_UNIX) as own:
-        flags = ["--preload", f"--workers={workers}", "--timeout=600", f"--bind=fd://{own.fileno()}", "--log-level=error"]
+        flags = [
+            "--preload",
+            f"--workers={workers}",
+            "--timeout=600",
+            f"--bind=fd://{own.fileno()}",
+            "--log-level=error",
+        ]
         flags.append("--no-control-socket")
         command = [sys.executable, "-m", "gunicorn", *flags, f"--chdir={sys.path[0]}", "hosted_pool"]
         with subprocess.Popen(command, pass_fds=[own.fileno()]) as server:

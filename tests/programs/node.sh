@@ -1,5 +1,5 @@
 # shellcheck shell=sh
-# For cases that play a whole host, on cgroup v1 or v2. They run under `confine ... -- unshare -Cm` or in the VM, so
+# For cases that play a whole host, on cgroup v1 or v2. They run under `limited ... -- unshare -Cm` or in the VM, so
 # that their own cgroup becomes the top, and no other case's cgroups are in sight.
 # shellcheck source=tests/programs/services.sh
 . ./services.sh

@@ -1,4 +1,4 @@
-/* The cgroups of confine.c, on cgroup v1 or v2. Each is a child of our own, so that one confine inside another gives
+/* The cgroups of limited.c, on cgroup v1 or v2. Each is a child of our own, so that one limited inside another gives
  * nested limits. */
 #include "put.h"
 #include <errno.h>
@@ -45,7 +45,7 @@ static void delegate(const char *controller, char dir[static 448]) {
     char rest[512], enable[16];
     find_own_group("", dir);
     if (!strcmp(strrchr(dir, '/'), REST)) *strrchr(dir, '/') = '\0';
-    if (strstr(dir, "/confine-") == NULL)
+    if (strstr(dir, "/limited-") == NULL)
         errx(RIG_FAILED, "needs a delegated cgroup, which scripts/test asks systemd for");
     snprintf(rest, sizeof rest, "%s" REST, dir);
     snprintf(enable, sizeof enable, "+%s", controller);
@@ -62,7 +62,7 @@ static void set_limit(const char *controller, const char *file, const char *valu
     } else {
         find_own_group(controller, own);
     }
-    snprintf(dir, sizeof dir, "%s/confine-%d", own, getpid());
+    snprintf(dir, sizeof dir, "%s/limited-%d", own, getpid());
     if (!group_count || strcmp(dir, groups[group_count - 1])) {
         rmdir(dir); /* Left by a run that was killed, and had this pid. */
         if (mkdir(dir, 0755)) err(RIG_FAILED, "needs root on cgroup v1, or a delegated cgroup on v2");

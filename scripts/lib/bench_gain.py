@@ -4,8 +4,8 @@ import re
 import statistics
 import time
 
-import rig
-from bench_rig import WIDE, Bench, Variables, by_hand, duration, python
+from lib import rig
+from lib.bench_rig import WIDE, Bench, Variables, by_hand, duration, python
 
 # A run that takes longer than this is not repeated.
 SLOW_SECONDS = 10

@@ -36,7 +36,7 @@ typedef struct {
 } mask_t;
 #define ADD_CPU(cpu, mask) ((mask)->words[(cpu) / 64 % 64] |= 1ul << (cpu) % 64)
 
-static const char USAGE[] = "usage: confine [OPTION]... -- COMMAND [ARG]...\n"
+static const char USAGE[] = "usage: limited [OPTION]... -- COMMAND [ARG]...\n"
                             "  --pids N        pids.max, as podman --pids-limit\n"
                             "  --quota CORES   CFS quota, as docker --cpus\n"
                             "  --cpuset LIST   as docker --cpuset-cpus\n"

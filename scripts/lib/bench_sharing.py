@@ -6,8 +6,8 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from html import escape
 
-import rig
-from bench_rig import Bench, Variables, by_hand, by_turns, duration, python
+from lib import rig
+from lib.bench_rig import Bench, Variables, by_hand, by_turns, duration, python
 
 JOBS: dict[str, dict[str, str]] = tomllib.loads((rig.ROOT / "scripts/bench/sharing.toml").read_text())
 PATHS = {
@@ -70,14 +70,18 @@ def chart(times: Mapping[str, Sequence[float]]) -> str:
     scale, height = widest / max(map(max, times.values())), top + group * len(times)
     title = "Time of a pool of two workers on two CPUs, in seconds (shorter is better)"
     parts = [
-        f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}" viewBox="0 0 720 {height}"'
-        ' font-family="sans-serif" font-size="13" fill="#1f2328">',
+        (
+            f'<svg xmlns="http://www.w3.org/2000/svg" width="720" height="{height}" viewBox="0 0 720 {height}"'
+            ' font-family="sans-serif" font-size="13" fill="#1f2328">'
+        ),
         f'<title>{title}</title><rect width="720" height="{height}" rx="6" fill="#fff"/>',
         f'<text x="16" y="24" font-size="15" font-weight="bold">{title}</text>',
     ]
     for place, (label, color) in enumerate(BARS.items()):
         x = left + 130 * place
-        parts.append(f'<rect x="{x}" y="37" width="12" height="12" fill="{color}"/><text x="{x + 17}" y="48">{label}</text>')
+        parts.append(
+            f'<rect x="{x}" y="37" width="12" height="12" fill="{color}"/><text x="{x + 17}" y="48">{label}</text>'
+        )
     for row, (name, seconds) in enumerate(times.items()):
         y = top + group * row
         parts.append(f'<text x="{left - 10}" y="{y + 25}" text-anchor="end">{escape(name.replace("`", ""))}</text>')

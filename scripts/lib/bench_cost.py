@@ -2,9 +2,8 @@
 
 import statistics
 
-import bench_operator
-import rig
-from bench_rig import WIDE, Bench, Variables, by_hand, by_turns, python
+from lib import bench_operator, rig
+from lib.bench_rig import WIDE, Bench, Variables, by_hand, by_turns, python
 
 # Where the hooks have work to do.
 ONE_CPU = "--cpuset 1"

@@ -5,7 +5,7 @@ import shlex
 import sys
 from pathlib import Path
 
-import rig
+from lib import rig
 
 # Docker's json-file format, a million bytes for each 2,500 lines. Every line is another program's, which is the worst
 # case for memory.

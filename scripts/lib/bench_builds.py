@@ -6,8 +6,8 @@ import subprocess
 from collections.abc import Callable
 from functools import partial
 
-import rig
-from bench_rig import Bench, Variables, by_turns
+from lib import rig
+from lib.bench_rig import Bench, Variables, by_turns
 
 MEMORY = "--memory 1G"
 TASKS = "--pids 30"
@@ -39,7 +39,9 @@ def builds(bench: Bench) -> None:
     shutil.copy(rig.ROOT / "tests/programs/run_jobs", bench.folder)
     subprocess.run(["gcc", "-O1", "-o", bench.folder / "job", rig.ROOT / "c-tests/job.c"], check=True)
     (bench.folder / "small.c").write_text("int answer(void) { return 42; }\n")
-    (bench.folder / "regex.cc").write_text('#include <regex>\nbool is_one() { return regex_match("1", std::regex("."));}\n')
+    (bench.folder / "regex.cc").write_text(
+        '#include <regex>\nbool is_one() { return regex_match("1", std::regex("."));}\n'
+    )
     for name, limits, runner, width, jobs, widths in TOO_LARGE:
         by_hand = {it: timer(bench, limits, runner, it, jobs, {}) for it in widths}
         best = min(widths, key=lambda it: statistics.median(by_hand[it]() for _ in range(3)) if widths[1:] else 0)

@@ -11,9 +11,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
+ROOT = Path(__file__).resolve().parents[2]
 TOOLS = Path(os.environ.get("TEST_TOOLS", "/var/tmp/tamer-tools"))
-CONFINE = TOOLS / "bin/confine"
+LIMITED = TOOLS / "bin/limited"
 WIDEVM = ROOT / "tests/rig/widevm"
 
 
@@ -68,7 +68,7 @@ def run(
     variables: Mapping[str, str],
     seconds: int,
     folder: Path | None = None,
-    tool: Path = CONFINE,
+    tool: Path = LIMITED,
 ) -> subprocess.CompletedProcess[str]:
     """Runs a command under `limits`, which are the tool's options. The variables reach the command, and not the tool.
 

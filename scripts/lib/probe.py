@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-import rig
+from lib import rig
 
 FOLDER = rig.ROOT / "scripts/probes"
 PATHS = {"TOOLS": str(rig.TOOLS), "ROOT": str(rig.ROOT)}

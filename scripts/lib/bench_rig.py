@@ -10,7 +10,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
-import rig
+from lib import rig
 
 Pairs = list[tuple[float, float]]
 Variables = Mapping[str, str]

@@ -1,0 +1,1 @@
+"""Modules that the commands in scripts/ share."""
