@@ -15,4 +15,4 @@ def test_child(capfd):
 
 
 def test_captured_child():
-    assert subprocess.run("./ignored", capture_output=True).stderr == b""
+    assert subprocess.run("./ignored", capture_output=True, check=True).stderr == b""
