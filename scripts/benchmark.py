@@ -1,18 +1,19 @@
 #!/usr/bin/env python3
 """Measures what tamer costs and gains, as ratios within one run, and writes the tables of docs/performance.md.
 
-Needs root, cgroup v1, scripts/setup/runtimes, a release build and scripts/release. It fails if a target is missed.
+Needs root, cgroup v1, scripts/setup/runtimes, scripts/setup/workers, a release build and scripts/release.
+It fails if a target is missed.
 """
 
 import argparse
 import sys
 from collections.abc import Callable
 
-import bench_cost as cost
-import bench_gain as gain
-import bench_sharing as sharing
-import rig
-from bench_rig import Bench
+from lib import bench_builds, rig
+from lib import bench_cost as cost
+from lib import bench_gain as gain
+from lib import bench_sharing as sharing
+from lib.bench_rig import Bench
 
 PARTS: list[Callable[[Bench], rig.Table | None]] = [
     cost.start,
@@ -23,12 +24,12 @@ PARTS: list[Callable[[Bench], rig.Table | None]] = [
     cost.first_question,
     cost.queue,
     cost.analysis,
-    cost.nested_pool,
     cost.operator,
+    bench_builds.builds,
     gain.gains,
     gain.arenas,
-    sharing.winners,
-    sharing.losers,
+    sharing.balanced,
+    sharing.unequal,
 ]
 
 

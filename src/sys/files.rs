@@ -8,7 +8,7 @@ use core::ffi::CStr;
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::sync::atomic::Ordering::Relaxed;
 use rustix::fd::{FromRawFd, OwnedFd};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, fstat, openat, statat};
+use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, fcntl_getfl, fstat, openat, statat};
 use tamer_core::errno::Errno;
 use tamer_core::limits::lines::{ReadAt, Source};
 use tamer_core::limits::{FileId, Files, Process, Stat};
@@ -39,7 +39,7 @@ impl Drop for File {
 impl Linux {
     /// The first answer that `look` gives for a number in a folder of `/proc`.
     #[inline(never)]
-    fn find_number<T>(&self, folder: &CStr, mut look: impl FnMut(u32) -> Option<T>) -> Option<T> {
+    pub(crate) fn find_number<T>(&self, folder: &CStr, mut look: impl FnMut(u32) -> Option<T>) -> Option<T> {
         let (folder, mut buffer) = (self.open(folder).ok()?, [MaybeUninit::uninit(); 384]);
         let mut entries = RawDir::new(&*folder.descriptor, &mut buffer);
         loop {
@@ -78,10 +78,11 @@ impl Files for Linux {
         let borrow = |number: u32| {
             // SAFETY: it is never closed, and only handed to the kernel, which answers EBADF if the program closes it.
             let descriptor = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(number as i32) });
-            let is_it = fstat(&*descriptor).is_ok_and(|stat| (stat.st_dev, stat.st_ino) == id);
+            let is_it = fstat(&*descriptor).is_ok_and(|stat| (stat.st_dev, stat.st_ino) == id)
+                && fcntl_getfl(&*descriptor).is_ok_and(|flags| !flags.contains(OFlags::PATH));
             is_it.then_some(File { descriptor, is_borrowed: true })
         };
-        let may_hold_locks = !with_words(|words| words.per_thread.is_lent.load(Relaxed));
+        let may_hold_locks = !with_words(|words| words.per_thread.is_in_vfork.load(Relaxed));
         may_hold_locks.then(|| self.find_number(c"/proc/self/fd", borrow)).flatten().map_or_else(|| self.open(path), Ok)
     }
 

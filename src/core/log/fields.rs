@@ -42,13 +42,12 @@ static METADATA: Metadata = metadata! {
 };
 
 pub fn write_event(origin: &Origin, event: &Event, line: &mut Line) {
-    event.cause.tell(&mut |code, why, fix| write_record(origin, event, (code, why, fix), origin.make_visitor(line)));
+    event.cause.explain(&mut |code, why, fix| write_record(origin, event, (code, why, fix), origin.make_visitor(line)));
 }
 
 #[inline(never)]
 fn write_record(origin: &Origin, event: &Event, (code, why, fix): (&str, Arguments, Arguments), mut visitor: Visitor) {
-    let (has_call, colon) = (!event.call.is_empty(), if why.as_str() == Some("") { "" } else { ": " });
-    let (caller, message) = (Lossy(event.caller), format_args!("{}{colon}{why}.", event.what));
+    let (has_call, caller, message) = (!event.call.is_empty(), Lossy(event.caller), Message(&event.what, &why));
     let record = Record::<&dyn Display> {
         version: FORMAT_VERSION,
         time_ms: origin.unix_millis,
@@ -65,15 +64,38 @@ fn write_record(origin: &Origin, event: &Event, (code, why, fix): (&str, Argumen
         message: &message,
         fix: (fix.as_str() != Some("")).then_some(&fix),
     };
-    for field in METADATA.fields() {
-        match record.get(field.name()) {
-            Some(Value::Number(number)) => visitor.record_u64(&field, number),
-            Some(Value::Word(word)) => visitor.record_str(&field, word),
-            Some(Value::Text(text)) => visitor.record_debug(&field, &format_args!("{text}")),
-            None => {}
-        }
-    }
+    METADATA.fields().iter().for_each(|field| visit(&record, &field, &mut visitor));
     visitor.finish();
+}
+
+#[inline(never)]
+fn visit(record: &Record<&dyn Display>, field: &Field, visitor: &mut Visitor) {
+    match record.get(field.name()) {
+        Some(Value::Number(number)) => visitor.record_u64(field, number),
+        Some(Value::Word(word)) => visitor.record_str(field, word),
+        Some(Value::Text(text)) => visitor.record_debug(field, &AsDebug(text)),
+        None => {}
+    }
+}
+
+/// What happened, and why. For this and the next `format_args!` would do, at 112 bytes more of a hook's stack each.
+struct Message<'a>(&'a Arguments<'a>, &'a Arguments<'a>);
+
+impl Display for Message<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)?;
+        f.write_str(if self.1.as_str() == Some("") { "" } else { ": " })?;
+        self.1.fmt(f)?;
+        f.write_str(".")
+    }
+}
+
+struct AsDebug<'a>(&'a dyn Display);
+
+impl fmt::Debug for AsDebug<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        self.0.fmt(f)
+    }
 }
 
 pub struct Visitor<'a>(&'a mut Line);
@@ -145,13 +167,13 @@ impl Visit for Visitor<'_> {
 mod tests {
     use super::*;
     use crate::errno::Errno;
-    use crate::log::{Figures, Kind, Tell, WithFigures};
-    use crate::tell;
+    use crate::explain;
+    use crate::log::{Explainer, Figures, Kind, WithFigures};
     use crate::text::is_unprintable;
     use proptest::prelude::*;
 
     fn line(program: &[u8], caller: &[u8], json: bool) -> String {
-        let cause = |to: Tell| tell!(to, "pids_max", ("2 of 2 tasks in use"), ("Raise it."));
+        let cause = |to: Explainer| explain!(to, "pids_max", ("2 of 2 tasks in use"), ("Raise it."));
         let what = format_args!("EAGAIN after 2.0 s");
         let event = Event {
             kind: Kind::Failed,
@@ -187,8 +209,8 @@ mod tests {
     fn every_field_is_read_back_as_it_was_written() {
         let [limit, used, cpus, host_cpus, waited_ms, jobs] = [1, 2, 3, 4, 5, 6].map(Some);
         let figures = Figures { limit, used, cpus, host_cpus, waited_ms, jobs, memory_limit: Some(7 << 40) };
-        let cause = WithFigures(&|to: Tell| tell!(to, "code", ("why"), ("Fix.")), figures);
-        let event = Event::at_start(Kind::Waited, format_args!("what"), &cause);
+        let cause = WithFigures(&|to: Explainer| explain!(to, "code", ("why"), ("Fix.")), figures);
+        let event = Event::new(Kind::Waited, format_args!("what"), &cause);
         let event = Event { call: "fork", caller: b"libx.so", error: Some(Errno::EAGAIN), count: 9, ..event };
         let mut line = Line::default();
         write_event(&Origin { pid: 412, program: b"app", unix_millis: 8, json: true }, &event, &mut line);

@@ -1,0 +1,115 @@
+//! A process's log: what it wants written, and the counts of the repeats that it holds back.
+
+use super::state::State;
+use super::writer::Writer;
+use crate::kernel::Kernel;
+use crate::limits::Process;
+use crate::limits::streams::{MARKER_FILE, Stream};
+use crate::log::repeats::{Repeats, Sighting, Tally};
+use crate::log::{Event, Kind};
+use crate::settings::Settings;
+use crate::text::file_name;
+use core::sync::atomic::Ordering::Relaxed;
+
+pub struct Logger<'a, K> {
+    pub state: &'a State,
+    pub kernel: &'a K,
+    /// The process's own, or those of a program that it is starting.
+    pub settings: &'a Settings,
+}
+
+impl<'a, K: Kernel> Logger<'a, K> {
+    pub fn new(state: &'a State, kernel: &'a K) -> Self {
+        Self { state, kernel, settings: &state.settings }
+    }
+
+    #[inline]
+    pub fn wants(&self, kind: Kind) -> bool {
+        Some(kind.level()) <= self.settings.log && !self.state.is_sandboxed()
+    }
+
+    fn writer(&self) -> Writer<'a, K> {
+        let Self { state, kernel, settings } = *self;
+        Writer {
+            kernel,
+            settings,
+            program: state.program(),
+            library: file_name(kernel.library_path().to_bytes()),
+            stderr: state.stderr,
+            local_rank: state.launch.local_rank,
+            log_file_has_failed: &state.log_file_has_failed,
+        }
+    }
+
+    pub fn write(&self, event: &Event) {
+        self.write_first(None, event);
+    }
+
+    #[inline(never)]
+    fn write_repeats(&self, tally: &Tally) {
+        tally.report(&|event| self.writer().write_repeats(event));
+    }
+
+    pub(super) fn table(&self) -> &'a Repeats {
+        let is_shared = self
+            .state
+            .has_shared_repeats
+            .get_or_init(|| self.state.repeats.get_or_try_init(|| self.kernel.shared().ok_or(())).is_ok());
+        self.state.repeats.get().filter(|_| is_shared).unwrap_or(&self.state.unshared_repeats)
+    }
+
+    fn repeats(&self) -> &'a Repeats {
+        let repeats = self.table();
+        // The child of a `vfork` will not be there at the end.
+        if !self.kernel.with_thread(|thread| thread.is_in_vfork.load(Relaxed)) {
+            repeats.volunteer(self.kernel.pid());
+        }
+        repeats
+    }
+
+    /// Leaves a marker of the stderr that the process began with, if it has another now.
+    pub fn before_child(&self) {
+        let (state, kernel) = (self.state, self.kernel);
+        if let Some(stderr) = state.stderr.filter(|_| !state.is_sandboxed() && !state.has_stderr_marker.load(Relaxed))
+            && kernel.stderr() != Some(stderr)
+        {
+            state.has_stderr_marker.store(true, Relaxed);
+            kernel.map_marker(MARKER_FILE, Stream::of(stderr).marker());
+        }
+    }
+
+    pub fn before_fork(&self) {
+        self.before_child();
+        if self.wants(Kind::Failed) {
+            self.repeats();
+        }
+    }
+
+    /// Counts an event. If it has not been seen before, gives its tally, for `write_first`.
+    pub fn count(&self, kind: Kind, key: u64) -> Option<&'a Tally> {
+        match self.repeats().sight(kind, key) {
+            Sighting::First(tally) => Some(tally),
+            Sighting::Repeat(tally) => {
+                if tally.is_due(self.kernel.monotonic().as_secs()) {
+                    self.write_repeats(tally);
+                }
+                None
+            }
+        }
+    }
+
+    /// The repeats of a line that was not written here are not reported either.
+    #[inline(never)]
+    pub fn write_first(&self, tally: Option<&Tally>, event: &Event) {
+        if self.wants(event.kind) && self.writer().write(event) {
+            tally.inspect(|tally| tally.describe(event, self.kernel.monotonic().as_secs()));
+        }
+    }
+
+    pub fn report_repeats(&self) {
+        let is_alive = |pid| Process::with_pid(self.kernel, pid).life().is_some_and(|life| !life.is_zombie);
+        if self.state.has_shared_repeats.get().is_some() && !self.state.is_sandboxed() {
+            self.table().hand_in(self.kernel.pid(), is_alive).for_each(|tally| self.write_repeats(tally));
+        }
+    }
+}
