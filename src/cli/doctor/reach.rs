@@ -91,7 +91,7 @@ fn is_library(process: &Process<Linux>, file: &MappedFile) -> bool {
     let by_contents = || is_copy(&format!("{}{}", process.path("root"), file.path)).or_else(|| is_copy(&file.path));
     let has_status = || read_data(process, file).is_some_and(|all| all.iter().any(|it| status::find(it).is_some()));
     let may_be = !file.data.is_empty() && file.bytes <= library::MOST_BYTES;
-    file.name().starts_with(library::NAME) || (may_be && by_contents().unwrap_or_else(has_record))
+    file.name().starts_with(library::NAME) || (may_be && by_contents().unwrap_or_else(has_status))
 }
 
 /// The bytes of a file's writable data. `None` if they may not be read. The process is not stopped.
