@@ -3,57 +3,34 @@
 //! A size that the program sets stands. But threadpoolctl reads every pool's size, sets some for a while, and then
 //! sets them all back, and scikit-learn has it do so in most fits. Setting a size back returns the pool to tamer.
 
-/// When a script last read the size.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Read {
-    /// No pool has been used since, so what it sets now is a new limit.
-    JustNow,
-    SinceLastSet,
-    Earlier,
-}
-
 /// All zero for a size that nobody has read or set.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C)]
 pub struct Owner {
-    /// How many limits are in force, one inside the other.
-    limits: u16,
-    /// The size before the first of them, or 0 if there is no way back.
-    original: u16,
-    /// What the script last read or set.
-    known: u16,
-    is_read_since_set: u16,
+    /// The size that a script last read while the pool was tamer's, or 0 if there is no way back.
+    original: u32,
+    /// How often that size must be set back before the pool is tamer's again. An inner limit may have read it too.
+    restores: u32,
 }
 
 impl Owner {
-    pub const PROGRAM_FOR_GOOD: Self = Self { limits: 1, original: 0, known: 0, is_read_since_set: 0 };
+    pub const PROGRAM_FOR_GOOD: Self = Self { original: 0, restores: 1 };
 
     pub fn is_program(self) -> bool {
-        self.limits > 0
+        self.restores > 0
     }
 
     pub fn after_script_reads(self, size: usize) -> Self {
-        Self { known: size as u16, is_read_since_set: 1, ..self }
+        match size as u32 {
+            original if !self.is_program() => Self { original, ..self },
+            size => Self { restores: self.restores.saturating_add((size == self.original).into()), ..self },
+        }
     }
 
+    /// A size that is set straight after a read is a new limit, even if it is the size that was read.
     pub fn after_script_sets(self, size: usize, is_just_read: bool) -> Self {
-        let Ok(size @ 1..) = u16::try_from(size) else { return Self::PROGRAM_FOR_GOOD };
-        let read = match self.is_read_since_set {
-            _ if is_just_read => Read::JustNow,
-            0 => Read::Earlier,
-            _ => Read::SinceLastSet,
-        };
-        let (limits, original) = match (self.limits, read) {
-            (0, Read::SinceLastSet | Read::Earlier) | (_, Read::SinceLastSet) if size == self.known => {
-                (self.limits, self.original)
-            }
-            (0, _) => (1, self.known),
-            _ if size == self.original && size != self.known => (0, 0),
-            (1, Read::Earlier) if size == self.original => (0, 0),
-            (limits, Read::JustNow) => (limits.saturating_add(1), self.original),
-            (limits, _) => ((limits - 1).max(1), self.original),
-        };
-        Self { limits, original, known: size, is_read_since_set: 0 }
+        let is_restore = !is_just_read && size != 0 && size == self.original as usize;
+        Self { restores: if is_restore { self.restores.saturating_sub(1) } else { self.restores.max(1) }, ..self }
     }
 }
 
@@ -93,8 +70,8 @@ mod tests {
         #![proptest_config(crate::fixture::seeded())]
 
         #[test]
-        fn a_limit_stands_until_it_is_lifted(size in 1..4usize, limit in prop::option::of(1..4usize), inner in prop::option::of(1..4usize)) {
-            prop_assert!(!limited(Owner::default(), size, &[limit, inner]).is_program());
+        fn a_limit_stands_until_it_is_lifted(size in 1..4usize, limits in prop::collection::vec(prop::option::of(1..4usize), 0..5)) {
+            prop_assert!(!limited(Owner::default(), size, &limits).is_program());
         }
     }
 }

@@ -18,7 +18,7 @@ const FIXED: usize = 1 << 31;
 #[derive(Zeroable)]
 pub struct Table {
     pub last_count: LastCount,
-    /// A bit for each pool whose size a script has read since any pool was last used.
+    /// A bit for each pool whose size a script has read, and not set, since any pool was last used.
     pub just_read: AtomicU8,
     pool_count: AtomicUsize,
     client_count: AtomicUsize,

@@ -19,14 +19,11 @@ pub fn note_read_by_script(entry: &Entry, size: usize) {
 }
 
 pub fn note_set(entry: &Entry, client: Client, size: Option<usize>) {
-    let is_just_read = entry.table.just_read.load(Relaxed) & entry.bit != 0;
+    let is_just_read = entry.table.just_read.fetch_and(!entry.bit, Relaxed) & entry.bit != 0;
     entry.pool.change_owner(|owner| match (client, size) {
         (Client::Script, Some(size)) => owner.after_script_sets(size, is_just_read),
         _ => Owner::PROGRAM_FOR_GOOD,
     });
-    if !entry.pool.owner().is_program() {
-        entry.table.just_read.fetch_and(!entry.bit, Relaxed);
-    }
 }
 
 #[inline]

@@ -46,7 +46,8 @@ const STRANGER: u32 = 30;
 
 fn put(kernel: &Fake, pid: u32, parent: u32, state: char) {
     let work = if pid == OWN { 0 } else { 9 };
-    let stat = format!("{pid} (a) b) {state} {parent} 0 1 0 0 0 0 0 0 0 {work} 0 0 0 0 0 1 0 500 {}17 1\n", "5 ".repeat(15));
+    let stat =
+        format!("{pid} (a) b) {state} {parent} 0 1 0 0 0 0 0 0 0 {work} 0 0 0 0 0 1 0 500 {}17 1\n", "5 ".repeat(15));
     let path = if pid == OWN { "/proc/self/stat".into() } else { format!("/proc/{pid}/stat") };
     kernel.tree.replace(kernel.tree.take().with(&path, &stat));
 }
@@ -235,7 +236,11 @@ fn a_blas_size_that_was_set_stands_even_if_no_stub_saw_it() {
     for is_seen in [true, false] {
         let process = worker(8, 4, "");
         let pool = Pool::new(&process, &[&OPENBLAS], 8);
-        if is_seen { _ = pool.call(UNKNOWN.0, Role::Set, 5) } else { pool.size.set(5) }
+        if is_seen {
+            _ = pool.call(UNKNOWN.0, Role::Set, 5)
+        } else {
+            pool.size.set(5)
+        }
         assert_eq!(pool.multiply(), 5);
     }
 }
@@ -259,7 +264,7 @@ fn nothing_is_redirected_with_no_limit_or_for_a_pool_that_the_user_has_tuned() {
         entry(&process.state, 0).is_some()
     };
     assert!(is_followed(8, "", &OPENBLAS) && is_followed(64, "OPENBLAS_NUM_THREADS=2", &OPENMP));
-    assert!(!is_followed(100, "", &OPENBLAS) && !is_followed(8, "TAMER_SHARE=tasks", &OPENMP));
+    assert!(!is_followed(100, "TAMER_THREADS_PER_CPU=0", &OPENBLAS) && !is_followed(8, "TAMER_SHARE=tasks", &OPENMP));
     assert!(!is_followed(8, "OPENBLAS_NUM_THREADS=2", &OPENBLAS) && !is_followed(8, "OMP_PLACES=cores", &OPENMP));
 }
 
