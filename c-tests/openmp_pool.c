@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 int omp_get_max_threads(void);
+int omp_get_num_procs(void);
 void omp_set_num_threads(int);
 
 enum { WORKERS = 4 };
@@ -70,6 +71,43 @@ static int team_of_another_thread(void) {
     return second;
 }
 
+static int team_of_one_for_each_cpu(void) { return omp_get_num_procs(), team(); }
+
+/* What clang makes of a region with num_threads(3) and if(0), and then of a plain one. */
+__attribute__((weak)) int __kmpc_global_thread_num(void *);
+__attribute__((weak)) void __kmpc_push_num_threads(void *, int, int), __kmpc_serialized_parallel(void *, int),
+    __kmpc_end_serialized_parallel(void *, int), __kmpc_fork_call(void *, int, void (*)(int *, int *, int *), ...);
+static void count_member(int *thread, int *bound, int *size) {
+    (void)thread, (void)bound, __atomic_add_fetch(size, 1, __ATOMIC_SEQ_CST);
+}
+
+static int clangs_team(void) {
+    static int place[8];
+    int thread = __kmpc_global_thread_num(place), size = 0;
+    __kmpc_push_num_threads(place, thread, 3);
+    __kmpc_serialized_parallel(place, thread), __kmpc_end_serialized_parallel(place, thread);
+    __kmpc_fork_call(place, 1, count_member, &size);
+    return size;
+}
+
+static unsigned char stack[1 << 17] __attribute__((aligned(4096)));
+static void *put_depth(void *bytes) {
+    unsigned char *top = __builtin_frame_address(0), *deepest = stack;
+    CHECK(omp_get_max_threads() == 1);
+    while (*deepest == 0xa5) deepest++;
+    return *(int *)bytes = top - deepest, NULL;
+}
+
+static int bytes_of_stack(void) {
+    pthread_attr_t attributes;
+    pthread_t thread;
+    int bytes;
+    pthread_attr_init(&attributes), pthread_attr_setstack(&attributes, memset(stack, 0xa5, sizeof stack), sizeof stack);
+    CHECK(pthread_create(&thread, &attributes, put_depth, &bytes) == 0 && pthread_join(thread, NULL) == 0);
+    CHECK(bytes < 4096 || !fprintf(stderr, "%d bytes\n", bytes));
+    return bytes;
+}
+
 static void all_busy(void) {
     for (int round = 0; round < 10; round++) pool(WORKERS, round % 2 ? team : asked_team, NULL);
 }
@@ -81,10 +119,13 @@ static void parent_asked(void) { omp_get_max_threads(), pool(WORKERS, asked_team
 static void parent_set(void) { omp_set_num_threads(4), pool(WORKERS, team, NULL); }
 static void worker_set(void) { pool(WORKERS, set_team, NULL); }
 static void sized(void) { pool(WORKERS, team_of_three, NULL); }
+static void counted(void) { pool(WORKERS, team_of_one_for_each_cpu, NULL); }
+static void by_clang(void) { pool(WORKERS, clangs_team, NULL); }
+static void stack_use(void) { pool(WORKERS, bytes_of_stack, NULL); }
 
 int main(int argc, char **argv) {
     static const struct behaviour all[] = {
         BEHAVIOUR(all_busy),   BEHAVIOUR(two_threads), BEHAVIOUR(alone_later), BEHAVIOUR(one_busy), BEHAVIOUR(parent_asked),
-        BEHAVIOUR(parent_set), BEHAVIOUR(worker_set),  BEHAVIOUR(sized),       {0}};
+        BEHAVIOUR(parent_set), BEHAVIOUR(worker_set),  BEHAVIOUR(sized), BEHAVIOUR(counted), BEHAVIOUR(by_clang), BEHAVIOUR(stack_use), {0}};
     return run_named(all, argc, argv);
 }

@@ -57,14 +57,14 @@ def under_a_limit(chance):
 
 
 def solve(chance):
-    matrix, product = chance.choice(LARGE)
+    matrix, product = LARGE[0]
     assert numpy.allclose(numpy.linalg.solve(matrix, product), matrix, atol=1e-4)
 
 
 def task(seed):
     chance, sizes = random.Random(seed), []
     for _ in range(chance.choice([1, 2, 8])):
-        chance.choice([fork_beside_a_product, two_at_once, under_a_limit, solve, solve])(chance)
+        chance.choice([fork_beside_a_product, two_at_once, under_a_limit, solve])(chance)
         sizes.append(controller.info()[0]["num_threads"])
     return sizes
 

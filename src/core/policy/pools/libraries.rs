@@ -28,13 +28,16 @@ pub enum Role {
     /// It gives the size of the calling thread's next `NextTeam`.
     SizeNextTeam,
     NextTeam,
+    /// An `if` clause has called that team off.
+    NoTeam,
+    /// Some programs take the number of CPUs for the size of a team.
+    CountCpus,
     /// OpenBLAS takes one of its locks.
     Lock,
 }
 
 impl Role {
-    pub const ALL: [Self; 7] =
-        [Self::Get, Self::Set, Self::Configure, Self::Team, Self::SizeNextTeam, Self::NextTeam, Self::Lock];
+    pub const ALL: [Self; 9] = [Self::Get, Self::Set, Self::Configure, Self::Team, Self::SizeNextTeam, Self::NextTeam, Self::NoTeam, Self::CountCpus, Self::Lock];
 }
 
 /// The one function that every build of OpenBLAS calls by name early in a large call. Wheels bind their own directly.
@@ -112,6 +115,8 @@ impl Family {
             }
             (Self::OpenMp, Role::SizeNextTeam) => "__kmpc_push_num_threads",
             (Self::OpenMp, Role::NextTeam) => "__kmpc_fork_call __kmpc_fork_call_if",
+            (Self::OpenMp, Role::NoTeam) => "__kmpc_serialized_parallel",
+            (Self::OpenMp, Role::CountCpus) => "omp_get_num_procs omp_get_num_procs_",
             _ => "",
         };
         Role::ALL.into_iter().flat_map(move |role| names(role).split_ascii_whitespace().map(move |name| (role, name)))

@@ -25,7 +25,12 @@ pub fn enter(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp, arg
         (Role::NextTeam, _) if swap_sized(false) => owner::note_use(entry),
         (Role::Team, [.., size]) if size != 0 => owner::note_use(entry),
         (Role::Team | Role::NextTeam, _) => fit(call, entry, runtime, client(), Term::Life),
-        (Role::Lock, _) => {}
+        (Role::NoTeam, _) => _ = swap_sized(false),
+        (Role::CountCpus, _) if client() == Client::Unknown => {
+            entry.pool.openmp.decide(None, true);
+            entry.pool.openmp.is_fixed_for_good.store(true, Relaxed);
+        }
+        (Role::CountCpus | Role::Lock, _) => {}
     }
     None
 }

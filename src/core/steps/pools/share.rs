@@ -104,7 +104,7 @@ fn count_while(
     is_unsettled: &dyn Fn(&Workers) -> bool,
 ) {
     // A crowded host or a quota that holds this process up holds the others up too, so a long pause counts for little.
-    let longest_step = patience / 16;
+    let longest_step = (patience / 16).max(Duration::from_micros(3) * workers.cost);
     while !patience.is_zero() && is_unsettled(workers) {
         let began = call.kernel.monotonic();
         call.kernel.give_way();
