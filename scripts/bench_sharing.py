@@ -1,5 +1,6 @@
 """The parts of the benchmark that measure pools of workers, on the jobs of scripts/bench/sharing.toml."""
 
+import shlex
 import statistics
 import tomllib
 from collections.abc import Callable, Mapping, Sequence
@@ -22,6 +23,8 @@ REAL, SIMULATED = 2, 4
 LIMITS = {REAL: "--cpuset 0-1 --quota 2 --pids 4096", SIMULATED: "--host-cpus 64 --quota 4 --pids 4096"}
 SHARES = ["auto", "tasks", "cpus"]
 CHARTED = ["NumPy SVD", "scikit-learn boosting", "LightGBM", "XGBoost", "PyTorch", "R `mclapply`"]
+# A run without tamer is stopped after this long.
+CHARTED_SECONDS = 40
 BARS = {"without tamer": "#c8553d", "with tamer": "#2a7f62", "tuned by hand (one thread each)": "#8b949e"}
 
 
@@ -45,9 +48,10 @@ def balanced(bench: Bench) -> rig.Table:
         real, simulated = (
             medians(3, timer(bench, cpus, job, bench.tamer), timer(bench, cpus, job, by_hand(1))) for cpus in LIMITS
         )
-        bare = timer(bench, REAL, job, {})()
+        limit = CHARTED_SECONDS if name in CHARTED else 3 * real[1]
+        bare = min(limit, timer(bench, REAL, f"timeout {limit:.1f} bash -c {shlex.quote(job)} || (($? == 124))", {})())
         ratios = [judged(bench, ours / manual, 1.25) for ours, manual in (real, simulated)]
-        table.add(name, duration(real[1]), f"{bare / real[1]:.1f}×", *ratios)
+        table.add(name, duration(real[1]), f"{'over ' * (bare > limit - 0.1)}{bare / real[1]:.1f}×", *ratios)
         if name in CHARTED:
             charted[name] = [bare, *real]
     (rig.ROOT / "docs/pools.svg").write_text(chart(charted))
@@ -84,5 +88,6 @@ def chart(times: Mapping[str, Sequence[float]]) -> str:
         for place, (time, color) in enumerate(zip(seconds, BARS.values(), strict=True)):
             width, at = time * scale, y + bar * place
             parts.append(f'<rect x="{left}" y="{at}" width="{width:.1f}" height="{bar - 2}" fill="{color}"/>')
-            parts.append(f'<text x="{left + width + 5:.1f}" y="{at + 10}" font-size="11">{time:.1f}</text>')
+            label = f"{time:.1f}" if time < CHARTED_SECONDS else f"over {CHARTED_SECONDS}"
+            parts.append(f'<text x="{left + width + 5:.1f}" y="{at + 10}" font-size="11">{label}</text>')
     return "\n".join([*parts, "</svg>\n"])
