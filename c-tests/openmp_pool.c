@@ -1,4 +1,5 @@
-/* openmp_pool NAME: four forked workers use OpenMP in that way, all at the same instant. Prints each one's team size. */
+/* openmp_pool NAME: four forked workers use OpenMP in that way, all at the same instant. Prints each one's team size.
+ */
 #include "check.h"
 #include <sys/wait.h>
 
@@ -124,8 +125,9 @@ static void by_clang(void) { pool(WORKERS, clangs_team, NULL); }
 static void stack_use(void) { pool(WORKERS, bytes_of_stack, NULL); }
 
 int main(int argc, char **argv) {
-    static const struct behaviour all[] = {
-        BEHAVIOUR(all_busy),   BEHAVIOUR(two_threads), BEHAVIOUR(alone_later), BEHAVIOUR(one_busy), BEHAVIOUR(parent_asked),
-        BEHAVIOUR(parent_set), BEHAVIOUR(worker_set),  BEHAVIOUR(sized), BEHAVIOUR(counted), BEHAVIOUR(by_clang), BEHAVIOUR(stack_use), {0}};
+    static const struct behaviour all[] = {BEHAVIOUR(all_busy),   BEHAVIOUR(two_threads),  BEHAVIOUR(alone_later),
+                                           BEHAVIOUR(one_busy),   BEHAVIOUR(parent_asked), BEHAVIOUR(parent_set),
+                                           BEHAVIOUR(worker_set), BEHAVIOUR(sized),        BEHAVIOUR(counted),
+                                           BEHAVIOUR(by_clang),   BEHAVIOUR(stack_use),    {0}};
     return run_named(all, argc, argv);
 }
