@@ -1,8 +1,8 @@
 """pool_soak.py POOLS: short pools of one to four workers, whose every product is checked. Prints the sizes that it saw.
 
 Tasks differ in length, so the sizes rise and fall. The parent and the workers fork while other processes are in the
-middle of a large product, and while a thread of their own is in the middle of a small one. OpenBLAS itself can hang
-if a process forks during its own large product.
+middle of a large product, and while a thread of their own is in the middle of a small one. OpenBLAS by itself can
+hang if a process forks during its own large product, or if the child of a fork during a small one calls it.
 """
 
 import collections
@@ -34,14 +34,14 @@ def fork_beside_a_product(chance):
     stop = threading.Event()
     thread = threading.Thread(target=repeat)
     thread.start()
-    child = os.fork()
-    if child == 0:
-        multiply(*chance.choice(LARGE))
-        os._exit(0)
+    first = os.fork() or os._exit(0)
     stop.set()
     thread.join()
+    second = os.fork()
     multiply(*chance.choice(LARGE))
-    assert os.waitpid(child, 0)[1] == 0
+    if second == 0:
+        os._exit(0)
+    assert [os.waitpid(child, 0)[1] for child in (first, second)] == [0, 0]
 
 
 def two_at_once(chance):
