@@ -264,7 +264,7 @@ fn nothing_is_redirected_with_no_limit_or_for_a_pool_that_the_user_has_tuned() {
         entry(&process.state, 0).is_some()
     };
     assert!(is_followed(8, "", &OPENBLAS) && is_followed(64, "OPENBLAS_NUM_THREADS=2", &OPENMP));
-    assert!(!is_followed(100, "", &OPENBLAS) && !is_followed(8, "TAMER_SHARE=tasks", &OPENMP));
+    assert!(!is_followed(100, "TAMER_THREADS_PER_CPU=0", &OPENBLAS) && !is_followed(8, "TAMER_SHARE=tasks", &OPENMP));
     assert!(!is_followed(8, "OPENBLAS_NUM_THREADS=2", &OPENBLAS) && !is_followed(8, "OMP_PLACES=cores", &OPENMP));
 }
 
