@@ -160,7 +160,8 @@ impl Budget {
 
     #[inline(never)]
     fn share(&mut self, process: &Process<impl Files>, asker: &Asker) {
-        let (ranks, bindings) = asker.launch.local_ranks.map_or((1, 1), |it| (it.into(), sharing::bindings(process).unwrap_or(1)));
+        let (ranks, bindings) =
+            asker.launch.local_ranks.map_or((1, 1), |it| (it.into(), sharing::bindings(process).unwrap_or(1)));
         let pool = self.pool.min(asker.mask.saturating_mul(bindings as usize));
         let group = if let Bound::Quota(quota) = &self.bound { Some(&quota.group) } else { None };
         let workers = sharing::workers(process, asker.executable(process), group).saturating_mul(bindings);

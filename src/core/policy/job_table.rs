@@ -128,6 +128,7 @@ pub struct Row {
     kind: AtomicU32,
     /// While it waits and its runner has no job: until when it comes before the jobs of others.
     pub first_until: Figure,
+    size: SharedSize,
     peak: SharedSize,
     /// The most that one of its processes has mapped of files.
     file_kib: Figure,
@@ -187,6 +188,7 @@ impl Row {
 
     pub fn note(&self, seen: Sighting, now: u64) {
         let peak = self.peak.get().max(seen.size);
+        self.size.set(seen.size);
         self.peak.set(peak);
         self.file_kib.set(self.file_kib.get().max(seen.file_kib));
         if peak.has_grown_from(self.grown_to.get()) {
@@ -251,7 +253,7 @@ impl JobTable {
             .into_iter()
             .for_each(|it| it.store(false, Relaxed));
         [&row.runner_below, &row.kind].into_iter().for_each(|word| word.store(0, Relaxed));
-        [&row.peak, &row.grown_to].into_iter().for_each(|size| size.set(Size::default()));
+        [&row.size, &row.peak, &row.grown_to].into_iter().for_each(|size| size.set(Size::default()));
         [&row.first_until, &row.file_kib, &row.cpu_ms, &row.grew_at_cpu_ms]
             .into_iter()
             .for_each(|figure| figure.set(0));
@@ -295,6 +297,7 @@ impl JobTable {
         self.rows().filter(|row| matches!(row.stage(), Stage::Running(_)) && row.does_work()).map(|row| Job {
             kind: row.kind(),
             learned: self.learned(row.kind()),
+            size: row.size.get(),
             peak: row.peak.get(),
             cpu_ms: row.cpu_ms.get(),
             still_ms: row.seen_at.get().saturating_sub(row.grew_at.get()),

@@ -73,6 +73,7 @@ pub struct Job {
     /// Below `KINDS`. `None` until it has started its program.
     pub kind: Option<usize>,
     pub learned: Option<Learned>,
+    pub size: Size,
     pub peak: Size,
     pub cpu_ms: u64,
     /// The time, and the CPU time, since it last grew.
@@ -168,7 +169,12 @@ pub fn decide(situation: &Situation, running: impl Iterator<Item = Job> + Clone)
             }
             None => job.outlook(),
         };
-        all = all.plus(outlook);
+        // One that sleeps on after its work, as on a full pipe, has given its memory back.
+        all = all.plus(if job.is_asleep && job.still_ms >= PAUSE_MS {
+            Size { kib: job.size.kib, ..outlook }
+        } else {
+            outlook
+        });
         if !job.may_never_end() {
             (awaited, largest) = (awaited + 1, largest.max(outlook));
         }
@@ -210,7 +216,8 @@ pub fn enough_jobs(percent: u64) -> u64 {
 
 /// Whether fewer than `wanted` jobs of that `peak` fit. There is no `room` before the first look.
 pub fn is_short(room: Size, peak: Size, wanted: u64) -> bool {
-    room != Size::default() && (room.kib / peak.kib.max(1)).min(room.tasks / peak.tasks.max(1)).max(1) < wanted
+    let tasks = if peak.tasks > 1 { peak.tasks.max(USUAL_TASKS) } else { 1 };
+    room != Size::default() && (room.kib / peak.kib.max(1)).min(room.tasks / tasks).max(1) < wanted
 }
 
 /// How many jobs of one size fit at once.

@@ -13,7 +13,11 @@ const GENERATIONS: usize = 8;
 /// Tools whose first job asks before the second has started: the flags that say how many they run at once, and the
 /// others whose value may be the next argument.
 const FAN_OUTS: [(&[u8], &str, &str); 2] = [
-    (b"xargs", "--max-procs -P", "-a -d -E -I -L -n -s --arg-file --delimiter --max-args --max-chars --process-slot-var"),
+    (
+        b"xargs",
+        "--max-procs -P",
+        "-a -d -E -I -L -n -s --arg-file --delimiter --max-args --max-chars --process-slot-var",
+    ),
     (
         b"parallel",
         "--max-procs --jobs -j -P",

@@ -1,7 +1,7 @@
 //! A worker's share of the CPUs.
 
-use crate::limits::{Files, Process, cgroup};
 use crate::limits::workers::{Scope, Workers};
+use crate::limits::{Files, Process, cgroup};
 use crate::policy::budget::{Asker, Bound, Budget};
 use crate::policy::sharing;
 use crate::settings::Settings;

@@ -4,8 +4,8 @@ use super::share::full_size;
 use crate::kernel::Kernel;
 use crate::kernel::pools::Library;
 use crate::policy::pools::libraries::{BLAS_LOCK, BLAS_LOCKERS, Client, Family, Role};
-use crate::policy::pools::table::{Entry, Table};
 use crate::policy::pools::share::has_quota_within;
+use crate::policy::pools::table::{Entry, Table};
 use crate::steps::{Call, Pass, State, count};
 use core::sync::atomic::Ordering::Relaxed;
 

@@ -103,7 +103,8 @@ fn fit(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp, client: C
 #[cold]
 fn note_full(call: &Call<impl Kernel>, entry: &Entry, runtime: &impl OpenMp) -> bool {
     let full = runtime.size();
-    let is_default = !call.state.acts() || full == entry.pool.openmp.budget_at_load.load(Relaxed) || full_size(call) == Some(full);
+    let is_default =
+        !call.state.acts() || full == entry.pool.openmp.budget_at_load.load(Relaxed) || full_size(call) == Some(full);
     if is_default {
         entry.pool.openmp.full.store(full, Relaxed);
     } else {
