@@ -264,21 +264,18 @@ impl<'a, K: Kernel> Build<'a, K> {
         if self.table.rows().all(|row| matches!(row.stage(), Stage::Free | Stage::Waiting | Stage::Reaped(_))) {
             return decide();
         }
-        self.look_if_older(now, STALE_MS);
+        let has_looked = self.look_if_older(now, STALE_MS);
         if self.runner.style != Style::StartsAllFirst && decide() == Decision::Start {
             return Decision::Start;
         }
         self.note_ended();
         let decision = decide();
         let apart = LOOK_EVERY_MS.max(waited_ms / 16).min(STALE_MS);
-        if decision == Decision::Start || !self.look_if_older(now, apart) {
+        if decision == Decision::Start || !(has_looked || self.look_if_older(now, apart)) {
             return decision;
         }
-        if self.runner.style == Style::StartsAllFirst && self.call.state.acts() {
-            self.call.kernel.enlarge_full_pipes();
-        }
         // The runner above may not have known this job's pid at the first try.
-        if waited_ms < 4 * STALE_MS {
+        if waited_ms < 20 * STALE_MS {
             survey::mark_job_above(self.call.kernel, self.table);
         }
         decide()
