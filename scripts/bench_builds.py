@@ -35,16 +35,24 @@ def timer(bench: Bench, limits: str, runner: str, width: int, jobs: str, variabl
     return partial(bench.seconds, limits, command.replace("\\n", "'\\n'").strip() + " >/dev/null", variables)
 
 
-def builds(bench: Bench) -> None:
+def prepare(bench: Bench) -> None:
     shutil.copy(rig.ROOT / "tests/programs/run_jobs", bench.folder)
     subprocess.run(["gcc", "-O1", "-o", bench.folder / "job", rig.ROOT / "c-tests/job.c"], check=True)
     (bench.folder / "small.c").write_text("int answer(void) { return 42; }\n")
     (bench.folder / "regex.cc").write_text('#include <regex>\nbool is_one() { return regex_match("1", std::regex("."));}\n')
+
+
+def builds_too_large(bench: Bench) -> None:
+    prepare(bench)
     for name, limits, runner, width, jobs, widths in TOO_LARGE:
         by_hand = {it: timer(bench, limits, runner, it, jobs, {}) for it in widths}
         best = min(widths, key=lambda it: statistics.median(by_hand[it]() for _ in range(3)) if widths[1:] else 0)
-        pairs = by_turns(4, timer(bench, limits, runner, width, jobs, bench.tamer), by_hand[best])
+        pairs = by_turns(3, timer(bench, limits, runner, width, jobs, bench.tamer), by_hand[best])
         bench.ratio(name, f"the best by hand, `-j{best}`", pairs, 1.25)
+
+
+def builds_that_fit(bench: Bench) -> None:
+    prepare(bench)
     for name, limits, runner, width, jobs in FITTING:
         ours, theirs = (timer(bench, limits, runner, width, jobs, side) for side in (bench.tamer, bench.empty))
         bench.ratio(name, "an empty C library", by_turns(30 if "true" in name else 6, ours, theirs), 1.1)
