@@ -16,9 +16,10 @@ use core::time::Duration;
 
 /// No job is started beside others on a look that is older than this.
 const STALE_MS: u64 = 50;
-/// While a job is held, the looks are at least this far apart.
+/// While a job is held for others of unknown size, the looks are this far apart at first.
 const LOOK_EVERY_MS: u64 = 6;
-const SHORTEST_PAUSE: Duration = Duration::from_micros(100);
+const USUAL_LOOK_MICROS: u64 = 700;
+const SHORTEST_PAUSE: Duration = Duration::from_micros(250);
 const LONGEST_PAUSE: Duration = Duration::from_millis(10);
 /// A runner that has been stopped loses its turn after this long.
 const TURN_MS: u64 = 250;
@@ -270,8 +271,9 @@ impl<'a, K: Kernel> Build<'a, K> {
         }
         self.note_ended();
         let decision = decide();
-        let apart = LOOK_EVERY_MS.max(waited_ms / 16).min(STALE_MS);
-        if decision == Decision::Start || !(has_looked || self.look_if_older(now, apart)) {
+        let apart = LOOK_EVERY_MS.max(waited_ms / 4).min(STALE_MS);
+        let looks_early = || self.table.running().any(|job| job.learned.is_none()) && self.look_if_older(now, apart);
+        if decision == Decision::Start || !(has_looked || looks_early()) {
             return decision;
         }
         // The runner above may not have known this job's pid at the first try.
@@ -303,7 +305,7 @@ impl<'a, K: Kernel> Build<'a, K> {
     /// One runner looks for all. On a host where that is slow, it is done less often.
     fn look_if_older(&self, now: Duration, millis: u64) -> bool {
         let (table, last, now_ms) = (self.table, self.table.looked_at.get(), now.as_millis() as u64);
-        let apart = millis.max((table.look_took.get() * 8 / 1000).min(4 * STALE_MS));
+        let apart = (millis * table.look_took.get() / USUAL_LOOK_MICROS).clamp(millis, 4 * STALE_MS);
         let is_due = now_ms.saturating_sub(last) >= apart && table.looked_at.replace(last, now_ms);
         if is_due {
             survey::look(self.call, table, now_ms);
@@ -351,9 +353,12 @@ impl<'a, K: Kernel> Build<'a, K> {
         }
     }
 
-    /// A sixteenth of the wait so far, so that neither a short job nor a long one pays much for the polling.
+    /// A small part of a job's time, so that neither a short job nor a long one pays much for the polling.
     fn pause(&self, waited: Duration) -> Woken {
-        self.call.kernel.sleep((waited / 16).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
+        let shortest = self.table.running().map(|job| job.learned.unwrap_or_default().cpu_ms).min().unwrap_or(0);
+        self.call
+            .kernel
+            .sleep((waited / 16).max(Duration::from_millis(shortest) / 8).clamp(SHORTEST_PAUSE, LONGEST_PAUSE))
     }
 
     #[inline(never)]
@@ -367,7 +372,7 @@ impl<'a, K: Kernel> Build<'a, K> {
         if let (Some(pid), 1..) = (pid, missed) {
             kernel.signal(pid, missed as i32);
             // ninja goes on to start the rest, which must not pile up.
-            for _ in (0..200).take_while(|_| kernel.usage_if_ended(pid).is_none()) {
+            for _ in (0..80).take_while(|_| kernel.usage_if_ended(pid).is_none()) {
                 kernel.nap(SHORTEST_PAUSE);
             }
         }

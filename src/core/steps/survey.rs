@@ -103,7 +103,7 @@ struct Entry {
 #[inline(never)]
 pub fn look(call: &Call<impl Kernel>, table: &JobTable, now: u64) {
     let (kernel, before) = (call.kernel, Spare::read(&call.process()));
-    forget_the_gone(kernel, table);
+    forget_the_gone(kernel, table, kernel.pid());
     let in_use = kernel.with_array(MOST_PROCESSES, |entries| {
         let entries = list(kernel, table, entries);
         measure(kernel, table, entries, now)
@@ -141,9 +141,12 @@ impl Spare {
 
 /// A runner may have been killed, or have reaped a job where no hook sees it.
 #[inline(never)]
-fn forget_the_gone(files: &impl Files, table: &JobTable) {
+fn forget_the_gone(files: &impl Files, table: &JobTable, own: u32) {
     let is_gone = |pid: u32| files.stat(Text::<24>::of(format_args!("/proc/{pid}/task")).as_c_str()).is_none();
     for (row, stage) in table.rows().map(|row| (row, row.stage())).filter(|(_, stage)| *stage != Stage::Free) {
+        if row.is_of(own) && !matches!(stage, Stage::Running(_)) {
+            continue;
+        }
         if is_gone(stage.pid().unwrap_or(row.runner.load(Relaxed))) {
             row.advance(stage, Stage::Free);
         } else if row.runs_other_jobs() && is_gone(row.runner_below.load(Relaxed)) {
@@ -158,7 +161,8 @@ fn list<'a>(files: &impl Files, table: &JobTable, entries: &'a mut [Entry]) -> &
     // Pids go round, so the age of one is how far it lies behind the newest.
     let newest = jobs::newest_pid(files).unwrap_or(0);
     let age = |pid: u32| newest.wrapping_sub(pid);
-    let Some(oldest) = table.rows().filter_map(|row| row.stage().pid()).map(age).max() else { return &[] };
+    let running = table.rows().map(Row::stage).filter(|stage| matches!(stage, Stage::Running(_)));
+    let Some(oldest) = running.filter_map(Stage::pid).map(age).max() else { return &[] };
     let mut len = 0;
     files.for_each_pid(&mut |pid| {
         if age(pid) <= oldest
@@ -189,6 +193,10 @@ fn measure(files: &impl Files, table: &JobTable, entries: &[Entry], now: u64) ->
     let (mut all, mut percent) = (Size::default(), 0);
     for row in table.rows().filter(|row| row.does_work()) {
         let (Some(pid), mut seen) = (row.stage().pid(), Sighting::default()) else { continue };
+        if row.stage() == Stage::Zombie(pid) {
+            all.tasks += 1;
+            continue;
+        }
         for Entry { pid, activity, .. } in entries.iter().filter(|entry| entry.job == pid) {
             let process = Process::with_pid(files, *pid);
             let (kib, file_kib) = jobs::resident(&process);
