@@ -30,9 +30,11 @@ class Limit:
     options: str
     budget: int | None
     tool: Path = rig.LIMITED
+    settings: Sequence[tuple[str, str]] = ()
 
 
-QUOTA = Limit("quota", "--quota 1", 1)
+# A quota alone never lowers the count below 2, which would leave the hooks idle on a host of two CPUs.
+QUOTA = Limit("quota", "--quota 1", 1, settings=[("TAMER_CPUS", "1")])
 LIMITS = (Limit("unconfined", "", None), QUOTA, Limit("cpuset", "--cpuset 1", 1))
 WIDE = Limit("wide quota", "--host-cpus 64 --quota 4", 4)
 # The quota that pools divide. On a host of two CPUs it lowers no count, so both sides run the same tests.
@@ -58,7 +60,7 @@ class Trial:
     def run(self, command: Sequence[str], seconds: int = 60) -> CompletedProcess[str]:
         """Never as root: these are other projects' programs, and stress-ng would write kernel settings."""
         drop = ["setpriv", f"--reuid={NOBODY}", f"--regid={NOBODY}", "--clear-groups"]
-        variables = rig.preload(self.library) | {"TMPDIR": str(self.folder)}
+        variables = rig.preload(self.library) | dict(self.limit.settings) | {"TMPDIR": str(self.folder)}
         limits = f"{TASK_LIMIT} {self.limit.options}"
         return rig.run(limits, [*drop, *command], variables, seconds, self.folder, self.limit.tool)
 

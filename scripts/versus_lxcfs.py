@@ -18,6 +18,8 @@ from lib import probe, rig
 
 # On cgroup v1, lxcfs looks for the quota under the path of the cpuset, so the job needs both.
 LIMITS = "--quota 1 --cpuset 0-1 --memory 1G"
+# A quota alone never lowers tamer's count below 2, which would hide its reach on two CPUs.
+SETTINGS = {"TAMER_CPUS": "1", "TAMER_MEMORY": "limit", "TAMER_LOG": "off"}
 # What LXC mounts in a container. For /proc/stat, lxcfs wants that path in cpuacct too.
 MOUNTS = """set -e; lxcfs=$1; shift
 for file in $(cd "$lxcfs"; echo proc/* sys/devices/system/cpu); do
@@ -72,7 +74,7 @@ def main() -> None:
     kinds = {"CPUs": probe.load(probe.CPU_FILES), "Memory": probe.load(["memory"])}
     differences = rig.Table("Probe", "Number", "No help", "lxcfs", "tamer")
     with rig.library_copy(options.library) as library, lxcfs() as prefix:
-        tamed = rig.preload(library) | {"TAMER_MEMORY": "limit", "TAMER_LOG": "off"}
+        tamed = rig.preload(library) | SETTINGS
         lowered = {kind: compare(probes, prefix, tamed, differences) for kind, probes in kinds.items()}
     totals = rig.Table("Kind", "Probes", "Lowered by lxcfs", "Lowered by tamer")
     for kind, probes in kinds.items():
