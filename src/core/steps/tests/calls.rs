@@ -3,7 +3,7 @@
 use super::fake::{Caller, Process, host};
 use crate::cpus::Cpus;
 use crate::errno::Errno;
-use crate::fixture::{Answers, Creation, HeldGil};
+use crate::fixture::{Answers, HeldGil, Task};
 use crate::kernel::{Demands, Kernel};
 use crate::limits::executable::Linkage;
 use crate::limits::executable::tests::elf;
@@ -28,10 +28,10 @@ fn full(threads: u64) -> Process {
 }
 
 fn full_with(threads: u64, variables: &str) -> Process {
-    let tree = host(2).with("/sys/fs/cgroup/pids.current", "512").with_self(Creation {
+    let tree = host(2).with("/sys/fs/cgroup/pids.current", "512").with_self(Task {
         pid: 1,
         threads,
-        ..Creation::default()
+        ..Task::default()
     });
     Process::start(tree, ALL, ALL, variables)
 }
