@@ -74,7 +74,7 @@ static int team_of_another_thread(void) {
 
 static int team_of_one_for_each_cpu(void) { return omp_get_num_procs(), team(); }
 
-/* What clang makes of a region with num_threads(3) and if(0), and then of a plain one. */
+/* What clang makes of a region with num_threads(3) and if(0), and then of plain ones. */
 __attribute__((weak)) int __kmpc_global_thread_num(void *);
 __attribute__((weak)) void __kmpc_push_num_threads(void *, int, int), __kmpc_serialized_parallel(void *, int),
     __kmpc_end_serialized_parallel(void *, int), __kmpc_fork_call(void *, int, void (*)(int *, int *, int *), ...);
@@ -87,7 +87,8 @@ static int clangs_team(void) {
     int thread = __kmpc_global_thread_num(place), size = 0;
     __kmpc_push_num_threads(place, thread, 3);
     __kmpc_serialized_parallel(place, thread), __kmpc_end_serialized_parallel(place, thread);
-    __kmpc_fork_call(place, 1, count_member, &size);
+    /* LLVM 14's runtime carries that 3 over to the next region. */
+    for (int region = 0; region < 2; region++) size = 0, __kmpc_fork_call(place, 1, count_member, &size);
     return size;
 }
 

@@ -61,10 +61,10 @@ fn the_hooks_have_unwind_tables() {
 fn each_entry_in_assembly_starts_with_a_landing_pad() {
     let bytes = fs::read(env!("CARRIED_LIBRARY")).unwrap();
     let file = ElfBytes::<AnyEndian>::minimal_parse(&bytes).unwrap();
-    let ((table, names), text) = (file.dynamic_symbol_table().unwrap().unwrap(), file.section_header_by_name(".text"));
-    let text = text.unwrap().unwrap();
+    let (table, names) = file.dynamic_symbol_table().unwrap().unwrap();
     let in_assembly = |name: &str| HOOKS.split_whitespace().any(|hook| hook == name) && !name.ends_with("getcpu");
     for symbol in table.iter().filter(|it| in_assembly(names.get(it.st_name as usize).unwrap())) {
+        let text = file.section_headers().unwrap().get(symbol.st_shndx.into()).unwrap();
         assert!(bytes[(symbol.st_value - text.sh_addr + text.sh_offset) as usize..].starts_with(b"\xf3\x0f\x1e\xfa"));
     }
 }

@@ -5,6 +5,7 @@ use crate::raw::{address, errno_of, syscall};
 use crate::thread_local::with_words;
 use bytemuck::Zeroable;
 use core::ffi::CStr;
+use core::fmt::Write;
 use core::mem::{ManuallyDrop, MaybeUninit};
 use core::sync::atomic::Ordering::Relaxed;
 use rustix::fd::{FromRawFd, OwnedFd};
@@ -12,7 +13,7 @@ use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, fcntl_getfl, fstat, openat,
 use tamer_core::errno::Errno;
 use tamer_core::limits::lines::{ReadAt, Source};
 use tamer_core::limits::{FileId, Files, Process, Stat};
-use tamer_core::text::number;
+use tamer_core::text::{Text, number};
 
 /// The running kernel.
 pub struct Linux;
@@ -115,5 +116,11 @@ impl Files for Linux {
             visit(pid);
             None
         });
+    }
+
+    fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32) -> bool) {
+        let mut path = Text::<24>::new();
+        let _ = write!(path, "/proc/{pid}/task");
+        self.find_number(path.as_c_str(), |thread| (!visit(thread)).then_some(()));
     }
 }

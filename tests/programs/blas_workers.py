@@ -24,7 +24,8 @@ def limited():
 
 
 def after_a_limit():
-    limited()
+    with controller.limit(limits=3):
+        assert (MATRIX @ MATRIX == 200).all()
     return threads()
 
 

@@ -16,9 +16,6 @@ pub trait PoolControl {
 
     /// Lets other threads run, while this one still counts as running.
     fn give_way(&self);
-
-    /// Visits a process's threads by their ids, until `visit` gives false.
-    fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32) -> bool);
 }
 
 #[derive(Zeroable)]

@@ -2,7 +2,6 @@
 
 use super::lines::Lines;
 use super::{Files, Process};
-use crate::kernel::pools::PoolControl;
 use crate::text::{Text, hash, mix, number, words};
 use core::ffi::CStr;
 use core::fmt::Write;
@@ -80,7 +79,7 @@ impl Task {
 
     /// Up to `enough`. A thread that the quota holds back counts as running.
     #[inline(never)]
-    fn running_threads(&self, system: &(impl Files + PoolControl), enough: usize, cost: &mut u32) -> usize {
+    fn running_threads(&self, system: &impl Files, enough: usize, cost: &mut u32) -> usize {
         let mut running = usize::from(self.is_running);
         if running < enough && self.threads > 1 {
             system.for_each_thread(self.pid, &mut |thread| {
@@ -106,7 +105,7 @@ fn hash_of_cgroups(process: &Process<impl Files>) -> Option<u64> {
 impl Workers {
     /// Where `/proc` can't be read, there are none.
     #[inline(never)]
-    pub fn beside<S: Files + PoolControl>(process: &Process<S>, scope: Scope) -> Self {
+    pub fn beside<S: Files>(process: &Process<S>, scope: Scope) -> Self {
         let (system, mut found) = (process.files, Self::default());
         let (Some(executable), Some(own)) = (process.executable(), Task::of(process)) else { return found };
         let place = |process: &Process<S>, task: &Task| {

@@ -276,7 +276,7 @@ mod tests {
     #[test]
     fn a_pool_is_found_wherever_its_name_lies() {
         for offset in (0..9).chain(65_200..65_300) {
-            assert_eq!(built_with("xOMP_NUM_THREADSx", offset, "1", "").unwrap(), "OMP_NUM_THREADS=2");
+            assert_eq!(built_with("xGOMP_CPU_AFFINITYx", offset, "1", "").unwrap(), "OMP_NUM_THREADS=2");
             assert_eq!(built_with("xTOKIO_WORKER_THREADSx", offset, "510", "").unwrap(), "TOKIO_WORKER_THREADS=1");
         }
     }
@@ -284,7 +284,7 @@ mod tests {
     #[test]
     fn a_pool_gets_nothing_where_it_fits_itself_or_the_user_has_sized_it() {
         assert_eq!(built_with("RAYON_NUM_THREADS", 0, "1", ""), None);
-        assert_eq!(built_with("OPENBLAS_NUM_THREADS OMP_NUM_THREADS", 0, "1", "OMP_NUM_THREADS=9"), None);
+        assert_eq!(built_with("OPENBLAS_NUM_THREADS GOMP_CPU_AFFINITY", 0, "1", "OMP_NUM_THREADS=9"), None);
     }
 
     #[test]

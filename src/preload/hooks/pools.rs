@@ -16,7 +16,7 @@ export!(__gmon_start__);
 unsafe extern "C" fn __gmon_start__(from: ReturnAddress) {
     // SAFETY: the loader is running constructors, and each stub ends in its function.
     if let Some(library) = unsafe { Loaded::starting_at(from.address(), stub) } {
-        load::loaded(STATE.get(), &library, || call("load", from));
+        load::loaded(STATE.get(), &library, || call("constructor", from));
     }
     if let Some(profiler) = tamer_sys::next!("__gmon_start__", fn() -> ()) {
         // SAFETY: it takes no arguments.

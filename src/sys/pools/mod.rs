@@ -11,13 +11,9 @@ use crate::memory::WRITABLE;
 use crate::next;
 use bytemuck::Zeroable;
 use core::ffi::c_int;
-use core::fmt::Write;
-use core::mem::MaybeUninit;
 use core::ptr::null_mut;
-use rustix::fs::{CWD, Mode, OFlags, RawDir, openat};
 use rustix::mm::{MapFlags, mmap_anonymous};
 use tamer_core::kernel::pools::PoolControl;
-use tamer_core::text::{Text, number};
 
 impl PoolControl for Linux {
     fn private<T: Zeroable + Sync>(&self) -> Option<&'static T> {
@@ -42,18 +38,5 @@ impl PoolControl for Linux {
             // SAFETY: it takes no arguments, and can't fail.
             unsafe { sched_yield() };
         }
-    }
-
-    #[inline(never)]
-    fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32) -> bool) {
-        let mut path = Text::<24>::new();
-        let _ = write!(path, "/proc/{pid}/task");
-        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::DIRECTORY;
-        let Ok(folder) = openat(CWD, path.as_c_str(), flags, Mode::empty()) else { return };
-        let mut buffer = [MaybeUninit::uninit(); 256];
-        let mut entries = RawDir::new(folder, &mut buffer);
-        while let Some(Ok(entry)) = entries.next()
-            && number(entry.file_name().to_bytes()).is_none_or(&mut *visit)
-        {}
     }
 }

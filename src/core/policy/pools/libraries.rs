@@ -37,7 +37,17 @@ pub enum Role {
 }
 
 impl Role {
-    pub const ALL: [Self; 9] = [Self::Get, Self::Set, Self::Configure, Self::Team, Self::SizeNextTeam, Self::NextTeam, Self::NoTeam, Self::CountCpus, Self::Lock];
+    pub const ALL: [Self; 9] = [
+        Self::Get,
+        Self::Set,
+        Self::Configure,
+        Self::Team,
+        Self::SizeNextTeam,
+        Self::NextTeam,
+        Self::NoTeam,
+        Self::CountCpus,
+        Self::Lock,
+    ];
 }
 
 /// The one function that every build of OpenBLAS calls by name early in a large call. Wheels bind their own directly.

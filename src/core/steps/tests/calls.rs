@@ -28,11 +28,8 @@ fn full(threads: u64) -> Process {
 }
 
 fn full_with(threads: u64, variables: &str) -> Process {
-    let tree = host(2).with("/sys/fs/cgroup/pids.current", "512").with_self(Task {
-        pid: 1,
-        threads,
-        ..Task::default()
-    });
+    let tree =
+        host(2).with("/sys/fs/cgroup/pids.current", "512").with_self(Task { pid: 1, threads, ..Task::default() });
     Process::start(tree, ALL, ALL, variables)
 }
 

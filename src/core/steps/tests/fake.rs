@@ -192,6 +192,8 @@ impl Files for Fake {
         self.system_call().tree.borrow().stat(path)
     }
 
+    fn for_each_thread(&self, _: u32, _: &mut dyn FnMut(u32) -> bool) {}
+
     fn for_each_pid(&self, visit: &mut dyn FnMut(u32)) {
         self.system_call().tree.borrow().for_each_pid(visit);
     }

@@ -34,8 +34,6 @@ impl PoolControl for Fake {
             later => self.pools.wakes.set(later.map(|(turns, pid)| (turns - 1, pid))),
         }
     }
-
-    fn for_each_thread(&self, _: u32, _: &mut dyn FnMut(u32) -> bool) {}
 }
 
 const PARENT: u32 = 10;
