@@ -178,7 +178,9 @@ impl fmt::Display for Scope {
 
 impl fmt::Display for TaskLimit {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{} of {} tasks in use ({})", self.used, self.max, self.scope)
+        // One `write!` inside another takes more of a hook's stack.
+        write!(f, "{} of {} tasks in use (", self.used, self.max)?;
+        self.scope.fmt(f).and_then(|()| f.write_str(")"))
     }
 }
 

@@ -3,7 +3,6 @@
 use super::lines::Lines;
 use super::{FileId, Files, Stat};
 use crate::text::{Text, file_name, hash, hex, number, split_once, words};
-use core::fmt::Write;
 
 /// A process, as `/proc` shows it.
 pub struct Process<'a, F> {
@@ -65,10 +64,10 @@ impl<'a, F: Files> Process<'a, F> {
 
     pub fn path(&self, name: &str) -> Text<40> {
         let mut path = Text::new();
-        let _ = match self.pid {
-            Some(pid) => write!(path, "/proc/{pid}/{name}"),
-            None => write!(path, "/proc/self/{name}"),
-        };
+        // `write!` would take 400 bytes more of a hook's stack.
+        let mut digits = itoa::Buffer::new();
+        let folder = self.pid.map_or("self", |pid| digits.format(pid));
+        path.push_all(&[b"/proc/", folder.as_bytes(), b"/", name.as_bytes()]);
         path
     }
 

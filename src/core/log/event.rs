@@ -144,11 +144,16 @@ pub struct Elapsed(pub Duration);
 
 impl fmt::Display for Elapsed {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match self.0.as_micros() as u64 {
-            micros @ ..10_000 => write!(f, "{}.{} ms", micros / 1000, micros / 100 % 10),
-            micros @ ..1_000_000 => write!(f, "{} ms", micros / 1000),
-            micros => write!(f, "{}.{} s", micros / 1_000_000, micros / 100_000 % 10),
-        }
+        let (whole, tenths, unit) = match self.0.as_micros() as u64 {
+            micros @ ..10_000 => (micros / 1000, Some(micros / 100 % 10), " ms"),
+            micros @ ..1_000_000 => (micros / 1000, None, " ms"),
+            micros => (micros / 1_000_000, Some(micros / 100_000 % 10), " s"),
+        };
+        // This ends the deepest path through a hook, where `write!` would take too much of the stack.
+        let mut digits = itoa::Buffer::new();
+        f.write_str(digits.format(whole))?;
+        tenths.map_or(Ok(()), |tenths| f.write_str(".").and_then(|()| f.write_str(digits.format(tenths))))?;
+        f.write_str(unit)
     }
 }
 

@@ -11,7 +11,7 @@ use crate::text::{Lossy, is_among, number, split_once, words};
 use core::fmt::Write;
 
 /// The cgroup's limit, or else the scheduler's, where that is below the host's memory.
-#[inline]
+#[inline(never)]
 pub fn work_out(process: &Process<impl Files>, launch: &Launch) -> Found<Memory> {
     let mut found = Memory::of_cgroup(process);
     fit_host(process, launch, &mut found.limit);

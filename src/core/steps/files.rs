@@ -121,6 +121,7 @@ fn replace_meminfo(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut 
 
 type Write<'a> = &'a dyn Fn(&mut Output) -> Option<()>;
 
+#[inline(never)]
 fn fill(
     call: &Call<impl Kernel>,
     candidate: Candidate,

@@ -27,7 +27,7 @@ fn read(call: &Call<impl Kernel>) -> Result<Memory, Pass> {
         let cause = |to: Explainer| explain!(to, "unreadable", ("{fault}"), (""));
         call.log_once(Kind::Budget, None, 0, &mut |say| say(format_args!("a memory limit binds nothing"), &cause));
     }
-    let memory = found.limit.ok_or(Pass::NoMemoryLimit)?;
+    let memory = found.limit.as_ref().ok_or(Pass::NoMemoryLimit)?;
     if matches!(memory.set_by, SetBy::Cgroup(_)) && call.caller_has(CallerFlag::ReadsMemoryLimit) {
         return Err(Pass::ReadsMemoryLimit);
     }
@@ -35,5 +35,5 @@ fn read(call: &Call<impl Kernel>) -> Result<Memory, Pass> {
     call.log_once(kind, None, memory.total, &mut |say| {
         say(format_args!("{verb} {} MiB of memory", memory.total >> 20), &memory.set_by);
     });
-    if call.state.acts() { Ok(memory) } else { Err(Pass::Observing) }
+    found.limit.filter(|_| call.state.acts()).ok_or(Pass::Observing)
 }

@@ -190,6 +190,7 @@ impl<'a, K: Kernel> Wait<'a, K> {
     }
 
     /// False where the wait is over.
+    #[inline(never)]
     fn pause(&mut self) -> bool {
         let Call { state, kernel, .. } = self.refusals.call;
         let allowance = if state.acts() { state.settings.wait } else { Duration::ZERO };
