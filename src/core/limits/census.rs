@@ -169,7 +169,9 @@ impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Cgroup(group) => f.write_str("pids.max of ").and_then(|()| fmt::Display::fmt(group, f)),
-            Self::User(uid) => write!(f, "ulimit -u of uid {uid}"),
+            Self::User(uid) => {
+                f.write_str("ulimit -u of uid ").and_then(|()| f.write_str(itoa::Buffer::new().format(*uid)))
+            }
             Self::ThreadsMax => f.write_str("kernel.threads-max"),
             Self::PidMax => write!(f, "kernel.pid_max, of which {RESERVED_PIDS} are set aside"),
         }
