@@ -106,7 +106,7 @@ mod tests {
         #[test]
         fn a_marker_is_a_valid_offset_and_reads_back(file: (u64, u64)) {
             let marker = Stream::of(file).marker();
-            prop_assert!(marker % 65536 == 0 && i64::try_from(marker).is_ok());
+            prop_assert!(marker.is_multiple_of(65536) && i64::try_from(marker).is_ok());
             prop_assert_eq!(Stream::of_marker(marker), Some(Stream::of(file)));
         }
     }

@@ -47,7 +47,7 @@ unsafe extern "C" fn waitid(
     let result = unsafe { real!("waitid", kind, id, info, options) };
     // SAFETY: the kernel has filled it in, as it does for a child.
     let killed = unsafe {
-        let info = (result == 0 && options & libc::WNOWAIT == 0).then(|| info.as_ref()).flatten();
+        let info = if result == 0 && options & libc::WNOWAIT == 0 { info.as_ref() } else { None };
         info.filter(|it| it.si_code == libc::CLD_KILLED && it.si_status() == libc::SIGKILL).map(|it| it.si_pid())
     };
     if let Some(pid) = killed {
