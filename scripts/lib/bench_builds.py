@@ -57,4 +57,4 @@ def builds_that_fit(bench: Bench) -> None:
     prepare(bench)
     for name, limits, runner, width, jobs in FITTING:
         ours, theirs = (timer(bench, limits, runner, width, jobs, side) for side in (bench.tamer, bench.empty))
-        bench.ratio(name, "an empty C library", by_turns(30 if "true" in name else 6, ours, theirs), 1.1)
+        bench.ratio(name, "an empty C library", by_turns(100 if "true" in name else 10, ours, theirs), 1.1)

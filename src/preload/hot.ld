@@ -9,8 +9,10 @@ SECTIONS {
         *(.text.*tamer_sys*environment* .text.*tamer_sys3elf* .text.*tamer_sys6loader* .text.*tamer_sys6kernel*)
         *(.text.*Loaded*7integer* .text.*Loaded6export* .text.*memchr* .text.*iter..Split* .text.*once_cell*)
         *(.text.*5hooks4exec4exec* .text.*5hooks4exec6execve* .text.*13prepare_lists* .text.*5hooks5vfork*)
-        *(.text.*5hooks4fork4fork* .text.*5start7prepare* .text.*5start4find* .text.*15is_library_gone*)
+        *(.text.*5hooks4fork4fork* .text.*5start7prepare* .text.*5start4find* .text.*5start6key_of* .text.*15is_library_gone*)
         *(.text.*Executable7inspect* .text.*tamer_sys..files* .text.*6memory8readable* .text.*before_child*)
+        *(.text.*Build*4join* .text.*State5names* .text.*Logger*7repeats* .text.*Logger*6tables* .text.*7runners6row_of*)
+        *(.text.*Build*2of* .text.*before_fork* .text.*from_bytes_until_nul* .text.execv .text.*10executable7read_go*)
         *(.text.startup* .text.mem* .text.bcmp .text.execve .text.vfork .text.fork .text.wait* .text.*5hooks4jobs*)
     }
 } INSERT AFTER .rodata;

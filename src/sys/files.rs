@@ -104,6 +104,7 @@ impl Files for Linux {
             mode: stat.st_mode,
             links: stat.st_nlink.into(),
             size: stat.st_size as u64,
+            changed: (stat.st_ctime as u64).wrapping_mul(1_000_000_000).wrapping_add(stat.st_ctime_nsec),
         })
     }
 

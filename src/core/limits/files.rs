@@ -56,4 +56,6 @@ pub struct Stat {
     pub mode: u32,
     pub links: u64,
     pub size: u64,
+    /// When the file last changed, in nanoseconds.
+    pub changed: u64,
 }

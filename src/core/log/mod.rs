@@ -1,6 +1,6 @@
 //! Events, and the one line of text or JSON that each becomes.
 
-mod children;
+pub mod children;
 mod event;
 mod fields;
 mod line;

@@ -21,7 +21,6 @@ pub struct Repeats {
     errors: [Tally; TALLIES],
     /// These have rows of their own, so that they never crowd an error out.
     notices: [Tally; TALLIES],
-    pub children: super::children::Children,
 }
 
 #[derive(Zeroable)]

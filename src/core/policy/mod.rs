@@ -14,6 +14,7 @@ pub mod killed;
 pub mod load;
 pub mod memory;
 pub mod mpi;
+pub mod ordinary;
 pub mod pin_history;
 pub mod pins;
 pub mod places;

@@ -241,7 +241,7 @@ mod tests {
         linkage: Linkage::Static,
         go: None,
         is_script: false,
-        file: Stat { id: (0, 0), owner: 0, mode: 0o755, links: 1, size: 0 },
+        file: Stat { id: (0, 0), owner: 0, mode: 0o755, links: 1, size: 0, changed: 0 },
     };
     const GO: Executable = Executable { go: Some(Go { follows_quota: false }), ..STATIC };
 

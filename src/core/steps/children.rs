@@ -17,14 +17,14 @@ const GENERATIONS: usize = 16;
 /// For a child that is about to call `exec`. Where no parent shares the table, there is nobody to tell.
 #[inline]
 pub fn before_exec(call: &Call<impl Kernel>, path: &[u8]) {
-    if let Some(repeats) = call.state.repeats.get().filter(|_| !path.is_empty()) {
-        repeats.children.note(call.kernel.pid(), file_name(path));
+    if let Some(tables) = call.state.shared_tables.get().filter(|_| !path.is_empty()) {
+        tables.children.note(call.kernel.pid(), file_name(path));
     }
 }
 
 pub fn spawned(call: &Call<impl Kernel>, pid: u32, lists: &impl Lists) {
     if call.may_look_at_programs() && call.logger().wants(Kind::Killed) {
-        call.logger().table().children.note(pid, program(lists));
+        call.logger().tables().children.note(pid, program(lists));
     }
 }
 
@@ -53,7 +53,7 @@ pub fn killed(call: &Call<impl Kernel>, pid: u32) -> Option<()> {
     let peak = kernel.largest_child() << 10;
     // Each kill explains one death. `timeout` and others die of the same signal as their child.
     (may_be_the_victim(peak, limit) && is_first_to_explain(call, mix(hash(&group.name), kills))).then_some(())?;
-    let name = call.state.repeats.get().and_then(|repeats| repeats.children.name(pid));
+    let name = call.state.shared_tables.get().and_then(|tables| tables.children.name(pid));
     let name = name.as_deref().unwrap_or(b"a child");
     let fix = Fix::of(name, [peak, limit], call.state.settings.report_memory_limit, fan_out(&process));
     let kill = Kill { limit, group, fix };

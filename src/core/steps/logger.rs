@@ -1,6 +1,6 @@
 //! A process's log: what it wants written, and the counts of the repeats that it holds back.
 
-use super::state::State;
+use super::state::{State, Tables};
 use super::writer::Writer;
 use crate::kernel::Kernel;
 use crate::limits::Process;
@@ -50,16 +50,16 @@ impl<'a, K: Kernel> Logger<'a, K> {
         tally.report(&|event| self.writer().write_repeats(event));
     }
 
-    pub(super) fn table(&self) -> &'a Repeats {
+    pub(super) fn tables(&self) -> &'a Tables {
         let is_shared = self
             .state
-            .has_shared_repeats
-            .get_or_init(|| self.state.repeats.get_or_try_init(|| self.kernel.shared().ok_or(())).is_ok());
-        self.state.repeats.get().filter(|_| is_shared).unwrap_or(&self.state.unshared_repeats)
+            .has_shared_tables
+            .get_or_init(|| self.state.shared_tables.get_or_try_init(|| self.kernel.shared().ok_or(())).is_ok());
+        self.state.shared_tables.get().filter(|_| is_shared).unwrap_or(&self.state.unshared_tables)
     }
 
     fn repeats(&self) -> &'a Repeats {
-        let repeats = self.table();
+        let repeats = &self.tables().repeats;
         // The child of a `vfork` will not be there at the end.
         if !self.kernel.with_thread(|thread| thread.is_in_vfork.load(Relaxed)) {
             repeats.volunteer(self.kernel.pid());
@@ -108,8 +108,8 @@ impl<'a, K: Kernel> Logger<'a, K> {
 
     pub fn report_repeats(&self) {
         let is_alive = |pid| Process::with_pid(self.kernel, pid).life().is_some_and(|life| !life.is_zombie);
-        if self.state.has_shared_repeats.get().is_some() && !self.state.is_sandboxed() {
-            self.table().hand_in(self.kernel.pid(), is_alive).for_each(|tally| self.write_repeats(tally));
+        if self.state.has_shared_tables.get().is_some() && !self.state.is_sandboxed() {
+            self.tables().repeats.hand_in(self.kernel.pid(), is_alive).for_each(|tally| self.write_repeats(tally));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! Starting a program.
 //!
 //! This may run in the child of a `vfork`, so it leaves the state as it is: no budget is kept and no caller is looked
-//! up. The usual program costs a `stat` and one read, and no limit is read for it.
+//! up. The usual program costs one read the first time and a `stat` after that, and no limit is read for it.
 
 use super::call::Call;
 use super::hand_on::{cpus_handed_on, with_mask_handed_on};
@@ -13,6 +13,7 @@ use crate::limits::executable::{self, Executable, ProgramPath};
 use crate::limits::launcher::Launch;
 use crate::log::{Cause, Event, Explainer, Kind, WithFigures};
 use crate::policy::budget::{Asker, Bound, Budget};
+use crate::policy::ordinary::{OrdinaryPrograms, ProgramKey};
 use crate::policy::start::{Program, Remedy};
 use crate::policy::{callers, preload_list};
 use crate::settings::{Mode, PREFIX, Settings};
@@ -43,11 +44,9 @@ pub fn prepare(call: &Call<impl Kernel>, target: Target, lists: &mut impl Lists)
         preload_list::is_unwanted(&found.file, linkage, environment, &|test| has_argument(lists, test))
             || is_library_gone(call, environment)
     });
-    let is_of_interest = |it: &Executable| call.state.settings.follow || Program::may_need_help(it, [&found.file, b""]);
     // Nothing is ever added for a program that gains privileges.
-    found.executable = found.executable.filter(|it| {
-        is_of_interest(it) && !it.has_set_id_bit() && !call.kernel.has_file_capabilities(found.path.as_c_str())
-    });
+    found.executable =
+        found.executable.filter(|it| !it.has_set_id_bit() && !call.kernel.has_file_capabilities(found.path.as_c_str()));
     (found.leaves_library_out || found.executable.is_some()).then_some(())?;
     call.kernel.with_scratch(|scratch| plan(call, &found, scratch, lists))?
 }
@@ -106,8 +105,27 @@ fn find(call: &Call<impl Kernel>, target: Target, found: &mut FoundProgram) -> O
         }),
     }?;
     found.file = Text::tail_of(file_name(path));
-    found.executable = Executable::inspect(call.kernel, path);
+    let ordinary = ordinary_programs(call).and_then(|programs| Some((programs, key_of(call, path)?)));
+    (!ordinary.is_some_and(|(programs, key)| programs.has(key))).then_some(())?;
+    let executable = Executable::inspect(call.kernel, path)?;
+    if call.state.settings.follow || Program::may_need_help(&executable, [&found.file, b""]) {
+        found.executable = Some(executable);
+    } else {
+        ordinary.inspect(|(programs, key)| programs.add(*key));
+    }
     Some(())
+}
+
+#[inline(never)]
+fn key_of(call: &Call<impl Kernel>, path: &ProgramPath) -> Option<ProgramKey> {
+    Some(ProgramKey::of(&call.kernel.stat(path.as_c_str())?, file_name(path)))
+}
+
+/// The child of a `vfork` may write only to a table that children share anyway.
+fn ordinary_programs<'a>(call: &Call<'a, impl Kernel>) -> Option<&'a OrdinaryPrograms> {
+    let is_in_vfork = call.kernel.with_thread(|thread| thread.is_in_vfork.load(Relaxed));
+    let own = (!is_in_vfork).then_some(&call.state.unshared_tables);
+    call.state.shared_tables.get().or(own).map(|tables| &tables.ordinary_programs)
 }
 
 type Variables = Text<8192>;

@@ -3,9 +3,11 @@
 use crate::cpus::{Cpus, SharedCpus};
 use crate::limits::FileId;
 use crate::limits::launcher::Launch;
+use crate::log::children::Children;
 use crate::log::repeats::Repeats;
 use crate::policy::callers::Names;
 use crate::policy::job_table::Jobs;
+use crate::policy::ordinary::OrdinaryPrograms;
 use crate::policy::pin_history::PinHistory;
 use crate::policy::pins::Situation;
 use crate::policy::pools::Pools;
@@ -16,6 +18,14 @@ use crate::text::Text;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU16, AtomicU32, AtomicU64};
 use once_cell::race::{OnceBool, OnceRef};
+
+/// What a process shares with those that it forks.
+#[derive(bytemuck::Zeroable)]
+pub(super) struct Tables {
+    pub ordinary_programs: OrdinaryPrograms,
+    pub repeats: Repeats,
+    pub children: Children,
+}
 
 /// All that a quiet process touches comes first, down to the head of `settings`, so that it is in one page.
 ///
@@ -60,9 +70,9 @@ pub struct State {
     pub(super) jobs: Jobs,
     pub(super) pools: Pools,
     pub(super) recent_cause: AtomicU64,
-    pub(super) repeats: OnceRef<'static, Repeats>,
+    pub(super) shared_tables: OnceRef<'static, Tables>,
     /// Unset until there is something to count, or a child to share with.
-    pub(super) has_shared_repeats: OnceBool,
+    pub(super) has_shared_tables: OnceBool,
     pub(super) log_file_has_failed: AtomicBool,
     pub(super) has_stderr_marker: AtomicBool,
     /// The start mask; empty if the kernel would not tell.
@@ -70,7 +80,7 @@ pub struct State {
     pub(super) settings: Settings,
 
     /// For a process that can map nothing more, which may be just what it has to report.
-    pub(super) unshared_repeats: Repeats,
+    pub(super) unshared_tables: Tables,
     /// Under `TAMER_FOLLOW`: the library's path, then each `TAMER_` variable, with a NUL after each.
     pub(super) carried: Text<4096>,
     /// A bit for each descriptor that may show a copy of a file that changes. Higher numbers share the bits.
@@ -84,7 +94,7 @@ pub struct State {
 impl State {
     pub const fn new() -> Self {
         Self {
-            unshared_repeats: bytemuck::zeroed(),
+            unshared_tables: bytemuck::zeroed(),
             carried: Text::new(),
             live_copies: bytemuck::zeroed(),
             history: PinHistory::new(),
@@ -116,8 +126,8 @@ impl State {
             jobs: Jobs::NEW,
             pools: Pools::NEW,
             recent_cause: AtomicU64::new(0),
-            repeats: OnceRef::new(),
-            has_shared_repeats: OnceBool::new(),
+            shared_tables: OnceRef::new(),
+            has_shared_tables: OnceBool::new(),
             log_file_has_failed: AtomicBool::new(false),
             has_stderr_marker: AtomicBool::new(false),
         }
