@@ -1,6 +1,7 @@
 """What the parts of the benchmark share: a folder of built programs, ways to run them, and the table of targets."""
 
 import os
+import re
 import shlex
 import shutil
 import statistics
@@ -46,8 +47,8 @@ class Bench:
 
     def seconds(self, limits: str, script: str, variables: Variables) -> float:
         """How long a shell script takes, without the time that the rig takes to set up."""
-        timed = f"TIMEFORMAT=%R; time {{ {script}\n}}"
-        return float(self.output(limits, f"bash -c {shlex.quote(timed)}", variables).split()[-1])
+        timed = f"TIMEFORMAT='took %R'; time {{ {script}\n}}"
+        return float(re.findall(r"took ([\d.]+)", self.output(limits, f"bash -c {shlex.quote(timed)}", variables))[-1])
 
     @cached_property
     def targets(self) -> rig.Table:

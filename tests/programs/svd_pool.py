@@ -8,7 +8,7 @@ import numpy
 
 def work(seed):
     matrix = numpy.random.default_rng(seed).random((300, 300))
-    for _ in range(10):
+    for _ in range(30):
         numpy.linalg.svd(matrix)
 
 
