@@ -6,7 +6,7 @@ use crate::explain;
 use crate::settings::Level;
 use bytemuck::Zeroable;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicU8, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
 
 const TALLIES: usize = 48;
 /// A process that never exits still reports its counts, this often.
@@ -30,6 +30,8 @@ pub struct Tally {
     reported_at: AtomicU64,
     /// The event's kind and error number, plus 1; stored last, with release, to publish the label.
     head: AtomicU64,
+    /// Whoever saw the event first has written its line, or has decided not to.
+    pub is_settled: AtomicBool,
     /// `CALL\0CAUSE\0CALLER\0`.
     label: [AtomicU8; LABEL],
 }

@@ -10,6 +10,7 @@ use crate::log::{Event, Kind};
 use crate::settings::Settings;
 use crate::text::file_name;
 use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
 
 pub struct Logger<'a, K> {
     pub state: &'a State,
@@ -90,6 +91,9 @@ impl<'a, K: Kernel> Logger<'a, K> {
         match self.repeats().sight(kind, key) {
             Sighting::First(tally) => Some(tally),
             Sighting::Repeat(tally) => {
+                if matches!(kind, Kind::Failed | Kind::Observed) {
+                    self.await_first_line(tally);
+                }
                 if tally.is_due(self.kernel.monotonic().as_secs()) {
                     self.write_repeats(tally);
                 }
@@ -98,12 +102,23 @@ impl<'a, K: Kernel> Logger<'a, K> {
         }
     }
 
+    /// A program may end at its first error, and so cut off the thread that is still writing the line for it. The wait
+    /// is bounded, since that may be this very thread, under a signal handler, or a process that was killed.
+    #[inline(never)]
+    fn await_first_line(&self, tally: &Tally) {
+        for _ in (0..200).take_while(|_| !tally.is_settled.load(Relaxed)) {
+            self.kernel.nap(Duration::from_millis(1));
+        }
+        tally.is_settled.store(true, Relaxed);
+    }
+
     /// The repeats of a line that was not written here are not reported either.
     #[inline(never)]
     pub fn write_first(&self, tally: Option<&Tally>, event: &Event) {
         if self.wants(event.kind) && self.writer().write(event) {
             tally.inspect(|tally| tally.describe(event, self.kernel.monotonic().as_secs()));
         }
+        tally.inspect(|tally| tally.is_settled.store(true, Relaxed));
     }
 
     pub fn report_repeats(&self) {
