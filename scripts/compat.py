@@ -94,10 +94,9 @@ def cpython(modules: Sequence[str], trial: Trial) -> Outcomes:
 
 
 def pytest(arguments: Sequence[str], trial: Trial) -> Outcomes:
-    """Two processes run the tests, so that their pools are divided."""
     report = trial.folder / "report.xml"
     command = [str(rig.TOOLS / "workers/bin/python"), "-m", "pytest", "-pno:cacheprovider", f"--junit-xml={report}"]
-    result = trial.run([*command, "-n2", "--timeout=300", *arguments], 1800)
+    result = trial.run([*command, "--timeout=300", *arguments], 1800)
     if not report.exists():
         print(result.stdout[-1000:], result.stderr[-1000:], file=sys.stderr)
         return {}
@@ -237,7 +236,8 @@ SUITES = (
     ),
     Suite("jvm", partial(jvm, ["G1", "Parallel", "Serial", "Z", "Shenandoah"]), partial(jvm, ["G1"])),
     Suite("pytorch", pytorch, limits=(*LIMITS, WIDE)),
-    Suite("numpy", partial(pytest, ["--pyargs", "numpy.linalg"]), limits=[TWO], may_fail=True),
+    # Two processes run these tests, so that their pools are divided.
+    Suite("numpy", partial(pytest, ["-n2", "--pyargs", "numpy.linalg"]), limits=[TWO], may_fail=True),
     Suite("joblib", partial(pytest, ["--pyargs", "joblib"]), limits=[TWO], may_fail=True),
     Suite("threadpoolctl", partial(pytest, [str(rig.TOOLS / "threadpoolctl/tests")]), limits=[TWO], may_fail=True),
 )

@@ -117,17 +117,15 @@ unsafe extern "C" fn enter(arguments: &mut [usize; 3], stub: usize, return_addre
     // Each that matters is an `int`, and the rest of its register may hold anything.
     let integers @ [first, ..] = arguments.map(|argument| argument as u32 as usize);
     let controls = entry.pool.controls();
-    match entry.pool.family() {
+    let answer = match entry.pool.family() {
         // SAFETY: the addresses were found in the library that is being called, or is the caller.
         Family::Blas => blas::enter(&call, &entry, &unsafe { OpenBlas::new(controls) }, first),
-        Family::OpenMp => {
-            // SAFETY: as above.
-            if let Some(answer) = openmp::enter(&call, &entry, &unsafe { OpenMpRuntime::new(controls) }, integers) {
-                let [first, ..] = arguments;
-                *first = answer;
-                return give_back;
-            }
-        }
+        // SAFETY: as above.
+        Family::OpenMp => openmp::enter(&call, &entry, &unsafe { OpenMpRuntime::new(controls) }, integers),
+    };
+    if let (Some(answer), [first, ..]) = (answer, arguments) {
+        *first = answer;
+        return give_back;
     }
     entry.real
 }

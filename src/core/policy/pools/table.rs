@@ -35,6 +35,8 @@ pub struct LastCount {
     /// What that count gave, and what is in force, which waits for a second count before it rises.
     pub found: AtomicUsize,
     pub share: AtomicUsize,
+    /// A count has found a busy peer, or the process is one of several ranks.
+    pub has_had_peers: AtomicBool,
     /// The process has waited for its siblings to start up.
     pub has_settled: AtomicBool,
     /// The fields of a `Supply`.
@@ -158,7 +160,7 @@ impl Table {
     pub(super) fn after_fork(&self) {
         let last = &self.last_count;
         [&last.made_at, &last.good_until].iter().for_each(|time| time.store(0, Relaxed));
-        last.has_settled.store(false, Relaxed);
+        [&last.has_settled, &last.has_had_peers].iter().for_each(|flag| flag.store(false, Relaxed));
         last.supply.iter().chain([&last.found, &last.share]).for_each(|size| size.store(0, Relaxed));
         for Pool { blas, openmp, .. } in self.pools.iter().take(self.pool_count.load(Relaxed)) {
             blas.is_starting.store(false, Relaxed);

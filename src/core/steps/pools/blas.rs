@@ -4,7 +4,7 @@
 //! rises later. So the size is the whole pool from the lock that it takes before that, until it has them.
 
 use super::owner;
-use super::share::{Term, share};
+use super::share::{Term, full_size, share};
 use crate::kernel::pools::Blas;
 use crate::kernel::{Kernel, Site};
 use crate::policy::pools::libraries::{ALLOCATES, Client, FREES, Role};
@@ -12,13 +12,13 @@ use crate::policy::pools::table::{Entry, Pool};
 use crate::steps::Call;
 use core::sync::atomic::Ordering::Relaxed;
 
-/// Comes before the real function. `argument` is its first.
+/// Comes before the real function, and may give an answer in place of it. `argument` is its first.
 #[inline]
-pub fn enter(call: &Call<impl Kernel>, entry: &Entry, blas: &impl Blas, argument: usize) {
+pub fn enter(call: &Call<impl Kernel>, entry: &Entry, blas: &impl Blas, argument: usize) -> Option<usize> {
     let client = || entry.table.client_at(call.site.address());
     match entry.role {
         Role::Lock => lock(call, entry, blas),
-        Role::Get if client() == Client::Script => owner::note_read_by_script(entry, blas.size()),
+        Role::Get if client() == Client::Script => return Some(read_by_script(call, entry, blas)),
         Role::Set | Role::Configure => {
             if owner::is_ours(entry) && !blas.has_threads() {
                 prepare_to_start(entry.pool, blas);
@@ -28,6 +28,18 @@ pub fn enter(call: &Call<impl Kernel>, entry: &Entry, blas: &impl Blas, argument
         }
         _ => {}
     }
+    None
+}
+
+/// A pool's parent gives way while its workers are busy, but that is not shown. Scripts take the parent's size for the
+/// most that a worker can have.
+#[inline(never)]
+fn read_by_script(call: &Call<impl Kernel>, entry: &Entry, blas: &impl Blas) -> usize {
+    let is_whole = owner::is_ours(entry) && !entry.table.last_count.has_had_peers.load(Relaxed);
+    let whole = is_whole.then(|| full_size(call)).flatten().map_or(0, |full| full.min(blas.capacity()));
+    let size = blas.size().max(whole);
+    owner::note_read_by_script(entry, size);
+    size
 }
 
 #[inline]

@@ -65,6 +65,7 @@ fn count_anew(call: &Call<impl Kernel>, last: &LastCount, term: Term) -> Option<
             }
         }
     }
+    last.has_had_peers.fetch_or(supply.equals(&workers) > 1, Relaxed);
     // A worker between two tasks looks idle, so a share rises only once two counts in a row allow it.
     let (found, previous) = (part(&workers), last.found.swap(part(&workers), Relaxed));
     let is_in_a_row = term == Term::Moment && previous != 0 && since_last < 4 * lifetime(&workers);

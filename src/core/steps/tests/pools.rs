@@ -84,6 +84,7 @@ static OPENBLAS: Object = Object(
 static SKLEARN: Object = Object("_openmp_helpers.so", "", "");
 static TORCH: Object = Object("libtorch_cpu.so", "_ZN2at15set_num_threadsEi", "");
 static LIGHTGBM: Object = Object("lib_lightgbm.so", "", "");
+static SCRIPT: Object = Object("libffi.so.8", "", "");
 static UNKNOWN: Object = Object("solver", "", "");
 
 fn code(name: &str) -> Range<usize> {
@@ -148,17 +149,18 @@ impl<'a> Pool<'a> {
     fn call(&self, from: &'static str, role: Role, argument: usize) -> usize {
         let caller = Caller { name: from, gil: None };
         assert!(code(from).contains(&caller.address()));
+        let mut answer = None;
         if let Some(first) = entry(&self.process.state, 0) {
             let (call, entry) = (self.process.call_from(caller), Entry { role, ..first });
             match entry.pool.family() {
-                Family::Blas => blas::enter(&call, &entry, self, argument),
+                Family::Blas => answer = blas::enter(&call, &entry, self, argument),
                 Family::OpenMp => _ = openmp::enter(&call, &entry, self, [argument, 0, argument]),
             }
         }
         if role == Role::Set {
             self.size.set(argument);
         }
-        self.size.get()
+        answer.unwrap_or(self.size.get())
     }
 
     fn asked_by(&self, client: &Object) -> usize {
@@ -310,6 +312,16 @@ fn a_busy_child_is_left_its_thread_but_lowers_no_lasting_size() {
         Pool::new(&process, &[&OPENMP], 8).asked_by(client)
     });
     assert_eq!(sizes, [7, 8]);
+}
+
+#[test]
+fn a_script_reads_a_workers_share_but_the_whole_of_a_parents_pool() {
+    for (busy, child, sizes) in [(4, 'S', [2, 2]), (1, 'R', [7, 8])] {
+        let process = worker(8, busy, "");
+        put(&process.kernel, CHILD, OWN, child);
+        let pool = Pool::new(&process, &[&OPENBLAS, &SCRIPT], 8);
+        assert_eq!([pool.multiply(), pool.asked_by(&SCRIPT)], sizes);
+    }
 }
 
 #[test]
