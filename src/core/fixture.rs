@@ -170,7 +170,9 @@ impl Files for Tree {
         self.stats.get(path).copied().or_else(|| is_folder().then(Stat::default))
     }
 
-    fn for_each_thread(&self, _: u32, _: &mut dyn FnMut(u32) -> bool) {}
+    fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32)) {
+        visit(pid);
+    }
 
     fn for_each_pid(&self, visit: &mut dyn FnMut(u32)) {
         self.scans.set(self.scans.get() + 1);

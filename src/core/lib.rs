@@ -16,6 +16,7 @@ pub mod settings;
 pub mod status;
 pub mod steps;
 pub mod text;
+pub mod workers;
 
 #[cfg(test)]
 mod fixture;

@@ -7,7 +7,7 @@ SECTIONS {
         *(.text.*4life9note_mask* .text.*launcher6Launch4read* .text.*12preload_list3has* .text.*14report_repeats*)
         *(.text.*tamer_core4text* .text.*Cpus11count_below* .text.*SharedCpus5store* .text.*Environment*6number*)
         *(.text.*tamer_sys*environment* .text.*tamer_sys3elf* .text.*tamer_sys6loader* .text.*tamer_sys6kernel*)
-        *(.text.*Loaded*7integer* .text.*Loaded6export* .text.*memchr* .text.*iter..Split* .text.*once_cell*)
+        *(.text.*12may_be_known* .text.*memchr* .text.*iter..Split* .text.*once_cell*)
         *(.text.*5hooks4exec4exec* .text.*5hooks4exec6execve* .text.*13prepare_lists* .text.*5hooks5vfork*)
         *(.text.*5hooks4fork4fork* .text.*5start7prepare* .text.*5start4find* .text.*5start6key_of* .text.*15is_library_gone*)
         *(.text.*Executable7inspect* .text.*tamer_sys..files* .text.*6memory8readable* .text.*before_child*)

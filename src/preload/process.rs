@@ -1,14 +1,19 @@
-//! The one static: this process's state, filled in by the constructor or the first hook, whichever comes first.
+//! This process's state, filled in by the constructor or the first hook, whichever comes first.
 
 use core::ffi::c_char;
 use tamer_core::kernel::Kernel;
 use tamer_core::steps::life::{self, Arrival};
 use tamer_core::steps::{self, State};
+use tamer_core::workers::Workers;
 use tamer_sys::once::FillOnce;
 use tamer_sys::site::ReturnAddress;
 use tamer_sys::{Linux, loader, process};
 
 pub static STATE: FillOnce<State> = FillOnce::new(State::new());
+
+/// With no `.bss`, it shares a page with the start of the state.
+#[unsafe(link_section = ".data")]
+pub static WORKERS: Workers = Workers::new();
 
 pub type Call = steps::Call<'static, Linux>;
 

@@ -7,18 +7,18 @@ use tamer_core::errno::Errno;
 use tamer_core::kernel::Woken;
 
 pub fn monotonic() -> Duration {
-    read(libc::CLOCK_MONOTONIC)
+    read(libc::CLOCK_MONOTONIC).unwrap_or_default()
 }
 
 pub fn since_epoch() -> Duration {
-    read(libc::CLOCK_REALTIME)
+    read(libc::CLOCK_REALTIME).unwrap_or_default()
 }
 
-fn read(clock: libc::clockid_t) -> Duration {
+pub fn read(clock: libc::clockid_t) -> Option<Duration> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
     // SAFETY: the kernel writes one timespec.
-    let _ = unsafe { syscall(libc::SYS_clock_gettime, [clock as usize, address(&raw mut time)]) };
-    Duration::from_secs(time.tv_sec as u64).saturating_add(Duration::from_nanos(time.tv_nsec as u64))
+    unsafe { syscall(libc::SYS_clock_gettime, [clock as usize, address(&raw mut time)]) }.ok()?;
+    Some(Duration::from_secs(time.tv_sec as u64).saturating_add(Duration::from_nanos(time.tv_nsec as u64)))
 }
 
 /// The signals that stop a program.

@@ -135,11 +135,20 @@ impl Symbols {
 
     /// # Safety
     /// `index` must be that of one of the object's symbols.
-    pub(crate) unsafe fn named(&self, index: usize, name: &str) -> Option<Elf64_Sym> {
+    unsafe fn named(&self, index: usize, name: &str) -> Option<Elf64_Sym> {
         // SAFETY: as the caller says.
         let symbol = unsafe { entry::<Elf64_Sym>(self.symbols, index) };
         let rest = self.strings().get(symbol.st_name as usize..)?.strip_prefix(name.as_bytes())?;
         (rest.first() == Some(&0)).then_some(symbol)
+    }
+
+    /// The table of names, from that symbol's on.
+    ///
+    /// # Safety
+    /// As for [`Self::named`].
+    pub(crate) unsafe fn names_from(&self, index: usize) -> &[u8] {
+        // SAFETY: as the caller says.
+        self.strings().get(unsafe { entry::<Elf64_Sym>(self.symbols, index) }.st_name as usize..).unwrap_or_default()
     }
 
     /// The indices of the symbols in `name`'s bucket, in the older kind of table.

@@ -119,9 +119,12 @@ impl Files for Linux {
         });
     }
 
-    fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32) -> bool) {
+    fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32)) {
         let mut path = Text::<24>::new();
         let _ = write!(path, "/proc/{pid}/task");
-        self.find_number(path.as_c_str(), |thread| (!visit(thread)).then_some(()));
+        self.find_number::<()>(path.as_c_str(), |thread| {
+            visit(thread);
+            None
+        });
     }
 }

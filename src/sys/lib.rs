@@ -21,7 +21,6 @@ pub mod loader;
 pub mod memory;
 pub mod once;
 mod output;
-pub mod pools;
 mod probes;
 pub mod process;
 mod python;
@@ -31,5 +30,6 @@ pub mod sched;
 mod signals;
 pub mod site;
 pub mod thread_local;
+pub mod workers;
 
 pub use files::{File, Linux, this_process};

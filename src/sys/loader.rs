@@ -9,10 +9,10 @@ use tamer_core::text::{Text, file_name, is_among};
 
 /// The public part of `struct link_map`, the same in glibc and musl.
 #[repr(C)]
-struct LinkMap {
-    bias: usize,
+pub(crate) struct LinkMap {
+    pub bias: usize,
     name: *const c_char,
-    dynamic: usize,
+    pub dynamic: usize,
     next: *const LinkMap,
 }
 
@@ -52,9 +52,9 @@ unsafe extern "C" {
 /// In the order in which symbols are searched.
 ///
 /// The objects that a process starts with come first and are never unloaded, so a walk that ends among them is safe
-/// at any time. One that goes on could meet another thread's `dlclose`, so it is made at start-up, or for a symbol
-/// that the program has called and its libc lacks.
-fn objects() -> impl Iterator<Item = &'static LinkMap> {
+/// at any time. One that goes on could meet another thread's `dlclose`, so it is made at start-up, while the loader
+/// runs constructors, or for a symbol that the program has called and its libc lacks.
+pub(crate) fn objects() -> impl Iterator<Item = &'static LinkMap> {
     // SAFETY: each pointer is null or the loader's own, which fills them in before any code of ours runs.
     unsafe {
         let debug = tamer_anchors.glibc.as_ref().or_else(|| tamer_anchors.musl.as_ref()?.as_ref());
@@ -68,11 +68,11 @@ impl LinkMap {
         if self.name.is_null() { c"" } else { unsafe { CStr::from_ptr(self.name) } }
     }
 
-    fn file_name(&self) -> &[u8] {
+    pub fn file_name(&self) -> &[u8] {
         file_name(self.path().to_bytes())
     }
 
-    fn symbols(&self) -> Option<Symbols> {
+    pub fn symbols(&self) -> Option<Symbols> {
         // SAFETY: these are the loader's own figures for the object.
         (self.dynamic != 0).then(|| unsafe { Symbols::from_dynamic(self.bias, self.dynamic) })
     }

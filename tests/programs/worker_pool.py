@@ -5,9 +5,11 @@ worker for each CPU, and one task for each worker. It prints how many threads ea
 """
 
 import concurrent.futures
+import contextlib
 import importlib
 import multiprocessing
 import os
+import pathlib
 import sys
 
 
@@ -73,36 +75,39 @@ def torch(loaders=0):
         assert all((batch @ weights).relu().mean() == 512 for _ in range(4))
 
 
-# What a round does, what it imports, and a part of the path of the library whose threads it uses.
+# What a round does, and what it imports.
 JOBS = {
-    "product": (product, "numpy", "blas"),
-    "svd": (svd, "numpy", "blas"),
-    "scipy": (scipy_solve, "scipy.linalg", "scipy.libs"),
-    "boosting": (boosting, "sklearn.ensemble", "omp"),
-    "lightgbm": (lightgbm, "lightgbm", "omp"),
-    "xgboost": (xgboost, "xgboost", "omp"),
-    "torch": (torch, "torch", None),
-    "loader": (lambda: torch(loaders=1), "torch", None),
+    "product": (product, "numpy"),
+    "svd": (svd, "numpy"),
+    "scipy": (scipy_solve, "scipy.linalg"),
+    "boosting": (boosting, "sklearn.ensemble"),
+    "lightgbm": (lightgbm, "lightgbm"),
+    "xgboost": (xgboost, "xgboost"),
+    "torch": (torch, "torch"),
+    "loader": (lambda: torch(loaders=1), "torch"),
 }
 
 
-def threads(path):
-    if path is None:
-        return sys.modules["torch"].get_num_threads()
-    import threadpoolctl
+def run_times():
+    """The nanoseconds that each thread has run."""
+    times = {}
+    for path in pathlib.Path("/proc/self/task").glob("*/schedstat"):
+        with contextlib.suppress(OSError):
+            times[path] = int(path.read_text().split()[0])
+    return times
 
-    pools = threadpoolctl.threadpool_info()
-    own = [it for it in pools if path in it["filepath"] and it.get("threading_layer") != "openmp"]
-    return min(it["num_threads"] for it in own or pools)
+
+def threads_of(one_round):
+    """The kernel's count, since what a library is told is hidden from other code."""
+    before = run_times()
+    one_round()
+    used = [time - before.get(thread, 0) for thread, time in run_times().items()]
+    return sum(time > max(used) / 50 for time in used)
 
 
 def work(job, rounds=10):
-    one_round, _, path = JOBS[job]
-    for done in range(rounds):
-        one_round()
-        if done == rounds // 2:
-            count = threads(path)
-    return count
+    one_round = JOBS[job][0]
+    return [threads_of(one_round) if done == rounds // 2 else one_round() for done in range(rounds)][rounds // 2]
 
 
 def main(how, job, workers=0, tasks=0, rounds=10):

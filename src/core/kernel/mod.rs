@@ -1,7 +1,6 @@
 //! What tamer needs of the kernel, libc and the loader. `tamer_sys` is the real one, and tests have a fake.
 
 pub mod jobs;
-pub mod pools;
 
 use crate::cpus::MaskBuffer;
 use crate::errno::Errno;
@@ -14,7 +13,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use core::time::Duration;
 
 /// Nothing here changes `errno` but `set_errno`, and nothing is a cancellation point.
-pub trait Kernel: Files + Probes + Output + jobs::JobControl + pools::PoolControl {
+pub trait Kernel: Files + Probes + Output + jobs::JobControl {
     type Site: Site;
 
     fn pid(&self) -> u32;
@@ -161,7 +160,6 @@ pub struct PerThread {
     /// That child has put in a seccomp filter.
     pub is_child_sandboxed: AtomicBool,
     pub jobs: jobs::PerThread,
-    pub pools: pools::PerThread,
 }
 
 /// Where a hook will return to.

@@ -30,8 +30,8 @@ pub trait Files {
     /// Visits each process that `/proc` lists.
     fn for_each_pid(&self, visit: &mut dyn FnMut(u32));
 
-    /// Visits a process's threads by their ids, until `visit` gives false.
-    fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32) -> bool);
+    /// Visits a process's threads by their ids.
+    fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32));
 
     /// Lends `work` a value that is too large for a hook's stack.
     fn with_scratch<S: Zeroable, T>(&self, work: impl FnOnce(&mut S) -> T) -> Option<T> {

@@ -16,8 +16,7 @@ pub mod mounts;
 pub mod process;
 pub mod schedulers;
 pub mod streams;
-pub mod workers;
 
 pub use files::{FileId, Files, Stat};
 pub use limit::{Fault, Found, Limit};
-pub use process::Process;
+pub use process::{Life, Process};

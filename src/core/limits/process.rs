@@ -39,9 +39,15 @@ pub struct Life {
     pub name: Text<20>,
     pub is_zombie: bool,
     pub is_running: bool,
+    pub waits_for_disk: bool,
+    /// It has made no `exec` since its `fork`, by a flag in field 9.
+    pub is_only_forked: bool,
     /// It sends no signal as it ends (field 38), like the child in which a system call is tried. `exec` changes that.
     pub has_no_exit_signal: bool,
     pub parent: u32,
+    pub session: u32,
+    /// Where its first stack starts (field 28). 0 if the kernel hides that.
+    pub stack: u64,
     /// In hundredths of a second since boot.
     pub started: u64,
 }
@@ -174,9 +180,13 @@ impl<'a, F: Files> Process<'a, F> {
             name: Text::tail_of(name),
             is_zombie: state == b"Z",
             is_running: state == b"R",
+            waits_for_disk: state == b"D",
             parent: number(fields.next()?)?,
-            started: number(fields.nth(17)?)?,
-            has_no_exit_signal: fields.nth(15) == Some(b"0"),
+            session: number(fields.nth(1)?).unwrap_or(0),
+            is_only_forked: number::<u32>(fields.nth(2)?)? & 0x40 != 0,
+            started: number(fields.nth(12)?)?,
+            stack: fields.nth(5).and_then(number).unwrap_or(0),
+            has_no_exit_signal: fields.nth(9) == Some(b"0"),
         })
     }
 

@@ -1,7 +1,7 @@
 //! The callers whose CPU count is not the usual one, and why.
 //!
 //! The usual count is the budget, but 2 where a quota, a request or a scheduler gives 1. No caller gets less than the
-//! budget, nor more than it would without tamer.
+//! budget, or a rank's part of that, nor more than it would without tamer.
 
 use crate::kernel::Code;
 use crate::limits::environment::Environment;
@@ -11,10 +11,14 @@ use crate::text::{commas, is_among, number};
 pub const OPENBLAS_VARIABLES: &str =
     "OPENBLAS_NUM_THREADS GOTO_NUM_THREADS OMP_NUM_THREADS OPENBLAS_DEFAULT_NUM_THREADS";
 
+/// A user who has set one of these has sized OpenMP's teams, or placed their threads.
+pub const OPENMP_VARIABLES: &str =
+    "OMP_NUM_THREADS OMP_NUM_THREADS_ALL OMP_PLACES OMP_PROC_BIND GOMP_CPU_AFFINITY KMP_AFFINITY KMP_HW_SUBSET";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Rule {
     /// Its idle threads spin, so a second one would only burn a quota of 1. It cuts a size that the user has set in
-    /// these variables down to the count, so it gets that size.
+    /// these variables down to the count, so it gets that size. In a launcher's rank it gets the rank's part.
     Spins(&'static str),
     /// With 2, Java starts a thread for each `CompletableFuture`. It applies a quota by itself.
     AtLeastThree,
@@ -51,6 +55,8 @@ pub fn rule_in(row: usize) -> Option<Rule> {
 pub struct Counts {
     pub budget: usize,
     pub usual: usize,
+    /// A rank's part of the CPUs. It may be above the budget.
+    pub rank: usize,
     pub mask: usize,
     pub host: usize,
 }
@@ -72,7 +78,12 @@ impl Range {
 impl Rule {
     pub fn range(self, has: Counts, environment: &dyn Environment, is_thread_pool: impl FnOnce() -> bool) -> Range {
         let (least, wanted) = match self {
-            Self::Spins(variables) => (has.budget, users_size(variables, environment).unwrap_or(0).min(has.mask)),
+            Self::Spins(variables) => {
+                let mut names = variables.split_ascii_whitespace().chain(OPENMP_VARIABLES.split_ascii_whitespace());
+                let least =
+                    if has.rank < has.budget && !names.any(|it| environment.has(it)) { has.rank } else { has.budget };
+                (least, users_size(variables, environment).unwrap_or(0).min(has.mask))
+            }
             Self::AtLeastThree if has.usual == 2 => (has.mask.min(3), 0),
             // The answer bounds no CPU's number, so the mask has no bearing on it.
             Self::KeepsThreadPools if is_thread_pool() => (has.usual, has.host.min(FULL_PYTHON_POOL)),

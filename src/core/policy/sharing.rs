@@ -43,6 +43,18 @@ pub fn declared_jobs(process: &Process<impl Files>) -> Option<u64> {
     process.ancestors().take(GENERATIONS).find_map(|(ancestor, _)| jobs_of(&ancestor))
 }
 
+/// A script's name follows its interpreter's.
+#[inline(never)]
+pub fn is_fan_out(process: &Process<impl Files>) -> bool {
+    let mut index = 0;
+    let found = process.find_argument(|argument| {
+        index += 1;
+        let is_it = FAN_OUTS.iter().any(|(name, ..)| *name == file_name(argument));
+        (is_it || index >= 2).then_some(is_it)
+    });
+    found == Some(true)
+}
+
 /// The tool's own flags end at the first argument that is neither a flag nor its value: the rest are the job's.
 fn jobs_of(tool: &Process<impl Files>) -> Option<u64> {
     let (mut row, mut index, mut is_count, mut is_other_value) = (None, 0, false, false);

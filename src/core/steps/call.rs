@@ -80,7 +80,7 @@ impl<'a, K: Kernel> Call<'a, K> {
         }
     }
 
-    pub(super) fn process(&self) -> Process<'a, K> {
+    pub(crate) fn process(&self) -> Process<'a, K> {
         Process::this(self.kernel)
     }
 
@@ -251,7 +251,7 @@ impl<'a, K: Kernel> Call<'a, K> {
     /// Logs an event the first time, and counts it after that. `explain` runs only the first time.
     ///
     /// Two events are the same if their call, calling library, kind, error and `detail` are.
-    pub(super) fn log_once(&self, kind: Kind, error: Option<Errno>, detail: u64, explain: &mut dyn FnMut(Say)) {
+    pub(crate) fn log_once(&self, kind: Kind, error: Option<Errno>, detail: u64, explain: &mut dyn FnMut(Say)) {
         self.log(kind, error, Some(detail), explain);
     }
 

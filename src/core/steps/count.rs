@@ -9,6 +9,7 @@ use crate::log::{Cause, Explainer, Figures, Kind, WithFigures};
 use crate::policy::budget::{Asker, Bound, Budget};
 use crate::policy::counts::{Counts, Rule, is_python_thread_pool};
 use crate::policy::pins::Situation;
+use crate::policy::supply::{Supply, has_quota_within};
 use crate::status::{CachedCount, Reported};
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -47,6 +48,40 @@ pub fn budget(call: &Call<impl Kernel>) -> Result<usize, Pass> {
     unless_whole_host(cached, cached.budget())
 }
 
+/// The size that a pool that spins starts with.
+pub(crate) fn for_pools(call: &Call<impl Kernel>) -> Option<usize> {
+    Some(cached(call).ok()?.budget().min(cpus_of_rank(call)))
+}
+
+/// Whether any limit binds. A quota as large as the host does, for processes that share it.
+pub(crate) fn is_limited(call: &Call<impl Kernel>) -> bool {
+    match budget(call) {
+        Err(Pass::WholeHost) => has_quota_within(&call.process(), call.state.mask_cpus),
+        budget => budget.is_ok(),
+    }
+}
+
+pub(crate) fn supply(call: &Call<impl Kernel>) -> Supply {
+    Supply::of(&call.process(), &Asker::new(call.state.mask_cpus, &call.state.settings, &call.state.launch))
+}
+
+#[inline]
+fn is_among_ranks(call: &Call<impl Kernel>) -> bool {
+    call.state.launch.local_ranks > Some(1) && call.state.settings.share_pools
+}
+
+/// It is kept, so that a caller gets one answer.
+#[inline(never)]
+fn cpus_of_rank(call: &Call<impl Kernel>) -> usize {
+    let kept = &call.state.cpus_of_rank;
+    if kept.load(Relaxed) == 0 {
+        let is_shared = is_among_ranks(call) && !call.state.is_sandboxed() && is_limited(call);
+        let found = if is_shared { supply(call).of_a_rank() as u16 } else { u16::MAX };
+        let _ = kept.compare_exchange(0, found.max(1), Relaxed, Relaxed);
+    }
+    kept.load(Relaxed).into()
+}
+
 /// The count for this caller.
 #[inline]
 pub(super) fn for_caller(call: &Call<impl Kernel>) -> Result<usize, Pass> {
@@ -61,7 +96,7 @@ fn unless_whole_host(cached: CachedCount, cpus: usize) -> Result<usize, Pass> {
 
 #[inline]
 fn by_rule(call: &Call<impl Kernel>, cached: CachedCount) -> usize {
-    let is_open = !(cached.is_whole_host() && cached.budget() == cached.cpus());
+    let is_open = !(cached.is_whole_host() && cached.budget() == cached.cpus()) || is_among_ranks(call);
     call.caller_flags().count_rule().filter(|_| is_open).map_or(cached.cpus(), |rule| apply(call, rule, cached))
 }
 
@@ -72,7 +107,8 @@ fn apply(call: &Call<impl Kernel>, rule: Rule, cached: CachedCount) -> usize {
         return 1;
     }
     let (mask, host) = (state.mask_cpus, state.host_cpus.load(Relaxed).into());
-    let has = Counts { budget: cached.budget(), usual: cached.cpus(), mask, host };
+    let rank = if matches!(rule, Rule::Spins(_)) { cpus_of_rank(call) } else { usize::MAX };
+    let has = Counts { budget: cached.budget(), usual: cached.cpus(), rank, mask, host };
     let is_thread_pool = || call.code().is_some_and(|code| is_python_thread_pool(&code));
     let range = call.kernel.with_environment(|environment| rule.range(has, environment, is_thread_pool));
     range.within(|| room_for_a_pool(call))

@@ -19,7 +19,6 @@ pub mod memory;
 pub mod mpi;
 mod pass;
 pub mod pins;
-pub mod pools;
 pub mod queue;
 mod refusals;
 pub mod shell;
@@ -31,7 +30,7 @@ pub mod watch;
 mod writer;
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;
 
 pub use call::Call;
 pub use pass::Pass;

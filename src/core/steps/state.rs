@@ -10,7 +10,6 @@ use crate::policy::job_table::Jobs;
 use crate::policy::ordinary::OrdinaryPrograms;
 use crate::policy::pin_history::PinHistory;
 use crate::policy::pins::Situation;
-use crate::policy::pools::Pools;
 use crate::policy::waiting::Queue;
 use crate::settings::Settings;
 use crate::status::{Activity, Reported, Status};
@@ -62,13 +61,14 @@ pub struct State {
     pub(super) cpus_for_load: AtomicU16,
     /// The threads that the task limits leave for one pool; 0 until a caller wants more than the count.
     pub(super) room_for_a_pool: AtomicU16,
+    /// A launcher's rank's part of the CPUs, or the most where it need not share; 0 until a pool that spins asks.
+    pub(super) cpus_of_rank: AtomicU16,
     pub(super) queue: Queue,
     /// Creations that have passed the reserve, and that `pids.current` may not show yet.
     pub(super) under_way: AtomicU32,
     /// Waits that have been logged as long, and have not ended.
     pub(super) long_waits: AtomicU32,
     pub(super) jobs: Jobs,
-    pub(super) pools: Pools,
     pub(super) recent_cause: AtomicU64,
     pub(super) shared_tables: OnceRef<'static, Tables>,
     /// Unset until there is something to count, or a child to share with.
@@ -77,7 +77,7 @@ pub struct State {
     pub(super) has_stderr_marker: AtomicBool,
     /// The start mask; empty if the kernel would not tell.
     pub(super) mask: SharedCpus,
-    pub(super) settings: Settings,
+    pub(crate) settings: Settings,
 
     /// For a process that can map nothing more, which may be just what it has to report.
     pub(super) unshared_tables: Tables,
@@ -120,11 +120,11 @@ impl State {
             host_cpus: AtomicU16::new(0),
             cpus_for_load: AtomicU16::new(0),
             room_for_a_pool: AtomicU16::new(0),
+            cpus_of_rank: AtomicU16::new(0),
             queue: Queue::new(),
             under_way: AtomicU32::new(0),
             long_waits: AtomicU32::new(0),
             jobs: Jobs::NEW,
-            pools: Pools::NEW,
             recent_cause: AtomicU64::new(0),
             shared_tables: OnceRef::new(),
             has_shared_tables: OnceBool::new(),
@@ -223,7 +223,6 @@ impl State {
         self.under_way.store(0, Relaxed);
         self.long_waits.store(0, Relaxed);
         self.jobs.after_fork();
-        self.pools.after_fork();
         self.status.mark_inherited();
     }
 }

@@ -38,7 +38,7 @@ pub struct Fake {
     /// Any system call of the library's own fails the test.
     pub is_strict: Cell<bool>,
     pub jobs: super::jobs::World,
-    pub pools: super::pools::World,
+    pub workers: crate::workers::tests::World,
 }
 
 pub struct Process {
@@ -74,7 +74,7 @@ impl Process {
             arenas: None.into(),
             is_strict: false.into(),
             jobs: Default::default(),
-            pools: Default::default(),
+            workers: Default::default(),
         };
         let mut state = Box::<State>::default();
         kernel.with_environment(|environment| {
@@ -192,7 +192,9 @@ impl Files for Fake {
         self.system_call().tree.borrow().stat(path)
     }
 
-    fn for_each_thread(&self, _: u32, _: &mut dyn FnMut(u32) -> bool) {}
+    fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32)) {
+        self.system_call().tree.borrow().for_each_thread(pid, visit);
+    }
 
     fn for_each_pid(&self, visit: &mut dyn FnMut(u32)) {
         self.system_call().tree.borrow().for_each_pid(visit);

@@ -1,7 +1,6 @@
 //! The steps, run against a fake kernel.
 
 mod calls;
-mod fake;
+pub mod fake;
 mod jobs;
-mod pools;
 mod random_runs;

@@ -1,13 +1,13 @@
-//! Thread pools that spin: the notice that a library has been loaded, and the stubs that its functions are sent to.
+//! A pool's workers: the notice that a library has been loaded, and the stubs that a known library's calls are sent to.
 
-use crate::process::{STATE, call};
+use crate::process::{WORKERS, call};
 use core::arch::naked_asm;
 use tamer_core::kernel::Site;
-use tamer_core::kernel::pools::STUBS;
-use tamer_core::policy::pools::libraries::{Family, Role};
-use tamer_core::steps::pools::{self, blas, load, openmp};
-use tamer_sys::pools::{Loaded, OpenBlas, OpenMpRuntime};
+use tamer_core::workers::known::Role;
+use tamer_core::workers::load;
+use tamer_core::workers::system::STUBS;
 use tamer_sys::site::ReturnAddress;
+use tamer_sys::workers::{Loaded, controls};
 
 export!(__gmon_start__);
 
@@ -16,7 +16,7 @@ export!(__gmon_start__);
 unsafe extern "C" fn __gmon_start__(from: ReturnAddress) {
     // SAFETY: the loader is running constructors, and each stub ends in its function.
     if let Some(library) = unsafe { Loaded::starting_at(from.address(), stub) } {
-        load::loaded(STATE.get(), &library, || call("constructor", from));
+        load::loaded(&WORKERS, &library, || call("constructor", from));
     }
     if let Some(profiler) = tamer_sys::next!("__gmon_start__", fn() -> ()) {
         // SAFETY: it takes no arguments.
@@ -106,26 +106,30 @@ unsafe extern "C" fn enter(arguments: &mut [usize; 3], stub: usize, return_addre
     }
     let give_back = (give_back as *const ()).addr();
     // A stub is handed out only once its row is there.
-    let Some(entry) = STATE.get().and_then(|state| pools::entry(state, stub)) else { return give_back };
+    let Some(entry) = WORKERS.entry(stub) else { return give_back };
     let name = match entry.role {
-        Role::Lock => "BLAS call",
-        Role::Get => "omp_get_max_threads",
-        _ => "parallel region",
+        Role::Get => "thread count",
+        Role::Region => "parallel region",
+        _ => "BLAS call",
     };
     // SAFETY: the stub's caller has yet to be returned to.
     let Some(call) = call(name, unsafe { ReturnAddress::from_address(return_address) }) else { return entry.real };
     // Each that matters is an `int`, and the rest of its register may hold anything.
-    let integers @ [first, ..] = arguments.map(|argument| argument as u32 as usize);
-    let controls = entry.pool.controls();
-    let answer = match entry.pool.family() {
-        // SAFETY: the addresses were found in the library that is being called, or is the caller.
-        Family::Blas => blas::enter(&call, &entry, &unsafe { OpenBlas::new(controls) }, first),
-        // SAFETY: as above.
-        Family::OpenMp => openmp::enter(&call, &entry, &unsafe { OpenMpRuntime::new(controls) }, integers),
-    };
-    if let (Some(answer), [first, ..]) = (answer, arguments) {
+    let mut old = arguments.map(|argument| argument as u32 as usize);
+    if let (Role::SumByReference, [first, ..], [pointer, ..]) = (entry.role, &mut old, *arguments) {
+        // SAFETY: the function is about to read an integer there, whose low half comes first.
+        *first = unsafe { core::ptr::with_exposed_provenance::<u32>(pointer).read_unaligned() } as usize;
+    }
+    let mut new = old;
+    // SAFETY: the addresses were found in the library that is being called or is the caller, or in one that it needs.
+    let answer = entry.enter(&call, unsafe { controls(entry.addresses()) }, &mut new);
+    if let (Some(answer), [first, ..]) = (answer, &mut *arguments) {
         *first = answer;
         return give_back;
+    }
+    for (argument, (_, new)) in arguments.iter_mut().zip(old.into_iter().zip(new)).filter(|(_, (old, new))| old != new)
+    {
+        *argument = new;
     }
     entry.real
 }

@@ -1,11 +1,12 @@
-//! Redirects a loaded library's functions, by changing its symbol table and the addresses that the loader has filled in.
+//! Redirects a loaded library's calls, by changing the addresses that the loader has filled in, or its symbol table.
 //!
-//! A hook of the same name would be seen by every process, even one with no OpenMP that only looks for it. And it could
-//! not tell which of several copies of a runtime its caller was bound to. This way the loader still chooses the copy.
+//! A hook of the same name would be seen by every process, and by all its code. And it could not tell which of several
+//! copies of a runtime its caller was bound to. This way the loader still chooses the copy.
 
 use crate::elf::{Symbols, Version, entry};
-use crate::{loader, memory};
-use core::ffi::{CStr, c_char, c_int};
+use crate::loader::{LinkMap, objects};
+use crate::memory;
+use core::ffi::{CStr, c_char};
 use core::mem::offset_of;
 use core::ops::Range;
 use core::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
@@ -13,8 +14,8 @@ use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, Release};
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
 use rustix::mm::{MprotectFlags, mprotect};
-use tamer_core::kernel::pools::Library;
-use tamer_core::text::file_name;
+use tamer_core::text::is_among;
+use tamer_core::workers::system::{Library, StubFor};
 
 const DT_PLTRELSZ: usize = 2;
 const DT_RELA: usize = 7;
@@ -25,43 +26,6 @@ const STT_OBJECT: u8 = 1;
 const STT_FUNC: u8 = 2;
 /// The relocations that store a symbol's address in a word: absolute, `GLOB_DAT` and `JUMP_SLOT`.
 const STORES_ADDRESS: [u32; 3] = if cfg!(target_arch = "x86_64") { [1, 6, 7] } else { [257, 1025, 1026] };
-
-/// The public part of `struct link_map`.
-#[repr(C)]
-struct LinkMap {
-    bias: usize,
-    name: *const c_char,
-    dynamic: usize,
-    next: *const LinkMap,
-}
-
-// musl lacks the symbol, and stable Rust has no weak linkage.
-core::arch::global_asm!(
-    ".weak _r_debug",
-    ".hidden tamer_debug",
-    ".globl tamer_debug",
-    ".pushsection .data.rel.ro.tamer_debug, \"aw\"",
-    ".balign 8",
-    "tamer_debug: .quad _r_debug",
-    ".popsection",
-);
-
-#[repr(C)]
-struct Debug {
-    version: c_int,
-    first: *const LinkMap,
-}
-
-unsafe extern "C" {
-    static tamer_debug: *const Debug;
-}
-
-/// # Safety
-/// Nothing may be unloaded while the result is used.
-unsafe fn objects<'a>() -> impl Iterator<Item = &'a LinkMap> {
-    // SAFETY: each pointer is null or the loader's own.
-    unsafe { core::iter::successors(tamer_debug.as_ref().and_then(|it| it.first.as_ref()), |it| it.next.as_ref()) }
-}
 
 pub struct Loaded<'a> {
     map: &'a LinkMap,
@@ -77,14 +41,12 @@ impl<'a> Loaded<'a> {
     /// unloaded. `stub` must give the address of code that does what the function redirected to that stub does.
     #[inline]
     pub unsafe fn starting_at(address: usize, stub: fn(usize) -> usize) -> Option<Self> {
-        // SAFETY: as the caller says.
-        let around = unsafe { objects() }.filter(|map| (map.bias..map.dynamic).contains(&address));
-        around.min_by_key(|map| map.dynamic).map(|map| Self::new(map, stub))
+        let around = objects().filter(|map| (map.bias..map.dynamic).contains(&address));
+        around.min_by_key(|map| map.dynamic).and_then(|map| Self::new(map, stub))
     }
 
-    fn new(map: &'a LinkMap, stub: fn(usize) -> usize) -> Self {
-        // SAFETY: these are the loader's own figures for the object.
-        Self { map, symbols: unsafe { Symbols::from_dynamic(map.bias, map.dynamic) }, stub }
+    fn new(map: &'a LinkMap, stub: fn(usize) -> usize) -> Option<Self> {
+        Some(Self { map, symbols: map.symbols()?, stub })
     }
 
     fn export(&self, name: &str, kind: u8) -> Option<Range<usize>> {
@@ -114,9 +76,32 @@ impl<'a> Loaded<'a> {
             .map(move |[offset, info, _]| (bias.wrapping_add(offset), info >> 32))
     }
 
-    fn bindings_to(&self, name: &str) -> impl Iterator<Item = usize> {
-        // SAFETY: the index is from one of the object's own relocations.
-        self.bindings().filter(move |&(_, index)| unsafe { self.symbols.named(index, name) }.is_some()).map(|it| it.0)
+    /// Each such word for a symbol of that name, which may end in `*`, and the symbol's whole name.
+    fn bindings_to(&self, name: &str) -> impl Iterator<Item = (usize, &str)> {
+        let start = name.trim_end_matches('*');
+        self.bindings().filter_map(move |(binding, index)| {
+            // SAFETY: the index is from one of the object's own relocations.
+            let names =
+                Some(unsafe { self.symbols.names_from(index) }).filter(|it| it.starts_with(start.as_bytes()))?;
+            let whole = CStr::from_bytes_until_nul(names).ok()?.to_str().ok()?;
+            (whole == name || start != name).then_some((binding, whole))
+        })
+    }
+
+    /// A lazy binding points into the library itself until its first call. Then it will lead to the only definition, if
+    /// there is one. Before glibc 2.34, libc has stand-ins for libpthread's.
+    fn target(&self, binding: usize, name: &str) -> Option<usize> {
+        // SAFETY: the loader has written that word.
+        let bound = unsafe { word(binding) }.load(Relaxed);
+        if !(self.map.bias..self.map.dynamic).contains(&bound) {
+            return Some(bound).filter(|&address| address != 0);
+        }
+        let definitions = |in_libc| {
+            let maps = objects().filter(move |map| is_among("libc.so* libc-*", map.file_name()) == in_libc);
+            maps.filter_map(|map| map.symbols()?.find(name, Version::Default))
+        };
+        let mut others = definitions(false);
+        Some(others.next().or_else(|| definitions(true).next()).filter(|_| others.next().is_none())?.get())
     }
 
     /// `None` unless they are where linkers put them, and agree with the loader.
@@ -183,12 +168,7 @@ unsafe fn word<'a>(address: usize) -> &'a AtomicUsize {
 
 impl Library for Loaded<'_> {
     fn file_name(&self) -> &[u8] {
-        // SAFETY: the loader keeps the name as long as the object.
-        if self.map.name.is_null() { b"" } else { file_name(unsafe { CStr::from_ptr(self.map.name) }.to_bytes()) }
-    }
-
-    fn span(&self) -> Range<usize> {
-        self.map.bias..self.map.dynamic
+        self.map.file_name()
     }
 
     fn function(&self, name: &str) -> Option<Range<usize>> {
@@ -199,61 +179,57 @@ impl Library for Loaded<'_> {
         self.export(name, STT_OBJECT).filter(|it| it.len() == 4 && it.start % 4 == 0).map(|it| it.start)
     }
 
+    fn configuration(&self, name: &str) -> Option<&[u8]> {
+        let code = self.function(name).filter(|_| name.contains("openblas_get_config"))?;
+        // SAFETY: that function takes no arguments, needs no constructor to have run, and gives a static string.
+        unsafe {
+            let text = core::mem::transmute::<usize, extern "C" fn() -> *const c_char>(code.start)();
+            Some(CStr::from_ptr(text.as_ref()?).to_bytes())
+        }
+    }
+
     fn imports(&self, name: &str) -> bool {
         self.bindings_to(name).next().is_some()
     }
 
+    fn import(&self, name: &str) -> Option<usize> {
+        self.bindings_to(name).next().and_then(|(binding, name)| self.target(binding, name))
+    }
+
     fn for_each_loaded(&self, visit: &mut dyn FnMut(&Self)) {
-        // SAFETY: whoever made this one has said that nothing is unloaded meanwhile.
-        unsafe { objects() }.filter(|map| map.dynamic != 0).for_each(|map| visit(&Self::new(map, self.stub)));
+        objects().filter_map(|map| Self::new(map, self.stub)).for_each(|loaded| visit(&loaded));
     }
 
     #[inline(never)]
-    fn redirect_exports<'a>(
-        &self,
-        names: impl Iterator<Item = &'a str> + Clone,
-        stub_of: &dyn Fn(usize) -> Option<usize>,
-    ) -> Option<()> {
-        let bias = self.map.bias;
-        let for_each_value = |visit: &mut dyn FnMut(usize, usize)| {
-            for name in names.clone() {
-                self.symbols.find_definition(name, &mut |place, symbol, _| {
-                    let stub = stub_of(bias.wrapping_add(symbol.st_value as usize));
-                    stub.into_iter().for_each(|stub| visit(place + offset_of!(Elf64_Sym, st_value), stub));
-                    None
-                });
-            }
-        };
-        let (mut first, mut last) = (usize::MAX, 0);
-        for_each_value(&mut |value, _| (first, last) = (first.min(value), last.max(value)));
-        (first <= last).then_some(())?;
-        self.unprotected(first..last + 8, || {
-            for_each_value(&mut |value, stub| {
-                // SAFETY: the word is a symbol's value, to which the loader adds the bias.
-                unsafe { word(value) }.store((self.stub)(stub).wrapping_sub(bias), Release)
-            });
+    fn redirect_import(&self, name: &str, stub_for: StubFor) -> Option<()> {
+        let mut bindings = self.bindings_to(name);
+        bindings.try_for_each(|(binding, name)| self.rebind(binding, stub_for(self.target(binding, name)?)?))
+    }
+
+    #[inline(never)]
+    fn redirect_export(&self, name: &str, stub_for: StubFor) -> Option<()> {
+        let (Some(code), mut value) = (self.function(name), 0) else { return Some(()) };
+        self.symbols.find_definition(name, &mut |place, symbol, version| {
+            value = place + offset_of!(Elf64_Sym, st_value);
+            (version == Version::Default).then_some(symbol)
         })?;
-        let (span, mut is_complete) = (self.span(), true);
+        let stub = (self.stub)(stub_for(code.start)?).wrapping_sub(self.map.bias);
+        // SAFETY: the word is the symbol's value, to which the loader adds the bias.
+        self.unprotected(value..value + 8, || unsafe { word(value) }.store(stub, Release))
+    }
+
+    #[inline(never)]
+    fn redirect_callers(&self, stub_of: StubFor) -> Option<()> {
+        let (code, mut is_complete) = (self.map.bias..self.map.dynamic, true);
         self.for_each_loaded(&mut |other| {
             for (binding, _) in other.bindings() {
                 // SAFETY: the loader has written that word.
                 let target = unsafe { word(binding) }.load(Relaxed);
-                if let Some(stub) = span.contains(&target).then(|| stub_of(target)).flatten() {
+                if let Some(stub) = code.contains(&target).then(|| stub_of(target)).flatten() {
                     is_complete &= other.rebind(binding, stub).is_some();
                 }
             }
         });
         is_complete.then_some(())
-    }
-
-    #[inline(never)]
-    fn redirect_import(&self, name: &str, stub_for: &mut dyn FnMut(usize) -> Option<usize>) -> Option<()> {
-        let binding = self.bindings_to(name).next()?;
-        // SAFETY: the loader has written that word.
-        let target = unsafe { word(binding) }.load(Relaxed);
-        // A lazy binding points into the library itself until its first call.
-        let real = if self.span().contains(&target) { loader::global_symbol(name)?.get() } else { target };
-        let stub = stub_for(real)?;
-        self.bindings_to(name).try_for_each(|binding| self.rebind(binding, stub))
     }
 }

@@ -1,0 +1,77 @@
+//! What dividing needs of the system, and of a loaded library.
+
+use crate::kernel::Kernel;
+use bytemuck::Zeroable;
+use core::ffi::{CStr, c_int};
+use core::ops::Range;
+use core::sync::atomic::AtomicI32;
+use core::time::Duration;
+
+/// How many functions can be redirected in one process. Each has a stub of its own, known by its number.
+pub const STUBS: usize = 256;
+
+pub trait System: Kernel {
+    /// Memory of which a forked child gets a copy. It is never unmapped.
+    fn private<T: Zeroable + Sync>(&self) -> Option<&'static T>;
+
+    /// A steady clock that is good to a few milliseconds, and cheap enough for every call to BLAS.
+    fn milliseconds(&self) -> u64;
+
+    /// The clock by which `/proc` gives a process's start.
+    fn since_boot(&self) -> Duration;
+
+    /// Of all its threads.
+    fn cpu_time(&self, pid: u32) -> Option<Duration>;
+
+    /// Leaves a mark on a file in this process's `/proc` folder, which goes when the process does.
+    fn mark(&self, path: &CStr);
+
+    fn is_marked(&self, path: &CStr) -> bool;
+}
+
+/// Takes a function's address, and gives the number of the stub that is to stand for it.
+pub type StubFor<'a> = &'a dyn Fn(usize) -> Option<usize>;
+
+/// A program or library, seen while the loader is running constructors. An import's name may end in `*`.
+pub trait Library {
+    /// Empty for the program itself.
+    fn file_name(&self) -> &[u8];
+
+    /// The code of a function that it exports.
+    fn function(&self, name: &str) -> Option<Range<usize>>;
+
+    /// The address of an `int` that it exports.
+    fn integer(&self, name: &str) -> Option<usize>;
+
+    /// What OpenBLAS's `openblas_get_config`, under this name, gives.
+    fn configuration(&self, name: &str) -> Option<&[u8]>;
+
+    fn imports(&self, name: &str) -> bool;
+
+    /// The address that an import leads to. `None` where the loader has yet to choose among several.
+    fn import(&self, name: &str) -> Option<usize>;
+
+    /// This one among them.
+    fn for_each_loaded(&self, visit: &mut dyn FnMut(&Self));
+
+    /// Sends this library's own calls of a function to a stub. `None` if some may still go straight to it.
+    fn redirect_import(&self, name: &str, stub_for: StubFor) -> Option<()>;
+
+    /// Has the loader, and so `dlsym`, give a stub for a function that this library exports, if it does.
+    fn redirect_export(&self, name: &str, stub_for: StubFor) -> Option<()>;
+
+    /// The same for the calls that the loader has bound already, to any of its functions that has a stub.
+    fn redirect_callers(&self, stub_of: StubFor) -> Option<()>;
+}
+
+/// The variables and functions that a library's row names, in that order.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Controls<'a> {
+    pub integers: [Option<&'a AtomicI32>; 3],
+    pub getter: Option<extern "C" fn() -> c_int>,
+    pub setter: Option<extern "C" fn(c_int)>,
+}
+
+/// The addresses behind [`Controls`], with 0 for `None`.
+pub type Addresses = [usize; 5];
