@@ -47,7 +47,12 @@ conda_env() {
     once "$1" micromamba create -q -y -p "$tools/$1" -c conda-forge "${@:2}"
 }
 
-install_torch() { conda_env torch python=3.12 'pytorch=*=cpu_mkl*' numpy; }
+# install_openblas N THREADS: release 0.3.N.
+install_openblas() { conda_env "openblas-$1-$2" "libopenblas=0.3.$1=$2*"; }
+
+openblas_releases() { sed -n 's/^const TESTED_RELEASES.*= \[\(.*\)\];/\1/p' "$root/src/core/workers/known.rs" | tr -d ,; }
+
+install_torch() { conda_env torch python=3.12 'pytorch=*=cpu_mkl*' numpy threadpoolctl; }
 
 build_limited() {
     gcc -O2 -Wall -Wextra -Werror -o "$tools/bin/limited.new" "$root/tests/rig/limited.c" -l:libseccomp.so.2

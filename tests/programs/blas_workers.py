@@ -10,9 +10,9 @@ import threadpoolctl
 MATRIX = numpy.ones((200, 200))
 
 
-def threads():
+def threads(seconds=0.2):
     """After a while of work, so that the count of busy workers is a fresh one."""
-    until = time.monotonic() + 0.2
+    until = time.monotonic() + seconds
     while time.monotonic() < until:
         assert (MATRIX @ MATRIX == 200).all()
     return controller.info()[0]["num_threads"]
@@ -25,7 +25,7 @@ def limited():
 
 def after_a_limit():
     with controller.limit(limits=3):
-        assert (MATRIX @ MATRIX == 200).all()
+        assert threads() == 3
     return threads()
 
 
@@ -36,7 +36,7 @@ def work(index, first, later):
         pass
     if later and index == 0:
         alone.wait()
-        threads()
+        threads(2.2)
         counts[index] = later()
 
 

@@ -2,15 +2,19 @@
 
 Tasks differ in length, so the sizes rise and fall. The parent and the workers fork while other processes are in the
 middle of a large product, and while a thread of their own is in the middle of a small one. OpenBLAS by itself can
-hang if a process forks during its own large product, or if the child of a fork during a small one calls it.
+hang if a process forks during its own large product. And the child of a fork during a small one may inherit its lock,
+with or without tamer, and wait for it forever. Such children are counted as `locked`.
 """
 
 import collections
 import multiprocessing
 import os
+import pathlib
 import random
+import signal
 import sys
 import threading
+import time
 
 import numpy
 import threadpoolctl
@@ -26,6 +30,19 @@ def multiply(matrix, product):
         os.abort()
 
 
+def is_locked_out(child):
+    """Reaps it. tamer takes no lock that sleeps on a futex."""
+    asleep = 0
+    while (ended := os.waitpid(child, os.WNOHANG))[0] == 0:
+        asleep = asleep + 1 if "futex" in pathlib.Path(f"/proc/{child}/wchan").read_text() else 0
+        if asleep == 1000:
+            os.kill(child, signal.SIGKILL)
+            return bool(os.waitpid(child, 0))
+        time.sleep(0.001)
+    assert ended[1] == 0
+    return False
+
+
 def fork_beside_a_product(chance):
     def repeat():
         while not stop.is_set():
@@ -34,14 +51,15 @@ def fork_beside_a_product(chance):
     stop = threading.Event()
     thread = threading.Thread(target=repeat)
     thread.start()
-    first = os.fork() or os._exit(0)
+    first = os.fork() or multiply(*chance.choice(LARGE)) or os._exit(0)
     stop.set()
     thread.join()
     second = os.fork()
     multiply(*chance.choice(LARGE))
     if second == 0:
         os._exit(0)
-    assert [os.waitpid(child, 0)[1] for child in (first, second)] == [0, 0]
+    assert os.waitpid(second, 0)[1] == 0
+    return is_locked_out(first)
 
 
 def two_at_once(chance):
@@ -64,7 +82,8 @@ def solve(chance):
 def task(seed):
     chance, sizes = random.Random(seed), []
     for _ in range(chance.choice([1, 2, 8])):
-        chance.choice([fork_beside_a_product, two_at_once, under_a_limit, solve])(chance)
+        if chance.choice([fork_beside_a_product, two_at_once, under_a_limit, solve])(chance):
+            sizes.append("locked")
         sizes.append(controller.info()[0]["num_threads"])
     return sizes
 
@@ -74,7 +93,7 @@ for number in range(int(sys.argv[1])):
     workers = number % 4 + 1
     with multiprocessing.get_context("fork").Pool(workers) as pool:
         results = pool.map_async(task, range(number * 4, number * 4 + workers), 1)
-        fork_beside_a_product(random.Random(number))
+        seen.update(["locked"] * fork_beside_a_product(random.Random(number)))
         # A worker that has crashed or hangs never answers.
         seen.update(size for sizes in results.get(60) for size in sizes)
-print(f"{number + 1} pools; threads: {dict(sorted(seen.items()))}")
+print(f"{number + 1} pools; threads: {dict(sorted(seen.items(), key=str))}")

@@ -11,6 +11,7 @@ use std::time::Duration;
 use tamer_core::limits::cgroup;
 use tamer_core::policy::budget::{Bound, Budget};
 use tamer_core::text::is_among;
+use tamer_core::workers::known::may_be_known;
 
 /// Each pool, its files, and the variable that it reads before `OMP_NUM_THREADS`. Wheels rename their copies.
 const POOLS: [(&str, &str, Option<&str>); 4] = [
@@ -27,6 +28,8 @@ const PAUSE: Duration = Duration::from_millis(30);
 struct Worker {
     process: Task,
     pools: Vec<&'static str>,
+    /// It has a library that tamer divides.
+    has_known_library: bool,
     busy_threads: usize,
 }
 
@@ -36,7 +39,8 @@ impl Worker {
         let files = (process.thread_ids().len() > 1).then(|| MappedFile::all_of(&tasks::process(process.id)))??;
         let is_mapped = |names| files.iter().any(|file| is_among(names, file.name().as_bytes()));
         let pools: Vec<_> = POOLS.iter().filter(|(_, names, _)| is_mapped(names)).map(|&(pool, ..)| pool).collect();
-        (!pools.is_empty()).then_some(Self { process, pools, busy_threads: 0 })
+        let has_known_library = files.iter().any(|file| may_be_known(file.name().as_bytes()));
+        (!pools.is_empty()).then_some(Self { process, pools, has_known_library, busy_threads: 0 })
     }
 }
 
@@ -75,15 +79,24 @@ impl Examination<'_> {
         let pools = Vec::from_iter(BTreeSet::from_iter(workers.iter().flat_map(|worker| worker.pools.iter().copied())));
         let variables = POOLS.iter().filter_map(|&(_, _, variable)| variable).chain(["OMP_NUM_THREADS"]);
         let set: Vec<_> = variables.filter(|name| self.subject.variable(name).is_some()).collect();
+        let each = (budget.cpus / workers.len()).max(1);
+        let cure = match self.subject.variable("TAMER_SHARE") {
+            Some(share) if share != "auto" => self.surroundings.load(Some(("SHARE", "auto"))),
+            _ => self.cure(),
+        };
+        let give_each = format!("Give each worker {}.", plural(each as u64, "thread"));
         let (remedy, with_tamer) = match set.first() {
             Some(name) => (format!("{name} is set, which tamer does not override: lower it."), Vec::new()),
-            None if budget.is_whole_host() => ("Give each worker one thread.".into(), Vec::new()),
+            None if budget.is_whole_host() => (give_each, Vec::new()),
+            None if cure.is_empty() || !workers.iter().all(|worker| worker.has_known_library) => (
+                format!("tamer divides only the libraries that it knows, in one pool's workers. {give_each}"),
+                Vec::new(),
+            ),
             None => (
-                "With TAMER_SHARE=auto, its default, tamer divides the CPUs among the busy workers.".into(),
-                match self.subject.variable("TAMER_SHARE") {
-                    Some(_) => self.surroundings.load(Some(("SHARE", "auto"))),
-                    None => self.cure(),
-                },
+                "With TAMER_SHARE=auto, its default, tamer divides the CPUs for the libraries that it knows. Other \
+                 OpenMP code needs OMP_NUM_THREADS."
+                    .into(),
+                cure,
             ),
         };
         let message = format!(
@@ -96,7 +109,7 @@ impl Examination<'_> {
             explain(&budget.bound).why,
         );
         let by_hand = BTreeSet::from_iter(set.into_iter().chain(["OMP_NUM_THREADS"]));
-        let by_hand: String = by_hand.into_iter().map(|name| format!("{name}=1 ")).collect();
+        let by_hand: String = by_hand.into_iter().map(|name| format!("{name}={each} ")).collect();
         self.add("spinning_pools", true, message, with_tamer.into_iter().chain([format!("{by_hand}COMMAND")]));
     }
 

@@ -11,7 +11,7 @@ pub struct Limit {
     before: u16,
     /// How often that size must be set back before the library is tamer's again.
     depth: u16,
-    /// The size, if what set it back may as well have been a limit within another. Otherwise 0.
+    /// The size, if it was set back straight after a read. That may end a limit, or begin one within it. Otherwise 0.
     ceiling: u16,
     /// 1 from a read until the library is next used or set.
     is_just_read: u16,
@@ -22,7 +22,7 @@ impl Limit {
 
     /// The most that tamer may give it. `None` while the size is the program's.
     pub fn room(self) -> Option<usize> {
-        (self.depth == 0).then_some(if self.ceiling == 0 { usize::MAX } else { self.ceiling.into() })
+        if self.depth == 0 { Some(usize::MAX) } else { Some(self.ceiling.into()).filter(|&ceiling| ceiling != 0) }
     }
 
     pub fn after_use(self) -> Self {
@@ -39,7 +39,8 @@ impl Limit {
             0 => (1, 0),
             // A limit within a limit, which will itself end by setting that size.
             depth if is_just_read && is_before(old) => (depth.saturating_add(1), 0),
-            depth if is_before(new) => (depth - 1, if is_just_read { self.before } else { 0 }),
+            depth if is_just_read && is_before(new) => (depth, self.before),
+            depth if is_before(new) => (depth - 1, 0),
             depth => (depth, 0),
         };
         Self { depth, ceiling, ..self.after_use() }
