@@ -37,6 +37,7 @@ static void under_a_limit(int limit) {
     int before = get_size();
     set_size(limit), compute();
     CHECK(get_size() == limit);
+    compute();
     set_size(before);
 }
 
@@ -91,9 +92,13 @@ int main(int argc, char **argv) {
         int tasks[2], status;
         CHECK(pipe(tasks) == 0);
         shared->stage = 0;
-        for (int place = 0; place < 3; place++)
-            if (fork() == 0) alarm(100), worker(place, pool, has_own_threads, tasks[place == 0]), _exit(0);
-        shared->stage = 1, close(tasks[0]), close(tasks[1]);
+        for (int place = 0; place < 3; place++) {
+            if (fork() != 0) continue;
+            alarm(100), close(tasks[place != 0]);
+            worker(place, pool, has_own_threads, tasks[place == 0]), _exit(0);
+        }
+        close(tasks[0]), close(tasks[1]);
+        shared->stage = 1;
         while (wait(&status) > 0) CHECK(status == 0);
     }
     printf("%s, %s\n", shared->has_risen ? "rose" : "never rose", shared->has_fallen ? "fell" : "never fell");

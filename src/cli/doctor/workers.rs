@@ -10,6 +10,7 @@ use std::thread;
 use std::time::Duration;
 use tamer_core::limits::cgroup;
 use tamer_core::policy::budget::{Bound, Budget};
+use tamer_core::policy::supply::has_quota_within;
 use tamer_core::text::is_among;
 use tamer_core::workers::known::may_be_known;
 
@@ -87,7 +88,9 @@ impl Examination<'_> {
         let give_each = format!("Give each worker {}.", plural(each as u64, "thread"));
         let (remedy, with_tamer) = match set.first() {
             Some(name) => (format!("{name} is set, which tamer does not override: lower it."), Vec::new()),
-            None if budget.is_whole_host() => (give_each, Vec::new()),
+            None if budget.is_whole_host() && !has_quota_within(&self.subject.process, budget.cpus) => {
+                (give_each, Vec::new())
+            }
             None if cure.is_empty() || !workers.iter().all(|worker| worker.has_known_library) => (
                 format!("tamer divides only the libraries that it knows, in one pool's workers. {give_each}"),
                 Vec::new(),

@@ -34,7 +34,8 @@ pub struct Blas {
     /// The size that it started with, or 0.
     whole: AtomicUsize,
     /// The sizes that tamer and the program last gave it. Any other was set by a way that has no stub, and stands.
-    sizes: [AtomicUsize; 2],
+    ours: AtomicUsize,
+    programs: AtomicUsize,
     /// A [`Limit`]. This and `phase` are sequentially consistent: each thread writes one, and then reads the other.
     limit: AtomicU64,
     phase: AtomicU8,
@@ -72,7 +73,7 @@ impl Blas {
         }
         let has_threads = read(has_threads) != 0;
         if has_threads && self.phase.load(Relaxed) == STARTING {
-            let _ = self.phase.compare_exchange(STARTING, CALM, SeqCst, SeqCst);
+            self.end_start(variables);
         }
         match (role, place) {
             (Role::Get, _) => _ = self.change_limit(|limit| limit.after_read(read(size))),
@@ -128,14 +129,13 @@ impl Blas {
 
     #[cold]
     fn set(&self, call: &Call<impl System>, variables: &Variables, size: usize, change: impl Fn(Limit) -> Limit) {
-        let was_ours = self.change_limit(change).room().is_some();
+        self.change_limit(change);
         wait_for(call, &|| self.phase.load(SeqCst) != RESIZING);
         // The setter may make the threads.
-        if was_ours && read(variables.has_threads) == 0 {
+        if read(variables.has_threads) == 0 {
             self.resize(variables, read(variables.capacity));
         }
-        let [_, programs] = &self.sizes;
-        programs.store(size, Relaxed);
+        self.programs.store(size, Relaxed);
     }
 
     #[cold]
@@ -143,15 +143,26 @@ impl Blas {
         self.starter.store(call.kernel.pthread_self(), Relaxed);
         self.started_at.store(call.kernel.milliseconds(), Relaxed);
         wait_for(call, &|| self.phase.compare_exchange(CALM, STARTING, SeqCst, SeqCst) != Err(RESIZING));
-        if self.limit().room().is_some() {
+        // The program's own size may be one that it has read, and so be low because of tamer.
+        if self.limit().room().is_some() || self.programs.load(Relaxed) != 0 {
             self.resize(variables, read(variables.capacity));
         }
     }
 
+    #[cold]
+    fn end_start(&self, variables: &Variables) {
+        if self.phase.compare_exchange(STARTING, RESIZING, SeqCst, SeqCst).is_ok() {
+            if let (None, size @ 1..) = (self.limit().room(), self.programs.load(Relaxed)) {
+                self.resize(variables, size.min(read(variables.capacity)));
+            }
+            self.phase.store(CALM, SeqCst);
+        }
+    }
+
     fn resize(&self, variables: &Variables, new: usize) {
-        let (old, [ours, programs]) = (read(variables.size), &self.sizes);
-        if [ours, programs, &self.whole].iter().any(|size| size.load(Relaxed) == old) && old != 0 {
-            ours.store(new, Relaxed);
+        let old = read(variables.size);
+        if [&self.ours, &self.programs, &self.whole].iter().any(|size| size.load(Relaxed) == old) && old != 0 {
+            self.ours.store(new, Relaxed);
             let _ = variables.size.compare_exchange(old as i32, new as i32, Relaxed, Relaxed);
         }
     }

@@ -4,7 +4,7 @@
 
 use super::known::{Role, Way};
 use super::share::{Share, WHOLE};
-use super::system::{Controls, System};
+use super::system::{Controls, Outcome, System};
 use crate::steps::{Call, count};
 use bytemuck::Zeroable;
 use core::ffi::c_int;
@@ -35,20 +35,21 @@ pub struct Step<'a, K: System> {
 }
 
 impl OpenMp {
-    /// Comes before the real function. It may change the first three arguments, or give an answer in its place.
+    /// Comes before the real function, with its first three arguments.
     #[inline]
-    pub fn enter(&self, step: &Step<impl System>, role: Role, arguments: &mut [usize; 3]) -> Option<usize> {
-        let [first, _, team] = arguments;
+    pub fn enter(&self, step: &Step<impl System>, role: Role, [first, _, team]: [usize; 3]) -> Option<Outcome> {
         match (step.way, role) {
             _ if self.is_left_alone.load(Relaxed) => {}
             (Way::OwnSetter, Role::Get) => self.call_own_setter(step),
             (Way::OwnSetter, _) if step.is_from_function => self.is_left_alone.store(true, Relaxed),
-            (Way::OwnSetter, _) => _ = self.default.compare_exchange(0, *first, Relaxed, Relaxed),
-            (Way::SmallerTeams, _) => *team = self.smaller_team(step, *team).unwrap_or(*team),
-            (_, Role::Get) if !step.is_from_function => return self.answer(step),
-            (_, Role::Region) if *team == 0 => *team = self.answer(step).unwrap_or(0),
+            (Way::OwnSetter, _) => _ = self.default.compare_exchange(0, first, Relaxed, Relaxed),
+            (Way::SmallerTeams, _) => return self.smaller_team(step, team).map(Outcome::WithThird),
+            (_, Role::Get) if !step.is_from_function => return self.answer(step).map(Outcome::Answer),
+            (_, Role::Region) if team == 0 => return self.answer(step).map(Outcome::WithThird),
             // The library passes on what it was told, which stands for the default.
-            (_, Role::Set) if *first > 1 && *first == self.size.load(Relaxed) => *first = self.default.load(Relaxed),
+            (_, Role::Set) if first > 1 && first == self.size.load(Relaxed) => {
+                return Some(Outcome::WithFirst(self.default.load(Relaxed)));
+            }
             _ => {}
         }
         None

@@ -7,7 +7,7 @@ use super::blas::Blas;
 use super::known::{KNOWN, Known, Role, Way};
 use super::openmp::{OpenMp, Step};
 use super::share::Share;
-use super::system::{Addresses, Controls, STUBS, System};
+use super::system::{Addresses, Controls, Outcome, STUBS, System};
 use crate::kernel::Site;
 use crate::steps::Call;
 use bytemuck::Zeroable;
@@ -141,9 +141,9 @@ impl Entry {
         self.row.addresses()
     }
 
-    /// Comes before the real function. It may change the first three arguments, or give an answer in its place.
+    /// Comes before the real function, with its first three arguments.
     #[inline]
-    pub fn enter(&self, call: &Call<impl System>, controls: Controls, arguments: &mut [usize; 3]) -> Option<usize> {
+    pub fn enter(&self, call: &Call<impl System>, controls: Controls, arguments: [usize; 3]) -> Option<Outcome> {
         let (Self { share, row, role, .. }, from) = (*self, call.site.address());
         let way = row.known().filter(|_| row.is_ready.load(Relaxed))?.way;
         let place =

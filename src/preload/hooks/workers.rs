@@ -5,7 +5,7 @@ use core::arch::naked_asm;
 use tamer_core::kernel::Site;
 use tamer_core::workers::known::Role;
 use tamer_core::workers::load;
-use tamer_core::workers::system::STUBS;
+use tamer_core::workers::system::{Outcome, STUBS};
 use tamer_sys::site::ReturnAddress;
 use tamer_sys::workers::{Loaded, controls};
 
@@ -115,21 +115,21 @@ unsafe extern "C" fn enter(arguments: &mut [usize; 3], stub: usize, return_addre
     // SAFETY: the stub's caller has yet to be returned to.
     let Some(call) = call(name, unsafe { ReturnAddress::from_address(return_address) }) else { return entry.real };
     // Each that matters is an `int`, and the rest of its register may hold anything.
-    let mut old = arguments.map(|argument| argument as u32 as usize);
-    if let (Role::SumByReference, [first, ..], [pointer, ..]) = (entry.role, &mut old, *arguments) {
+    let mut integers = arguments.map(|argument| argument as u32 as usize);
+    let [first, _, third] = arguments;
+    if let (Role::SumByReference, [length, ..]) = (entry.role, &mut integers) {
         // SAFETY: the function is about to read an integer there, whose low half comes first.
-        *first = unsafe { core::ptr::with_exposed_provenance::<u32>(pointer).read_unaligned() } as usize;
+        *length = unsafe { core::ptr::with_exposed_provenance::<u32>(*first).read_unaligned() } as usize;
     }
-    let mut new = old;
     // SAFETY: the addresses were found in the library that is being called or is the caller, or in one that it needs.
-    let answer = entry.enter(&call, unsafe { controls(entry.addresses()) }, &mut new);
-    if let (Some(answer), [first, ..]) = (answer, &mut *arguments) {
-        *first = answer;
-        return give_back;
-    }
-    for (argument, (_, new)) in arguments.iter_mut().zip(old.into_iter().zip(new)).filter(|(_, (old, new))| old != new)
-    {
-        *argument = new;
+    match entry.enter(&call, unsafe { controls(entry.addresses()) }, integers) {
+        Some(Outcome::Answer(answer)) => {
+            *first = answer;
+            return give_back;
+        }
+        Some(Outcome::WithFirst(value)) => *first = value,
+        Some(Outcome::WithThird(value)) => *third = value,
+        None => {}
     }
     entry.real
 }

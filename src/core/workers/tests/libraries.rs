@@ -131,7 +131,7 @@ impl Blas {
         let caller = Caller { name: find(OPENBLAS.exports, from).unwrap_or("app"), gil: None };
         assert_eq!(OPENBLAS.integer(from).unwrap_or(caller.address()), caller.address());
         let controls = Controls { integers: self.variables.each_ref().map(Some), getter: None, setter: None };
-        assert_eq!(entry.enter(&self.process.call_from(caller), controls, &mut [argument, 0, 0]), None);
+        assert_eq!(entry.enter(&self.process.call_from(caller), controls, [argument, 0, 0]), None);
         if role == Role::Set {
             self.variables[0].store(argument as i32, Relaxed);
         }
@@ -170,6 +170,14 @@ fn a_limit_on_openblas_stands_and_then_the_share_is_back() {
     blas.call(Role::Set, "", 1);
     set_busy(&blas.process, 1);
     assert_eq!(during(&blas.process, 2500, || blas.multiply()), [1, 4]);
+}
+
+#[test]
+fn the_programs_own_size_is_put_back_once_the_threads_are_made() {
+    let blas = Blas::new(4);
+    assert_eq!([blas.call(Role::Set, "", 2), blas.call(Role::Lock, "blas_thread_init", 0)], [2, 4]);
+    blas.variables[2].store(1, Relaxed);
+    assert_eq!([blas.call(Role::Lock, "exec_blas_async", 0), blas.multiply()], [2, 2]);
 }
 
 #[test]
