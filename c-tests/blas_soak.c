@@ -48,9 +48,8 @@ static void in_a_child(void) {
     CHECK(waitpid(child, &status, 0) == child && status == 0);
 }
 
-/* Until its size has changed in that direction, or for long enough to know that it won't. */
-static int work_until(int direction, int has_own_threads, unsigned *seed) {
-    int first = (compute(), get_size());
+/* Until its size has changed from `first` in that direction, or for long enough to know that it won't. */
+static int work_until(int direction, int first, int has_own_threads, unsigned *seed) {
     for (double end = now() + (has_own_threads ? 1 : 0.2); now() < end;) {
         int way = rand_r(seed) % 8;
         if (way == 0 && has_own_threads) in_a_child();
@@ -66,9 +65,11 @@ static void worker(int place, unsigned seed, int has_own_threads, int task) {
     char byte;
     if (place == 0) {
         while (shared->stage == 0) usleep(100);
-        shared->has_risen |= work_until(1, has_own_threads, &seed);
+        compute();
+        shared->has_risen |= work_until(1, get_size(), has_own_threads, &seed);
+        int size = get_size();
         CHECK(write(task, "..", 2) == 2);
-        shared->has_fallen |= work_until(-1, has_own_threads, &seed);
+        shared->has_fallen |= work_until(-1, size, has_own_threads, &seed);
         shared->stage = 2;
     } else {
         CHECK(read(task, &byte, 1) == 1);

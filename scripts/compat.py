@@ -44,6 +44,7 @@ VM_LIMITS = tuple(replace(limit, options=f"--cpus 4 {limit.options}", tool=rig.W
 # Patterns for "suite/limit/test: without -> with", and why each is expected.
 EXPLAINED = {
     "stress-ng/cpuset/affinity: pass -> fail": "it reads a moved pin back; the test with TAMER_PINS=off is the remedy",
+    "joblib/*limitation_in_child_context*: pass -> fail": "it fails without tamer too, where its process has one thread",
     "pytorch/*quota/threads of *: fail* -> pass": "the purpose of tamer: PyTorch and MKL ignore a quota",
     "pytorch/cpuset/threads of inter-op: fail* -> pass": "the purpose of tamer: this pool ignores a cpuset",
 }
@@ -238,7 +239,7 @@ SUITES = (
     Suite("pytorch", pytorch, limits=(*LIMITS, WIDE)),
     # Two processes run these tests, so that their pools are divided.
     Suite("numpy", partial(pytest, ["-n2", "--pyargs", "numpy.linalg"]), limits=[TWO], may_fail=True),
-    Suite("joblib", partial(pytest, ["--pyargs", "joblib"]), limits=[TWO], may_fail=True),
+    Suite("joblib", partial(pytest, ["-n2", "--pyargs", "joblib"]), limits=[TWO], may_fail=True),
     Suite("threadpoolctl", partial(pytest, [str(rig.TOOLS / "threadpoolctl/tests")]), limits=[TWO], may_fail=True),
 )
 

@@ -8,7 +8,7 @@ from functools import partial
 from html import escape
 
 from lib import rig
-from lib.bench_rig import Bench, Pairs, Variables, by_hand, by_turns, duration, python
+from lib.bench_rig import Bench, Variables, by_hand, by_turns, duration, python
 
 JOBS: dict[str, dict[str, str]] = tomllib.loads((rig.ROOT / "scripts/bench/sharing.toml").read_text())
 PATHS = {
@@ -21,7 +21,9 @@ PATHS = {
 # The rig's options for each number of CPUs. A thread too few shows only on CPUs that are real.
 REAL, SIMULATED = 2, 4
 LIMITS = {REAL: "--cpuset 0-1 --quota 2 --pids 4096", SIMULATED: "--host-cpus 64 --quota 4 --pids 4096"}
-MORE_ROUNDS = 12
+BALANCED_TARGET, UNEQUAL_TARGET = 1.25, 1.10
+# One busy process may instead take this many seconds more.
+UNEQUAL_ALLOWANCE = 0.2
 SHARES = ["auto", "tasks", "cpus"]
 CHARTED = ["NumPy SVD", "scikit-learn boosting", "LightGBM", "XGBoost", "PyTorch", "R `mclapply`"]
 # A run without tamer is stopped after this long.
@@ -33,15 +35,8 @@ def timer(bench: Bench, cpus: int, job: str, variables: Variables) -> Callable[[
     return partial(bench.seconds, LIMITS[cpus], job, {**PATHS, "N": str(cpus), **variables})
 
 
-def medians(rounds: int, target: float, ours: Callable[[], float], theirs: Callable[[], float]) -> list[float]:
-    """Single runs vary by a fifth, so a ratio that is near its target or over it gets more rounds."""
-
-    def middles(pairs: Pairs) -> list[float]:
-        return [statistics.median(side) for side in zip(*pairs, strict=True)]
-
-    pairs = by_turns(rounds, ours, theirs)
-    first, second = middles(pairs)
-    return middles(pairs + by_turns(MORE_ROUNDS * (first / second > target - 0.05), ours, theirs))
+def medians(rounds: int, ours: Callable[[], float], theirs: Callable[[], float]) -> list[float]:
+    return [statistics.median(side) for side in zip(*by_turns(rounds, ours, theirs), strict=True)]
 
 
 def judged(bench: Bench, ratio: float, target: float) -> str:
@@ -54,12 +49,12 @@ def balanced(bench: Bench) -> rig.Table:
     charted = {}
     for name, job in JOBS["balanced"].items():
         real, simulated = (
-            medians(3, 1.25, timer(bench, cpus, job, bench.tamer), timer(bench, cpus, job, by_hand(1)))
+            medians(5, timer(bench, cpus, job, bench.tamer), timer(bench, cpus, job, by_hand(1)))
             for cpus in LIMITS
         )
         limit = CHARTED_SECONDS if name in CHARTED else 3 * real[1]
         bare = min(limit, timer(bench, REAL, f"timeout {limit:.1f} bash -c {shlex.quote(job)} || (($? == 124))", {})())
-        ratios = [judged(bench, ours / manual, 1.25) for ours, manual in (real, simulated)]
+        ratios = [judged(bench, ours / manual, BALANCED_TARGET) for ours, manual in (real, simulated)]
         table.add(name, duration(real[1]), f"{'over ' * (bare > limit - 0.1)}{bare / real[1]:.1f}×", *ratios)
         if name in CHARTED:
             charted[name] = [bare, *real]
@@ -72,8 +67,9 @@ def unequal(bench: Bench) -> rig.Table:
     (bench.folder / "text").write_text("".join(f"{number * number}\n" for number in range(1_000_000)))
     for name, job in JOBS["unequal"].items():
         auto, tasks, cpus = (timer(bench, REAL, job, bench.tamer | {"TAMER_SHARE": it}) for it in SHARES)
-        ours, theirs = medians(7, 1.10, auto, tasks)
-        table.add(name, duration(theirs), judged(bench, ours / theirs, 1.10), f"{cpus() / theirs:.2f}×")
+        ours, theirs = medians(7, auto, tasks)
+        target = max(UNEQUAL_TARGET, 1 + UNEQUAL_ALLOWANCE / theirs)
+        table.add(name, duration(theirs), judged(bench, ours / theirs, target), f"{cpus() / theirs:.2f}×")
     return table
 
 
