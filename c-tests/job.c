@@ -1,5 +1,6 @@
-/* job MIB MILLISECONDS [SLEEP]: grows to that size over that much CPU time, as a compiler does, then sleeps for so many
- * milliseconds. It prints one line as it ends. */
+/* job MIB MILLISECONDS [SLEEP]: computes for that long, and grows to that size in the first two thirds, as a compiler
+ * does. Then it sleeps for so many milliseconds. It prints one line as it ends. As `cc1plus` it stands in for a
+ * compiler. */
 #include "check.h"
 
 int main(int count, char **words) {
@@ -10,8 +11,9 @@ int main(int count, char **words) {
     madvise((void *)memory, pages * 4096, MADV_NOHUGEPAGE);
     for (long page = 0; page < pages; page++) {
         memory[page * 4096] = 1;
-        while (page % 64 == 63 && clock() < ticks * (page + 1) / pages) {}
+        while (page % 64 == 63 && clock() < ticks * 2 / 3 * (page + 1) / pages) {}
     }
+    while (clock() < ticks) {}
     if (count > 3) usleep(atol(words[3]) * 1000);
     puts("done");
 }

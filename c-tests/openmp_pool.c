@@ -72,6 +72,11 @@ static int team_after_a_limit(void) {
 
 static int default_afterwards(void) { return asked_team(), ((int (*)(void))function("omp_get_max_threads"))(); }
 
+static int team_of_code_that_is_loaded_later(void) {
+    CHECK(asked_team() == 1 || !getenv("LD_PRELOAD"));
+    return ((int (*)(int))dlsym(dlopen("./libunknown.so", RTLD_NOW), "library_team"))(0);
+}
+
 static unsigned char stack[1 << 17] __attribute__((aligned(4096)));
 static void *put_depth(void *bytes) {
     unsigned char *top = __builtin_frame_address(0), *deepest = stack;
@@ -106,6 +111,7 @@ static void after_a_limit(void) { pool(WORKERS, team_after_a_limit, NULL); }
 static void sized(void) { pool(WORKERS, team_of_three, NULL); }
 static void others_see(void) { pool(WORKERS, default_afterwards, NULL); }
 static void stack_use(void) { pool(WORKERS, bytes_of_stack, NULL); }
+static void before_unknown_code(void) { pool(WORKERS, team_of_code_that_is_loaded_later, NULL); }
 static void beside_unknown_code(void) { CHECK(dlopen("./libunknown.so", RTLD_NOW)), once(); }
 
 int main(int argc, char **argv) {
@@ -123,6 +129,7 @@ int main(int argc, char **argv) {
                                            BEHAVIOUR(others_see),
                                            BEHAVIOUR(stack_use),
                                            BEHAVIOUR(beside_unknown_code),
+                                           BEHAVIOUR(before_unknown_code),
                                            {0}};
     CHECK(argc == 3 && (library = dlopen(argv[2], RTLD_LAZY)));
     answer = function("library_answer"), team = function("library_team");

@@ -69,7 +69,7 @@ fn sys_knows_nothing_of_policy_or_the_log() {
 }
 
 #[test]
-fn only_the_state_and_the_table_of_workers_are_statics_that_change() {
+fn only_the_state_and_that_of_workers_and_builds_are_statics_that_change() {
     // The others can't change, but for those that hold a real function's address once it is found.
     let (unchanging, found_once) =
         ("DESTRUCT FILES METADATA NO_HEAP RUNTIMES SCHEDULERS SITE VARIABLES VERSION", "NEXT REAL");
@@ -77,7 +77,7 @@ fn only_the_state_and_the_table_of_workers_are_statics_that_change() {
     let statics = Regex::new(r"[^']static (?:mut )?([A-Z_]+):").unwrap();
     let names: BTreeSet<_> = statics.captures_iter(&code).map(|found| found[1].to_owned()).collect();
     let others = names.iter().filter(|name| !unchanging.split(' ').chain(found_once.split(' ')).any(|it| it == *name));
-    assert_eq!(others.collect::<Vec<_>>(), ["STATE", "WORKERS"]);
+    assert_eq!(others.collect::<Vec<_>>(), ["BUILDS", "STATE", "WORKERS"]);
 }
 
 #[test]

@@ -54,6 +54,8 @@ pub struct Settings {
     pub share_pools: bool,
     pub share_cpus: bool,
     pub fit_jobs: bool,
+    /// `hold` is set. No program touches that list otherwise.
+    pub holds_any: bool,
     pub out_of_reach: OutOfReach,
     pub follow: bool,
     pub report_memory_limit: bool,
@@ -71,6 +73,7 @@ pub struct Settings {
     pub only: LongValue,
     pub skip: LongValue,
     pub see_host: LongValue,
+    pub hold: LongValue,
     pub log_file: LongValue,
 }
 
@@ -85,7 +88,7 @@ pub struct Variable {
 const NAMES: &str = "a list of names, with *, in up to 511 bytes";
 const COUNT: &str = "a whole number from 0";
 
-pub static VARIABLES: [Variable; 18] = [
+pub static VARIABLES: [Variable; 19] = [
     Variable {
         name: "TAMER_MODE",
         meaning: "Whether tamer acts, only logs what it would do, or does nothing",
@@ -121,10 +124,17 @@ pub static VARIABLES: [Variable; 18] = [
     },
     Variable {
         name: "TAMER_JOBS",
-        meaning: "Whether a build's next job waits until it fits the task and memory limits",
+        meaning: "Whether compilers wait until they fit in memory, and a build's next job until it fits the task limit",
         valid: "fit or off",
         default: "fit",
         apply: |s, value| choice(value, false, true, &[("fit", true)]).map(|it| s.fit_jobs = it),
+    },
+    Variable {
+        name: "TAMER_HOLD",
+        meaning: "More programs that wait at their start, as compilers do, until they fit in memory beside their copies",
+        valid: NAMES,
+        default: "none",
+        apply: |s, value| s.hold.set(value).map(|()| s.holds_any = true),
     },
     Variable {
         name: "TAMER_STATIC",
@@ -245,6 +255,7 @@ impl Settings {
         share_pools: true,
         share_cpus: false,
         fit_jobs: true,
+        holds_any: false,
         out_of_reach: OutOfReach::Auto,
         follow: false,
         report_memory_limit: false,
@@ -259,6 +270,7 @@ impl Settings {
         only: Text::new(),
         skip: Text::new(),
         see_host: Text::new(),
+        hold: Text::new(),
         log_file: Text::new(),
     };
 

@@ -1,6 +1,7 @@
 //! This process's state, filled in by the constructor or the first hook, whichever comes first.
 
 use core::ffi::c_char;
+use tamer_core::builds::Builds;
 use tamer_core::kernel::Kernel;
 use tamer_core::steps::life::{self, Arrival};
 use tamer_core::steps::{self, State};
@@ -11,9 +12,11 @@ use tamer_sys::{Linux, loader, process};
 
 pub static STATE: FillOnce<State> = FillOnce::new(State::new());
 
-/// With no `.bss`, it shares a page with the start of the state.
+/// With no `.bss`, these share a page with the start of the state.
 #[unsafe(link_section = ".data")]
 pub static WORKERS: Workers = Workers::new();
+#[unsafe(link_section = ".data")]
+pub static BUILDS: Builds = Builds::new();
 
 pub type Call = steps::Call<'static, Linux>;
 

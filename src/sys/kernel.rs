@@ -57,6 +57,19 @@ impl Kernel for Linux {
         clock::since_epoch()
     }
 
+    fn since_boot(&self) -> Duration {
+        clock::read(libc::CLOCK_BOOTTIME).unwrap_or_default()
+    }
+
+    /// This is how `clock_getcpuclockid` names a process's clock. Anyone may read it.
+    fn cpu_time(&self, pid: u32) -> Option<Duration> {
+        clock::read((!pid << 3 | 2) as libc::clockid_t)
+    }
+
+    fn nap(&self, duration: Duration) {
+        clock::nap(duration);
+    }
+
     fn sleep(&self, duration: Duration) -> Woken {
         clock::sleep(duration)
     }

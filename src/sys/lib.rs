@@ -9,12 +9,12 @@
 compile_error!("tamer supports Linux on x86-64 and little-endian AArch64");
 
 pub mod attr;
+pub mod builds;
 mod claim;
 mod clock;
 pub mod elf;
 pub mod environment;
 mod files;
-pub mod jobs;
 mod kernel;
 pub mod lists;
 pub mod loader;

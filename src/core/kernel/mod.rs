@@ -1,7 +1,5 @@
 //! What tamer needs of the kernel, libc and the loader. `tamer_sys` is the real one, and tests have a fake.
 
-pub mod jobs;
-
 use crate::cpus::MaskBuffer;
 use crate::errno::Errno;
 use crate::limits::environment::Environment;
@@ -13,7 +11,7 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 use core::time::Duration;
 
 /// Nothing here changes `errno` but `set_errno`, and nothing is a cancellation point.
-pub trait Kernel: Files + Probes + Output + jobs::JobControl {
+pub trait Kernel: Files + Probes + Output {
     type Site: Site;
 
     fn pid(&self) -> u32;
@@ -30,7 +28,13 @@ pub trait Kernel: Files + Probes + Output + jobs::JobControl {
 
     fn monotonic(&self) -> Duration;
     fn since_epoch(&self) -> Duration;
+    /// The clock by which `/proc` gives a process's start.
+    fn since_boot(&self) -> Duration;
+    /// Of all its threads.
+    fn cpu_time(&self, pid: u32) -> Option<Duration>;
     fn sleep(&self, duration: Duration) -> Woken;
+    /// Sleeps, even while a signal to stop is pending.
+    fn nap(&self, duration: Duration);
     /// A figure that grows with each child that the process reaps.
     fn work_of_children(&self) -> u64;
     /// Whether the kernel reaps the process's children for it, and leaves them out of that figure.
@@ -159,7 +163,6 @@ pub struct PerThread {
     pub is_in_vfork: AtomicBool,
     /// That child has put in a seccomp filter.
     pub is_child_sandboxed: AtomicBool,
-    pub jobs: jobs::PerThread,
 }
 
 /// Where a hook will return to.

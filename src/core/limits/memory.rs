@@ -13,7 +13,7 @@ const UNLIMITED: u64 = 1 << 62;
 #[derive(Clone, Debug)]
 pub struct Memory {
     pub total: u64,
-    /// It counts the file cache, which the kernel gives up before it kills.
+    /// It counts the file cache and that of names and inodes, which the kernel gives up before it kills.
     pub free: u64,
     pub set_by: SetBy,
 }
@@ -51,14 +51,20 @@ impl Memory {
 
 fn figures(level: &mut Level<impl Files>) -> Option<(u64, u64)> {
     let (max, usage, cache) = match level.version {
-        Version::V2 => ("memory.max", "memory.current", ["active_file", "inactive_file"]),
-        Version::V1 => ("memory.limit_in_bytes", "memory.usage_in_bytes", ["total_active_file", "total_inactive_file"]),
+        Version::V2 => ("memory.max", "memory.current", ["active_file", "inactive_file", "slab_reclaimable"]),
+        Version::V1 => {
+            ("memory.limit_in_bytes", "memory.usage_in_bytes", ["total_active_file", "total_inactive_file", ""])
+        }
     };
     let total = level.limit(max, |text| match number(text) {
         Some(UNLIMITED..) => Limit::Absent,
         _ => cgroup::number_or_max(text),
     })?;
     let mut used: u64 = level.read(usage, number).unwrap_or(0);
+    // Version 1 does not say how much of the kernel's memory is cache. Where there is much of it, most is.
+    if level.version == Version::V1 {
+        used = used.saturating_sub(level.read("memory.kmem.usage_in_bytes", number).unwrap_or(0));
+    }
     level.read::<()>("memory.stat", |line| {
         let (_, bytes) = split_once(line, b' ').filter(|(key, _)| cache.iter().any(|name| name.as_bytes() == *key))?;
         used = used.saturating_sub(number(bytes)?);

@@ -7,7 +7,6 @@ pub mod environment;
 pub mod executable;
 mod files;
 pub mod host;
-pub mod jobs;
 pub mod launcher;
 mod limit;
 pub mod lines;

@@ -3,6 +3,7 @@
 use super::lines::Lines;
 use super::{FileId, Files, Stat};
 use crate::text::{Text, file_name, hash, hex, number, split_once, words};
+use core::fmt::Write;
 
 /// A process, as `/proc` shows it.
 pub struct Process<'a, F> {
@@ -46,10 +47,26 @@ pub struct Life {
     pub has_no_exit_signal: bool,
     pub parent: u32,
     pub session: u32,
+    pub threads: u32,
     /// Where its first stack starts (field 28). 0 if the kernel hides that.
     pub stack: u64,
     /// In hundredths of a second since boot.
     pub started: u64,
+}
+
+impl Life {
+    /// Whether any of its threads is running, or waits for a CPU or a disk.
+    #[inline(never)]
+    pub fn is_busy(&self, files: &impl Files) -> bool {
+        let runs = |life: &Self| life.is_running || life.waits_for_disk;
+        let mut is_busy = runs(self);
+        if !is_busy && self.threads > 1 {
+            files.for_each_thread(self.pid, &mut |thread| {
+                is_busy = is_busy || Process::with_pid(files, thread).life().as_ref().is_some_and(runs);
+            });
+        }
+        is_busy
+    }
 }
 
 /// From `/proc/PID/maps`: `START-END PERMISSIONS OFFSET DEVICE INODE PATH`.
@@ -97,6 +114,29 @@ impl<'a, F: Files> Process<'a, F> {
             parent.life().map(|life| (parent, life))
         };
         core::iter::successors(self.life().and_then(|life| parent_of(&life)), move |(_, life)| parent_of(life))
+    }
+
+    /// The kernel lists each thread's children apart. It gives how many files that took.
+    #[inline(never)]
+    pub fn for_each_child(files: &F, pid: u32, has_one_thread: bool, visit: &mut dyn FnMut(u32)) -> usize {
+        let mut reads = usize::from(!has_one_thread);
+        let mut read = |thread| {
+            let mut path = Text::<48>::new();
+            let _ = write!(path, "/proc/{pid}/task/{thread}/children");
+            if let Ok(mut file) = files.open(path.as_c_str()) {
+                let buffer = &mut [0; 256];
+                Lines::new(&mut file, buffer)
+                    .ended_by(b' ')
+                    .for_each(|it| number(it).into_iter().for_each(&mut *visit));
+            }
+            reads += 1;
+        };
+        if has_one_thread {
+            read(pid)
+        } else {
+            files.for_each_thread(pid, &mut read)
+        }
+        reads
     }
 
     /// The soft limit, or `None` for unlimited.
@@ -184,7 +224,8 @@ impl<'a, F: Files> Process<'a, F> {
             parent: number(fields.next()?)?,
             session: number(fields.nth(1)?).unwrap_or(0),
             is_only_forked: number::<u32>(fields.nth(2)?)? & 0x40 != 0,
-            started: number(fields.nth(12)?)?,
+            threads: number(fields.nth(10)?)?,
+            started: number(fields.nth(1)?)?,
             stack: fields.nth(5).and_then(number).unwrap_or(0),
             has_no_exit_signal: fields.nth(9) == Some(b"0"),
         })

@@ -21,8 +21,8 @@ pub const LONG_WAIT_MS: u32 = 5000;
 pub enum Urgency {
     /// It is dropped.
     Notice,
-    /// A bad setting. This and the next go to the job's stderr.
-    Mistake,
+    /// A bad setting, or why a compiler waits, whose stderr ninja and cargo capture. This and the next go to the job's.
+    Advice,
     Failure,
     /// Where that is out of reach, it goes to the process's own: the program is failing anyway.
     Refusal,
@@ -34,7 +34,8 @@ impl Urgency {
             Kind::Failed if is_among(CALLS_THAT_MAKE_TASKS, event.call.as_bytes()) => Self::Refusal,
             Kind::Failed | Kind::Killed | Kind::Waiting => Self::Failure,
             Kind::Waited if event.cause.figures().waited_ms >= Some(LONG_WAIT_MS) => Self::Failure,
-            Kind::BadSetting => Self::Mistake,
+            Kind::BadSetting => Self::Advice,
+            Kind::Held | Kind::Observed if event.cause.figures().memory_limit.is_some() => Self::Advice,
             _ => Self::Notice,
         }
     }

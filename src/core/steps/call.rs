@@ -68,7 +68,7 @@ impl<'a, K: Kernel> Call<'a, K> {
     }
 
     #[inline]
-    pub(super) fn is_selected(&self) -> bool {
+    pub(crate) fn is_selected(&self) -> bool {
         self.state.status.activity != Activity::Skipped
     }
 
@@ -84,7 +84,7 @@ impl<'a, K: Kernel> Call<'a, K> {
         Process::this(self.kernel)
     }
 
-    pub(super) fn logger(&self) -> Logger<'a, K> {
+    pub(crate) fn logger(&self) -> Logger<'a, K> {
         Logger::new(self.state, self.kernel)
     }
 

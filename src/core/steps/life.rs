@@ -3,7 +3,7 @@
 use super::call::Call;
 use super::logger::Logger;
 use super::state::State;
-use super::{arenas, count, jobs};
+use super::{arenas, count};
 use crate::cpus::Cpus;
 use crate::kernel::Kernel;
 use crate::limits::Process;
@@ -160,6 +160,5 @@ pub fn enter_sandbox(call: &Call<impl Kernel>, real: impl FnOnce() -> bool) {
 }
 
 pub fn end(state: &State, kernel: &impl Kernel) {
-    jobs::end(state, kernel);
     Logger::new(state, kernel).report_repeats();
 }

@@ -51,7 +51,7 @@ impl<'a, K: Kernel> Logger<'a, K> {
         tally.report(&|event| self.writer().write_repeats(event));
     }
 
-    pub(super) fn tables(&self) -> &'a Tables {
+    pub(crate) fn tables(&self) -> &'a Tables {
         let is_shared = self
             .state
             .has_shared_tables

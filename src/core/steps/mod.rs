@@ -5,12 +5,10 @@
 
 pub mod arenas;
 mod call;
-pub mod children;
 pub mod count;
 pub mod current_cpu;
 pub mod files;
 mod hand_on;
-pub mod jobs;
 pub mod life;
 pub mod load;
 mod logger;
@@ -24,7 +22,6 @@ mod refusals;
 pub mod shell;
 pub mod start;
 mod state;
-mod survey;
 pub mod tasks;
 pub mod watch;
 mod writer;

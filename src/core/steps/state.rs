@@ -6,7 +6,6 @@ use crate::limits::launcher::Launch;
 use crate::log::children::Children;
 use crate::log::repeats::Repeats;
 use crate::policy::callers::Names;
-use crate::policy::job_table::Jobs;
 use crate::policy::ordinary::OrdinaryPrograms;
 use crate::policy::pin_history::PinHistory;
 use crate::policy::pins::Situation;
@@ -20,7 +19,7 @@ use once_cell::race::{OnceBool, OnceRef};
 
 /// What a process shares with those that it forks.
 #[derive(bytemuck::Zeroable)]
-pub(super) struct Tables {
+pub(crate) struct Tables {
     pub ordinary_programs: OrdinaryPrograms,
     pub repeats: Repeats,
     pub children: Children,
@@ -31,7 +30,7 @@ pub(super) struct Tables {
 /// Each atomic stands alone and is relaxed, unless it says otherwise.
 #[repr(C)]
 pub struct State {
-    pub(super) mask_cpus: usize,
+    pub(crate) mask_cpus: usize,
     pub(super) launch: Launch,
     pub(super) names: [Text<128>; 2],
     pub(super) stderr: Option<FileId>,
@@ -68,9 +67,8 @@ pub struct State {
     pub(super) under_way: AtomicU32,
     /// Waits that have been logged as long, and have not ended.
     pub(super) long_waits: AtomicU32,
-    pub(super) jobs: Jobs,
     pub(super) recent_cause: AtomicU64,
-    pub(super) shared_tables: OnceRef<'static, Tables>,
+    pub(crate) shared_tables: OnceRef<'static, Tables>,
     /// Unset until there is something to count, or a child to share with.
     pub(super) has_shared_tables: OnceBool,
     pub(super) log_file_has_failed: AtomicBool,
@@ -124,7 +122,6 @@ impl State {
             queue: Queue::new(),
             under_way: AtomicU32::new(0),
             long_waits: AtomicU32::new(0),
-            jobs: Jobs::NEW,
             recent_cause: AtomicU64::new(0),
             shared_tables: OnceRef::new(),
             has_shared_tables: OnceBool::new(),
@@ -150,7 +147,7 @@ impl State {
         self.mask.words() * 8
     }
 
-    pub(super) fn names(&self) -> Names<'_> {
+    pub(crate) fn names(&self) -> Names<'_> {
         self.names.each_ref().map(|name| &**name)
     }
 
@@ -222,7 +219,6 @@ impl State {
         self.room_for_a_pool.store(0, Relaxed);
         self.under_way.store(0, Relaxed);
         self.long_waits.store(0, Relaxed);
-        self.jobs.after_fork();
         self.status.mark_inherited();
     }
 }

@@ -1,8 +1,8 @@
 //! Each libc call that makes a task, and how it says that the kernel refused.
 
+use super::arenas;
 use super::call::Call;
 use super::queue::{self, Creation, Tried};
-use super::{arenas, jobs};
 use crate::errno::Errno;
 use crate::kernel::{Demands, Kernel};
 use crate::policy::refusal::{Failure, is_clone3_denied};
@@ -16,7 +16,6 @@ pub fn thread(
     create: impl FnMut() -> Tried,
 ) -> Result<(), Errno> {
     arenas::before_thread(call);
-    jobs::before_thread(call);
     queue::create(call, Creation::Thread(demands), create)
 }
 
@@ -26,13 +25,10 @@ pub fn thread_refused(call: &Call<impl Kernel>, error: Errno) -> Tried {
 
 /// `fork` and `forkpty`, which give a pid, 0 or -1.
 pub fn fork(call: &Call<impl Kernel>, mut real: impl FnMut() -> i32) -> i32 {
-    jobs::admit(call);
-    let result = forking(call, |_| {
+    forking(call, |_| {
         let result = real();
         (result, result == 0)
-    });
-    jobs::started(call, result);
-    result
+    })
 }
 
 /// Only the child returns from `daemon`, and it may fail too.
@@ -70,7 +66,6 @@ pub fn enter_vfork(call: &Call<impl Kernel>) -> bool {
     if call.kernel.with_thread(|thread| thread.is_in_vfork.load(Relaxed)) || call.state.is_sandboxed() {
         return false;
     }
-    jobs::admit(call);
     call.logger().before_fork();
     call.kernel.with_thread(|thread| thread.is_in_vfork.store(true, Relaxed));
     true
@@ -84,7 +79,6 @@ pub fn take_thread_back(kernel: &impl Kernel) {
 /// `posix_spawn`, which gives the child's pid or its error.
 pub fn spawn(call: &Call<impl Kernel>, mut real: impl FnMut() -> Result<i32, Errno>) -> Result<i32, Errno> {
     let mut last = Err(Errno::EAGAIN);
-    jobs::admit(call);
     let _ = queue::create(call, Creation::Spawn, || {
         last = real();
         let Err(error) = last else { return Tried::Made };
@@ -99,6 +93,5 @@ pub fn spawn(call: &Call<impl Kernel>, mut real: impl FnMut() -> Result<i32, Err
             _ => Tried::Failed(error),
         }
     });
-    jobs::started(call, last.unwrap_or(-1));
     last
 }

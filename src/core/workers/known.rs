@@ -1,6 +1,6 @@
 //! The libraries that are divided, and for each the moments at which its source lets its size change.
 
-use super::system::Library;
+use super::system::{Library, TORCH_SETTER};
 use crate::policy::counts::{OPENBLAS_VARIABLES, OPENMP_VARIABLES};
 use crate::text::{Text, is_among, number, words};
 
@@ -153,7 +153,6 @@ pub const KNOWN: [Known; 7] = [
 
 pub const MKL_FILES: &str = "libmkl_intel_thread* libmkl_gnu_thread*";
 const TORCH_GETTER: &str = "_ZN2at15get_num_threadsEv";
-const TORCH_SETTER: &str = "_ZN2at15set_num_threadsEi";
 
 /// The releases 0.3.N of OpenBLAS whose variable is written. `scripts/soak-pools` runs each of them.
 const TESTED_RELEASES: [u32; 20] = [10, 12, 15, 16, 17, 18, 20, 21, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34];

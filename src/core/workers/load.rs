@@ -85,13 +85,17 @@ fn redirect(table: &Table, (number, row): (usize, &Row), library: &impl Library)
     library.redirect_callers(&|real| table.stub_of(number, real))
 }
 
-/// PyTorch passes MKL's size on to OpenMP as the default, and its own setter changes that default too.
+/// PyTorch passes MKL's size on to OpenMP as the default, and its own setter changes that default too. So other code that
+/// is loaded later gets it back.
 #[inline(never)]
 fn spare_other_code(table: &Table, library: &impl Library) {
     let is_other = is_other_openmp_code(library);
     for (_, row) in table.rows() {
         let is_spared = |known: &Known| known.files == MKL_FILES || (is_other && known.way == Way::OwnSetter);
-        row.openmp.is_left_alone.fetch_or(row.known().is_some_and(is_spared), Relaxed);
+        if row.known().is_some_and(is_spared) {
+            row.openmp.is_left_alone.store(true, Relaxed);
+            row.openmp.take_back().inspect(|&size| library.for_each_loaded(&mut |torch| torch.set_torch_threads(size)));
+        }
     }
 }
 

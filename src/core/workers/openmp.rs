@@ -9,7 +9,7 @@ use crate::steps::{Call, count};
 use bytemuck::Zeroable;
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
-use core::sync::atomic::{AtomicBool, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 
 #[derive(Zeroable)]
 pub struct OpenMp {
@@ -22,6 +22,8 @@ pub struct OpenMp {
     is_decided: AtomicBool,
     /// From now on it gets what it would get without tamer.
     pub is_left_alone: AtomicBool,
+    /// The thread on which tamer has called PyTorch's setter, until the program calls that itself. Otherwise 0.
+    lowered_on: AtomicU64,
 }
 
 /// A call through a stub.
@@ -39,9 +41,16 @@ impl OpenMp {
     #[inline]
     pub fn enter(&self, step: &Step<impl System>, role: Role, [first, _, team]: [usize; 3]) -> Option<Outcome> {
         match (step.way, role) {
+            (Way::OwnSetter, Role::Set) if step.is_from_function => {
+                self.is_left_alone.store(true, Relaxed);
+                // Each new thread repeats the last call.
+                if first != self.size.load(Relaxed) || self.lowered_on.load(Relaxed) == step.call.kernel.pthread_self()
+                {
+                    self.lowered_on.store(0, Relaxed);
+                }
+            }
             _ if self.is_left_alone.load(Relaxed) => {}
             (Way::OwnSetter, Role::Get) => self.call_own_setter(step),
-            (Way::OwnSetter, _) if step.is_from_function => self.is_left_alone.store(true, Relaxed),
             (Way::OwnSetter, _) => _ = self.default.compare_exchange(0, first, Relaxed, Relaxed),
             (Way::SmallerTeams, _) => return self.smaller_team(step, team).map(Outcome::WithThird),
             (_, Role::Get) if !step.is_from_function => return self.answer(step).map(Outcome::Answer),
@@ -116,8 +125,14 @@ impl OpenMp {
             self.decide(step, &|size| {
                 if size < default && !self.is_left_alone.swap(true, Relaxed) {
                     setter(size as c_int);
+                    self.lowered_on.store(step.call.kernel.pthread_self(), Relaxed);
                 }
             });
         }
+    }
+
+    /// The size to give PyTorch back, if tamer has lowered it.
+    pub fn take_back(&self) -> Option<usize> {
+        (self.lowered_on.swap(0, Relaxed) != 0).then(|| self.default.load(Relaxed))
     }
 }

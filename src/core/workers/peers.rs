@@ -3,12 +3,12 @@
 //! They are its siblings, or as far below one `xargs` or GNU parallel as it is. They were forked from one parent, or run
 //! the same script or start-up code. Nothing here touches a file outside `/proc`, since that could hang on NFS.
 
+use crate::kernel::Kernel;
 use crate::limits::lines::Lines;
 use crate::limits::{Files, Life, Process};
 use crate::policy::sharing::is_fan_out;
 use crate::policy::supply::Scope;
-use crate::text::{Text, file_name, hash, is_among, mix, number, words};
-use core::fmt::Write;
+use crate::text::{file_name, hash, is_among, mix, words};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -44,7 +44,7 @@ pub type Queue = [AtomicU32; 1024];
 impl Kin {
     /// `None` for a process that can't be a worker.
     #[inline(never)]
-    pub fn of(process: &Process<impl Files>, life: &Life, scope: Scope) -> Option<Self> {
+    pub fn of(process: &Process<impl Kernel>, life: &Life, scope: Scope) -> Option<Self> {
         let fan_out = process.ancestors().take(GENERATIONS).zip(1..).find(|((ancestor, _), _)| is_fan_out(ancestor));
         let (root, depth) = fan_out.map_or((life.parent, 1), |((_, tool), depth)| (tool.pid, depth));
         let (stack, script) = (if life.is_only_forked { life.stack } else { 0 }, script_of(process).unwrap_or(0));
@@ -64,7 +64,7 @@ impl Kin {
         for depth in 0..self.depth {
             let parents = queue.get(generation.clone()).unwrap_or_default().iter().map(|pid| pid.load(Relaxed));
             for parent in parents.chain((depth == 0).then_some(self.root)) {
-                reads += for_each_child(files, parent, &mut |child| {
+                reads += Process::for_each_child(files, parent, false, &mut |child| {
                     len += queue.get(len).map(|slot| slot.store(child, Relaxed)).map_or(0, |()| 1);
                 });
             }
@@ -75,7 +75,7 @@ impl Kin {
 
     /// Its name is compared first, so that no stranger's arguments are read. That read waits for a stuck process.
     #[inline(never)]
-    pub fn includes(&self, other: &Process<impl Files>, life: &Life, scope: Scope) -> bool {
+    pub fn includes(&self, other: &Process<impl Kernel>, life: &Life, scope: Scope) -> bool {
         let has_same_name = first_word(&life.name) == self.name;
         // Once a server has changed its user, the kernel hides each worker's stack from the others.
         let has_same_stack = life.stack == self.stack || (life.stack == 0 && has_same_name);
@@ -85,50 +85,50 @@ impl Kin {
     }
 }
 
-/// The kernel lists each thread's children. It gives how many files that took.
-fn for_each_child(files: &impl Files, pid: u32, visit: &mut dyn FnMut(u32)) -> usize {
-    let mut reads = 1;
-    files.for_each_thread(pid, &mut |thread| {
-        let mut path = Text::<48>::new();
-        let _ = write!(path, "/proc/{pid}/task/{thread}/children");
-        if let Ok(mut file) = files.open(path.as_c_str()) {
-            Lines::new(&mut file, &mut [0; 256])
-                .ended_by(b' ')
-                .for_each(|child| number(child).into_iter().for_each(&mut *visit));
-        }
-        reads += 1;
-    });
-    reads
-}
-
 /// A worker may add what it is doing to its name.
 fn first_word(name: &[u8]) -> u64 {
     hash(words(name).next().unwrap_or_default())
 }
 
-/// A hash of the program, and for an interpreter of its script too. The arguments may differ.
+/// A hash of the program, and for an interpreter of its script too. The other arguments may differ.
 #[inline(never)]
-fn script_of(process: &Process<impl Files>) -> Option<u64> {
-    let (mut program, mut is_value, mut is_code) = (None, false, false);
-    let found = process.find_argument(|argument| {
+fn script_of(process: &Process<impl Kernel>) -> Option<u64> {
+    let (mut program, mut script, mut is_relative) = (None, None, false);
+    let (mut is_value, mut is_code) = (false, false);
+    process.find_argument(|argument| {
         let Some(program) = program else {
-            let own = *program.insert(first_word(argument));
-            let name = file_name(argument);
-            return (!is_among(INTERPRETERS, name)).then(|| (!is_among(INTERACTIVE, name)).then_some(own));
+            let (own, name) = (*program.insert(first_word(argument)), file_name(argument));
+            return (!is_among(INTERPRETERS, name)).then(|| {
+                is_relative = name != argument && !argument.starts_with(b"/");
+                script = (!is_among(INTERACTIVE, name)).then_some(own);
+            });
         };
-        let script = argument.strip_prefix(b"--file=").unwrap_or(argument);
-        if matches!(argument, b"-" | b"--args") {
-            return Some(None);
-        } else if core::mem::take(&mut is_value) || script.starts_with(b"-") {
+        let file = argument.strip_prefix(b"--file=").unwrap_or(argument);
+        if let Some(script) = &mut script {
+            // The first was a wrapper, such as `-m cProfile`.
+            *script = if file.ends_with(b".py") { mix(*script, hash(file)) } else { *script };
+        } else if matches!(argument, b"-" | b"--args") {
+            return Some(());
+        } else if core::mem::take(&mut is_value) || file.starts_with(b"-") {
             is_value = words(OPTIONS_WITH_A_VALUE.as_bytes()).any(|option| option == argument);
             is_code = argument == b"-c";
-            return None;
+        } else if is_among(INTERACTIVE, file) {
+            return Some(());
+        } else {
+            // Python's `spawn` puts the numbers of descriptors into its code.
+            let bytes = file.iter().filter(|byte| !(is_code && byte.is_ascii_digit()));
+            script = Some(bytes.fold(program, |hash, &byte| mix(hash, byte.into())));
+            is_relative = !is_code && !file.starts_with(b"/");
         }
-        // Python's `spawn` puts the numbers of descriptors into its code.
-        let bytes = script.iter().filter(|byte| !(is_code && byte.is_ascii_digit()));
-        Some((!is_among(INTERACTIVE, script)).then(|| bytes.fold(program, |hash, &byte| mix(hash, byte.into()))))
+        None
     });
-    found.flatten()
+    Some(mix(script?, if is_relative { folder_of(process)? } else { 0 }))
+}
+
+/// The kernel gives the path without a word to the file system.
+#[inline(never)]
+fn folder_of(process: &Process<impl Kernel>) -> Option<u64> {
+    process.files.read_link(process.path("cwd").as_c_str(), &mut [0; 512]).map(hash)
 }
 
 /// A hash of what shows that two processes draw on the same CPUs.

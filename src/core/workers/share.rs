@@ -21,6 +21,7 @@ pub const WHOLE: usize = usize::MAX;
 /// A worker marks this file of its own once it has used a known library.
 const MARKED_FILE: &str = "statm";
 const NAP: Duration = Duration::from_millis(2);
+const QUIET: u64 = 5 * MILLISECOND;
 /// A worker that is still starting up is waited for no longer than this.
 const LONGEST_WAIT: u64 = 500 * MILLISECOND;
 
@@ -142,15 +143,18 @@ impl Share {
         }
     }
 
-    /// It ends as soon as those in doubt could make no difference. A process waits less if it is young, and so perhaps
-    /// one of many short ones.
+    /// It ends as soon as those in doubt could make no difference. Tasks and new workers come from the parent, so none is
+    /// on its way once that has been quiet. A process waits less if it is young, and so perhaps one of many short ones.
     fn wait(&self, call: &Call<impl System>, pool: &Pool, mut tally: Tally, first: Moment) -> Tally {
         let patience = (2 * first.age).clamp(GRACE / 5, GRACE);
-        let (mut waited, longest) = (0, (first.age / 2).clamp(patience, LONGEST_WAIT));
-        let is_forking = || Process::with_pid(call.kernel, pool.kin.parent).life().is_some_and(|it| it.is_running);
+        let (mut waited, mut quiet_since, longest) = (0, 0, (first.age / 2).clamp(patience, LONGEST_WAIT));
+        let may_be_unborn = pool.kin.is_only_forked() && first.age < GRACE;
         while waited < longest {
-            let is_patient = waited < patience;
-            let unborn = is_patient && pool.kin.is_only_forked() && first.age < GRACE && is_forking();
+            let parent = (may_be_unborn || tally.expected > 0).then(|| Process::with_pid(call.kernel, pool.kin.parent));
+            let is_parent_busy = parent.and_then(|it| it.life()).is_some_and(|life| life.is_busy(call.kernel));
+            quiet_since = if is_parent_busy || tally.starting > 0 { waited } else { quiet_since };
+            let is_patient = waited < patience && waited < quiet_since + QUIET;
+            let unborn = is_patient && may_be_unborn && is_parent_busy;
             let in_doubt = tally.starting + if is_patient { tally.expected } else { 0 } + usize::from(unborn);
             if pool.share(tally.busy + in_doubt) == pool.share(tally.busy) {
                 break;

@@ -5,10 +5,12 @@ use bytemuck::Zeroable;
 use core::ffi::{CStr, c_int};
 use core::ops::Range;
 use core::sync::atomic::AtomicI32;
-use core::time::Duration;
 
 /// How many functions can be redirected in one process. Each has a stub of its own, known by its number.
 pub const STUBS: usize = 256;
+
+/// `at::set_num_threads`.
+pub const TORCH_SETTER: &str = "_ZN2at15set_num_threadsEi";
 
 pub trait System: Kernel {
     /// Memory of which a forked child gets a copy. It is never unmapped.
@@ -16,12 +18,6 @@ pub trait System: Kernel {
 
     /// A steady clock that is good to a few milliseconds, and cheap enough for every call to BLAS.
     fn milliseconds(&self) -> u64;
-
-    /// The clock by which `/proc` gives a process's start.
-    fn since_boot(&self) -> Duration;
-
-    /// Of all its threads.
-    fn cpu_time(&self, pid: u32) -> Option<Duration>;
 
     /// Leaves a mark on a file in this process's `/proc` folder, which goes when the process does.
     fn mark(&self, path: &CStr);
@@ -45,6 +41,9 @@ pub trait Library {
 
     /// What OpenBLAS's `openblas_get_config`, under this name, gives.
     fn configuration(&self, name: &str) -> Option<&[u8]>;
+
+    /// Calls [`TORCH_SETTER`], if it has that.
+    fn set_torch_threads(&self, size: usize);
 
     fn imports(&self, name: &str) -> bool;
 

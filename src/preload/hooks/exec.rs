@@ -1,11 +1,11 @@
 //! The `exec` family.
 
 use super::real_syscall;
-use crate::process::{Call, call_to_start_a_program};
+use crate::process::{BUILDS, Call, call_to_start_a_program};
 use crate::results::{from_errno, to_errno};
 use core::ffi::{CStr, c_char, c_int};
+use tamer_core::builds::{hold, killed};
 use tamer_core::steps::start::{self, Target};
-use tamer_core::steps::{children, jobs};
 use tamer_sys::environment::{List, current, strings};
 use tamer_sys::lists::Lists;
 use tamer_sys::memory;
@@ -143,8 +143,8 @@ unsafe fn exec(name: &'static str, from: ReturnAddress, program: Program, lists:
     unsafe {
         let Some(call) = call_to_start_a_program(name, from) else { return real(program, lists) };
         let (mut lists, confine) = prepare_lists(&call, program, lists, &|path, lists| {
-            jobs::before_exec(&call, lists);
-            children::before_exec(&call, path);
+            hold::before_exec(&call, &BUILDS, lists);
+            killed::before_exec(&call, path);
         });
         to_errno(start::launch(&call, confine, &mut lists, |lists| from_errno(real(program, lists.get()))))
     }
@@ -157,7 +157,7 @@ unsafe fn exec(name: &'static str, from: ReturnAddress, program: Program, lists:
 pub unsafe fn prepare(call: &Call, program: Program, lists: [List; 2]) -> (Lists, Option<usize>) {
     start::before_child(call);
     // SAFETY: as the caller says.
-    unsafe { prepare_lists(call, program, lists, &|_, lists| jobs::before_spawn(call, lists)) }
+    unsafe { prepare_lists(call, program, lists, &|_, _| {}) }
 }
 
 /// A pointer that the kernel would refuse is left for it to refuse.

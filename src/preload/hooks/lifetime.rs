@@ -1,7 +1,8 @@
 //! The start of the process, its sandbox and its end.
 
-use crate::process::{STATE, begin, call_to_start_a_program};
+use crate::process::{BUILDS, STATE, begin, call, call_to_start_a_program};
 use core::ffi::{c_char, c_int};
+use tamer_core::builds::hold;
 use tamer_core::steps::{life, mpi};
 use tamer_sys::site::ReturnAddress;
 use tamer_sys::{Linux, environment};
@@ -23,13 +24,20 @@ fn construct() {
         life::remove_added_variables(state, &Linux, &|name| environment::unset(name));
         mpi::switch_if_denied(state, &Linux, &|name, value| environment::set(name, value));
     }
+    // SAFETY: this function's own code stays loaded.
+    hold::at_start(state, &BUILDS, || {
+        call("constructor", unsafe { ReturnAddress::from_address(construct as *const () as usize) })
+    });
 }
 
 #[used]
 #[unsafe(link_section = ".fini_array")]
 static DESTRUCT: extern "C" fn() = {
     extern "C" fn destruct() {
-        STATE.get().inspect(|state| life::end(state, &Linux));
+        if let Some(state) = STATE.get() {
+            hold::at_end(state, &Linux, &BUILDS);
+            life::end(state, &Linux);
+        }
     }
     destruct
 };

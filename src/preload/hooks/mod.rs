@@ -3,12 +3,12 @@
 //! A hook's caller keeps the contract of the libc function of that name. The `SAFETY` comments here lean on that.
 
 mod affinity;
+mod builds;
 mod count;
 mod current_cpu;
 mod exec;
 mod files;
 mod fork;
-mod jobs;
 mod lifetime;
 mod memory;
 mod real_syscall;
@@ -18,5 +18,6 @@ mod spawn;
 mod syscall;
 mod threads;
 mod vfork;
+mod wait;
 mod watched;
 mod workers;

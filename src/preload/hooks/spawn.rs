@@ -1,12 +1,14 @@
 //! `posix_spawn` and `posix_spawnp`.
 
+use super::builds::starting_a_child;
 use super::exec::{Program, prepare};
 use crate::process::call_to_start_a_program;
 use crate::results::{from_result, to_result};
 use core::ffi::{c_char, c_int};
+use tamer_core::builds::killed;
 use tamer_core::errno::Errno;
 use tamer_core::kernel::Site;
-use tamer_core::steps::{children, start, tasks};
+use tamer_core::steps::{start, tasks};
 use tamer_core::text::contains;
 use tamer_sys::elf::Version;
 use tamer_sys::environment::List;
@@ -72,9 +74,10 @@ unsafe fn spawn(
     let (mut lists, confine) = unsafe { prepare(&call, program, lists) };
     // SAFETY: libc has just written it.
     let child = |()| unsafe { core::ptr::with_exposed_provenance::<libc::pid_t>(pid).read() };
-    let made =
-        tasks::spawn(&call, || start::launch(&call, confine, &mut lists, |lists| attempt(lists.get())).map(child));
-    to_result(made.map(|child| children::spawned(&call, child as u32, &lists)))
+    let spawn =
+        || tasks::spawn(&call, || start::launch(&call, confine, &mut lists, |lists| attempt(lists.get())).map(child));
+    let made = starting_a_child(&call, spawn, |made| made.unwrap_or(-1));
+    to_result(made.map(|child| killed::spawned(&call, child as u32, &lists)))
 }
 
 /// Before glibc 2.15 these ran a script that lacks `#!` with the shell, and a program built then still gets that

@@ -1,9 +1,10 @@
 //! Making threads. Nothing is wrapped: what is returned exists, and runs the program's own routine.
 
-use crate::process::{Call, call};
+use crate::process::{BUILDS, Call, call};
 use crate::results::{from_result, to_pthread_result, to_result};
 use core::ffi::{c_int, c_void};
 use libc::{pthread_attr_t, pthread_t};
+use tamer_core::builds::runner;
 use tamer_core::errno::Errno;
 use tamer_core::steps::pins::{self, NotMade};
 use tamer_core::steps::queue::Tried;
@@ -29,6 +30,7 @@ unsafe extern "C" fn pthread_create(
         from_result(unsafe { real!("pthread_create", thread, other.unwrap_or(attr), start, argument) })
     };
     let Some(call) = call("pthread_create", from) else { return to_result(real(None)) };
+    runner::before_thread(&call, &BUILDS);
     // SAFETY: the attribute is null or initialised.
     let attributes = unsafe { Attr::new(attr) };
     let created = tasks::thread(&call, &|| attributes.demands(), || {

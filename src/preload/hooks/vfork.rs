@@ -1,14 +1,16 @@
 //! `vfork`. Its child runs on the caller's stack, and wrecks any frame of ours. So the entry point keeps nothing there:
 //! it asks `before`, calls the real function, asks `after`, and goes round again until it is told to leave.
 
-use crate::process::call_to_start_a_program;
+use super::builds;
+use crate::process::{BUILDS, call_to_start_a_program};
 use core::ffi::c_int;
 use core::ops::ControlFlow::{Break, Continue};
 use core::sync::atomic::Ordering::Relaxed;
+use tamer_core::builds::runner;
 use tamer_core::errno::Errno;
 use tamer_core::kernel::Site;
 use tamer_core::steps::queue::{self, Creation, Tried, Wait};
-use tamer_core::steps::{jobs, tasks};
+use tamer_core::steps::tasks;
 use tamer_sys::site::ReturnAddress;
 use tamer_sys::thread_local::with_words;
 use tamer_sys::{Linux, lists, memory, process};
@@ -58,6 +60,7 @@ fn real(order: isize) -> Next {
 
 extern "C" fn before(from: ReturnAddress) -> Next {
     let Some(call) = call_to_start_a_program("vfork", from).filter(tasks::enter_vfork) else { return real(JUMP) };
+    runner::before_child(&call, &BUILDS);
     with_words(|words| words.vfork_caller.store(from.address(), Relaxed));
     if queue::is_clear(&call) { real(CALL) } else { wait(None) }
 }
@@ -120,6 +123,6 @@ fn leave(pid: c_int) -> Next {
     tasks::take_thread_back(&Linux);
     // SAFETY: `before` kept the bits of its own return address.
     call_to_start_a_program("vfork", unsafe { ReturnAddress::from_address(caller) })
-        .inspect(|call| jobs::started(call, pid));
+        .inspect(|call| builds::started(call, pid));
     Next(caller, pid as isize)
 }

@@ -6,7 +6,7 @@
 use crate::elf::{Symbols, Version, entry};
 use crate::loader::{LinkMap, objects};
 use crate::memory;
-use core::ffi::{CStr, c_char};
+use core::ffi::{CStr, c_char, c_int};
 use core::mem::offset_of;
 use core::ops::Range;
 use core::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
@@ -15,7 +15,7 @@ use core::sync::atomic::Ordering::{Relaxed, Release};
 use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
 use rustix::mm::{MprotectFlags, mprotect};
 use tamer_core::text::is_among;
-use tamer_core::workers::system::{Library, StubFor};
+use tamer_core::workers::system::{Library, StubFor, TORCH_SETTER};
 
 const DT_PLTRELSZ: usize = 2;
 const DT_RELA: usize = 7;
@@ -185,6 +185,13 @@ impl Library for Loaded<'_> {
         unsafe {
             let text = core::mem::transmute::<usize, extern "C" fn() -> *const c_char>(code.start)();
             Some(CStr::from_ptr(text.as_ref()?).to_bytes())
+        }
+    }
+
+    fn set_torch_threads(&self, size: usize) {
+        if let Some(code) = self.function(TORCH_SETTER) {
+            // SAFETY: its mangled name gives its signature.
+            unsafe { core::mem::transmute::<usize, extern "C" fn(c_int)>(code.start)(size as c_int) };
         }
     }
 

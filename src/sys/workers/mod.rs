@@ -6,11 +6,10 @@ pub use library::Loaded;
 
 use crate::files::Linux;
 use crate::memory::WRITABLE;
-use crate::{clock, next};
+use crate::next;
 use bytemuck::Zeroable;
 use core::ffi::{CStr, c_int};
 use core::ptr::null_mut;
-use core::time::Duration;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, statat, utimensat};
 use rustix::mm::{MapFlags, mmap_anonymous};
 use tamer_core::workers::system::{Addresses, Controls, System};
@@ -34,15 +33,6 @@ impl System for Linux {
             unsafe { read(libc::CLOCK_MONOTONIC_COARSE, &raw mut time) };
         }
         time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000
-    }
-
-    fn since_boot(&self) -> Duration {
-        clock::read(libc::CLOCK_BOOTTIME).unwrap_or_default()
-    }
-
-    /// This is how `clock_getcpuclockid` names a process's clock. Anyone may read it.
-    fn cpu_time(&self, pid: u32) -> Option<Duration> {
-        clock::read((!pid << 3 | 2) as libc::clockid_t)
     }
 
     fn mark(&self, path: &CStr) {

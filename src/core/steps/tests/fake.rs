@@ -5,6 +5,7 @@ use crate::errno::Errno;
 use crate::fixture::{Answers, HeldGil, Library, Task, Tree};
 use crate::kernel::{Kernel, Lists, Output, PerThread, ProbeResult, Probed, Probes, Site, Woken};
 use crate::limits::environment::Environment;
+use crate::limits::lines::ReadAt;
 use crate::limits::{FileId, Files, Stat};
 use crate::steps::life::{self, Arrival};
 use crate::steps::pins::{self, Thread};
@@ -37,7 +38,6 @@ pub struct Fake {
     pub arenas: Cell<Option<usize>>,
     /// Any system call of the library's own fails the test.
     pub is_strict: Cell<bool>,
-    pub jobs: super::jobs::World,
     pub workers: crate::workers::tests::World,
 }
 
@@ -73,7 +73,6 @@ impl Process {
             glibc: 36.into(),
             arenas: None.into(),
             is_strict: false.into(),
-            jobs: Default::default(),
             workers: Default::default(),
         };
         let mut state = Box::<State>::default();
@@ -306,6 +305,18 @@ impl Kernel for Fake {
         self.monotonic()
     }
 
+    fn since_boot(&self) -> Duration {
+        self.monotonic()
+    }
+
+    fn cpu_time(&self, pid: u32) -> Option<Duration> {
+        self.workers.cpu_time(pid, self.monotonic().as_millis() as u64)
+    }
+
+    fn nap(&self, duration: Duration) {
+        self.sleep(duration);
+    }
+
     fn sleep(&self, duration: Duration) -> Woken {
         self.now.set(self.monotonic() + duration);
         if self.now.get() >= self.stop_at.get() { Woken::ToStop } else { Woken::InTime }
@@ -343,8 +354,9 @@ impl Kernel for Fake {
         c"/lib/libtamer.so"
     }
 
-    fn read_link<'a>(&self, _: &CStr, _: &'a mut [u8]) -> Option<&'a [u8]> {
-        None
+    /// A link is a file that holds its target.
+    fn read_link<'a>(&self, path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        Some(self.open(path).ok()?.read_at(0, buffer))
     }
 
     fn working_directory<'a>(&self, _: &'a mut [u8]) -> Option<&'a [u8]> {

@@ -2,5 +2,4 @@
 
 mod calls;
 pub mod fake;
-mod jobs;
 mod random_runs;

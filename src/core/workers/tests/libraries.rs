@@ -55,6 +55,10 @@ impl Library for Object {
         Some(self.configuration.as_bytes())
     }
 
+    fn set_torch_threads(&self, _: usize) {
+        unreachable!("no test here loads PyTorch");
+    }
+
     fn imports(&self, name: &str) -> bool {
         self.import(name).is_some()
     }

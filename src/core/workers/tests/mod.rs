@@ -25,10 +25,18 @@ struct Task {
     command: &'static str,
     is_only_forked: bool,
     cgroup: &'static str,
+    folder: &'static str,
     is_running: bool,
     /// In milliseconds: its CPU time, and since when it has been as it is.
     cpu: u64,
     since: u64,
+}
+
+impl World {
+    pub fn cpu_time(&self, pid: u32, now: u64) -> Option<Duration> {
+        let task = *self.tasks.borrow().get(&pid)?;
+        Some(Duration::from_millis(task.cpu + u64::from(task.is_running) * (now - task.since)))
+    }
 }
 
 impl System for Fake {
@@ -38,15 +46,6 @@ impl System for Fake {
 
     fn milliseconds(&self) -> u64 {
         self.now.get().as_millis() as u64
-    }
-
-    fn since_boot(&self) -> Duration {
-        self.monotonic()
-    }
-
-    fn cpu_time(&self, pid: u32) -> Option<Duration> {
-        let task = *self.system_call().workers.tasks.borrow().get(&pid)?;
-        Some(Duration::from_millis(task.cpu + u64::from(task.is_running) * (self.milliseconds() - task.since)))
     }
 
     fn mark(&self, path: &CStr) {
@@ -67,6 +66,7 @@ const FORKED: Task = Task {
     command: "python job.py",
     is_only_forked: true,
     cgroup: "/",
+    folder: "/",
     is_running: false,
     cpu: 3,
     since: 0,
@@ -86,6 +86,7 @@ fn put(process: &Process, task: Task) {
         tree = tree
             .with(&format!("/proc/{folder}/stat"), &stat)
             .with(&format!("/proc/{folder}/cmdline"), &command.replace(' ', "\0"))
+            .with(&format!("/proc/{folder}/cwd"), task.folder)
             .with(&format!("/proc/{folder}/cgroup"), &format!("0::{}\n", task.cgroup));
     }
     let tasks = kernel.workers.tasks.borrow();

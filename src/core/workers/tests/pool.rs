@@ -30,6 +30,7 @@ fn workers_run_the_same_script_or_start_up_code() {
         ("python job1.py", "python job2.py", false),
         ("python -c spawn_main(fd=5) --fork", "python -c spawn_main(fd=11) --fork", true),
         ("python -c spawn_main(fd=5)", "python -c resource_tracker(5)", false),
+        ("python -m cProfile a.py", "python -m cProfile b.py", false),
         ("python -m job", "python -m other", false),
         ("python -m ipykernel_launcher -f a", "python -m ipykernel_launcher -f b", false),
         ("python", "python", false),
@@ -42,6 +43,14 @@ fn workers_run_the_same_script_or_start_up_code() {
         ("solver a", "mesher a", false),
     ] {
         assert_eq!(is_pool(started(own), started(other)), is_one_pool, "{own}; {other}");
+    }
+}
+
+#[test]
+fn a_script_of_the_same_name_in_another_folder_is_another_script() {
+    for (command, is_one_pool) in [("python main.py", false), ("./solver", false), ("python /jobs/main.py", true)] {
+        let job = Task { command, is_only_forked: false, ..FORKED };
+        assert_eq!(is_pool(job, Task { folder: "/other", ..job }), is_one_pool, "{command}");
     }
 }
 
@@ -125,7 +134,10 @@ fn waited(process: &Process, share: &Share) -> (usize, u64) {
 fn a_size_for_long_is_waited_for_once_and_only_while_in_doubt() {
     assert_eq!(waited(&only_child(4, "", FORKED), &new_share()), (WHOLE, 0));
     let (process, share) = (worker(1, ""), new_share());
-    assert_eq!([waited(&process, &share), waited(&process, &share)], [(WHOLE, 100), (WHOLE, 0)]);
+    assert_eq!([waited(&process, &share), waited(&process, &share)], [(WHOLE, 6), (WHOLE, 0)]);
+    let process = worker(1, "");
+    put(&process, Task { pid: PARENT, parent: 0, is_running: true, ..FORKED });
+    assert_eq!(waited(&process, &new_share()), (WHOLE, 100));
 
     let process = worker(4, "");
     assert!(matches!(waited(&process, &new_share()), (1, 20..50)));

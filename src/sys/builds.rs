@@ -1,24 +1,13 @@
-//! The real system, for a build's jobs.
+//! The real system, for builds.
 
 use crate::clock;
 use crate::files::Linux;
 use crate::raw::{address, syscall};
 use bytemuck::Zeroable;
 use core::mem::MaybeUninit;
-use core::time::Duration;
-use tamer_core::kernel::jobs::{JobControl, Usage};
+use tamer_core::builds::system::System;
 use tamer_core::limits::Files;
 use tamer_core::text::{number, words};
-
-pub fn usage_of(usage: &libc::rusage) -> Usage {
-    let millis = |time: libc::timeval| (time.tv_sec as u64).saturating_mul(1000) + time.tv_usec as u64 / 1000;
-    Usage { largest_kib: usage.ru_maxrss as u64, cpu_ms: millis(usage.ru_utime) + millis(usage.ru_stime) }
-}
-
-pub fn no_usage() -> libc::rusage {
-    // SAFETY: it is made of integers.
-    unsafe { MaybeUninit::zeroed().assume_init() }
-}
 
 /// The oldest System V segment of this size that the user has made, and that nobody else can open.
 ///
@@ -42,7 +31,7 @@ fn attach(segment: usize) -> Option<usize> {
     unsafe { syscall(libc::SYS_shmat, [segment]) }.ok()
 }
 
-impl JobControl for Linux {
+impl System for Linux {
     /// A segment that is marked for removal needs no file and no descriptor, and not even SIGKILL leaves it behind.
     /// Linux lets others attach it still, but takes its key away. So the key is in its size, whose tail is never
     /// touched and costs nothing.
@@ -61,15 +50,6 @@ impl JobControl for Linux {
         unsafe { core::ptr::with_exposed_provenance::<T>(start).as_ref() }
     }
 
-    fn usage_if_ended(&self, pid: u32) -> Option<Usage> {
-        let (mut info, mut usage) = ([0i32; 32], no_usage());
-        let options = (libc::WEXITED | libc::WNOHANG | libc::WNOWAIT) as usize;
-        let arguments = [libc::P_PID as usize, pid as usize, address(&raw mut info), options, address(&raw mut usage)];
-        // SAFETY: the kernel writes one siginfo and one rusage.
-        unsafe { syscall(libc::SYS_waitid, arguments) }.ok()?;
-        matches!(info, [libc::SIGCHLD, ..]).then(|| usage_of(&usage))
-    }
-
     fn reap(&self, pid: u32) -> Option<i32> {
         let mut status = 0i32;
         // SAFETY: the kernel writes one `int`.
@@ -79,10 +59,11 @@ impl JobControl for Linux {
     }
 
     fn largest_child(&self) -> u64 {
-        let mut usage = no_usage();
+        // SAFETY: it is made of integers.
+        let mut usage: libc::rusage = unsafe { MaybeUninit::zeroed().assume_init() };
         // SAFETY: the kernel writes one rusage.
         let _ = unsafe { syscall(libc::SYS_getrusage, [libc::RUSAGE_CHILDREN as usize, address(&raw mut usage)]) };
-        usage_of(&usage).largest_kib
+        usage.ru_maxrss as u64
     }
 
     fn enlarge_full_pipes(&self) {
@@ -102,10 +83,6 @@ impl JobControl for Linux {
 
     fn pending_stop(&self) -> Option<i32> {
         clock::pending_stop()
-    }
-
-    fn nap(&self, duration: Duration) {
-        clock::nap(duration);
     }
 
     fn signal(&self, pid: u32, signal: i32) {

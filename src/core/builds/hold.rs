@@ -1,0 +1,107 @@
+//! Where a program waits for memory: a compiler in its constructor, and a repeated command before its `exec`.
+
+use super::known::{CACHES, Kind, QUESTIONS, Runner, leading_program, program};
+use super::machine::{Real, size_of};
+use super::outlook::Outlook;
+use super::queue::{self, Step, Waiter};
+use super::runner::runner_of;
+use super::shortage::{Bound, Shortage};
+use super::state::Builds;
+use super::system::System;
+use crate::kernel::Lists;
+use crate::limits::Process;
+use crate::settings::names;
+use crate::steps::{Call, State};
+use crate::text::{file_name, is_among, matches_any};
+use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
+
+/// For the constructor. `call` is made only for a program that may wait.
+#[inline]
+pub fn at_start<'a, K: System + 'a>(state: &State, builds: &Builds, call: impl FnOnce() -> Option<Call<'a, K>>) {
+    let (settings, own_names) = (&state.settings, state.names());
+    let named = || own_names.into_iter().find(|name| settings.holds_any && matches_any(names(&settings.hold), name));
+    if let Some(kind) = own_names.into_iter().find_map(Kind::of_compiler).or_else(|| named().map(Kind::named))
+        && let Some(call) = call().filter(|call| settings.fit_jobs && !call.state.is_sandboxed())
+        && !(kind.is_compiler() && compiles_nothing(&call))
+        && let Some(index) = Real::join(&call, builds).and_then(|machine| wait(&machine, kind))
+    {
+        builds.row.store(index as u32 + 1, Relaxed);
+    }
+}
+
+#[inline(never)]
+fn compiles_nothing(call: &Call<impl System>) -> bool {
+    let is_question = |argument: &[u8]| QUESTIONS.iter().any(|it| it.as_bytes() == argument).then_some(());
+    call.process().find_argument(is_question).is_some()
+        || call.kernel.read_link(c"/proc/self/exe", &mut [0; 256]).is_some_and(|path| is_among(CACHES, file_name(path)))
+}
+
+/// The runner keeps the table for a child of its own, which loses it at the `exec`.
+#[inline]
+pub fn before_exec(call: &Call<impl System>, builds: &Builds, lists: &impl Lists) {
+    #[inline(never)]
+    fn hold(call: &Call<impl System>, builds: &Builds, lists: &impl Lists) -> Option<usize> {
+        let machine = Some(Real { call, table: builds.table.get()? }).filter(Real::has_limit)?;
+        let (runner, is_in_vfork) =
+            (builds.runner_pid.load(Relaxed), call.kernel.with_thread(|it| it.is_in_vfork.load(Relaxed)));
+        // GNU parallel first starts as many of `sleep` as it can, to find the task limit. A compiler waits by itself.
+        let name = program(lists);
+        let is_job =
+            runner != call.kernel.pid() && !is_in_vfork && name != b"sleep" && Kind::of_compiler(name).is_none();
+        is_job.then(|| wait(&machine, Kind::repeated(runner, leading_program(lists))))?
+    }
+    if runner_of(builds).is_some_and(|runner| runner.repeats_one_command) {
+        hold(call, builds, lists);
+    }
+}
+
+/// Gives the index of the process's row.
+#[inline(never)]
+fn wait(machine: &Real<impl System>, kind: Kind) -> Option<usize> {
+    let call = machine.call;
+    // The pids in a `/proc` from another namespace are not ours.
+    let life = call.process().life().filter(|life| life.pid == call.kernel.pid())?;
+    let (index, mut waiter) = Waiter::arrive(machine.table, machine, (life.pid, life.started), kind)?;
+    while let Step::Wait(milliseconds, outlook) = waiter.step(machine) {
+        // To wait only until a size is known is nothing to tell of.
+        if let (Some(outlook), Some(lineage)) =
+            (outlook.filter(|it| it.is_measured || !call.state.acts()), &waiter.lineage)
+        {
+            explain(machine, &outlook, lineage.build);
+        }
+        if !call.state.acts() {
+            waiter.start_anyway(machine);
+            break;
+        }
+        call.kernel.nap(Duration::from_millis(milliseconds));
+    }
+    Some(index)
+}
+
+#[inline(never)]
+fn explain(machine: &Real<impl System>, outlook: &Outlook, build: u32) -> Option<()> {
+    let (call, table, told) = (machine.call, machine.table, machine.table.told.get());
+    let jobs = (table.spare.get().saturating_add(outlook.held) / outlook.largest.max(1)).max(1);
+    (told != u64::from(build) && (jobs <= outlook.at_work || !outlook.is_measured)).then_some(())?;
+    table.told.replace(told, build.into()).then_some(())?;
+    let starter = Process::with_pid(call.kernel, build);
+    let runner = starter.life().and_then(|life| Runner::of(&starter, &life.name));
+    let fit = outlook.is_measured.then_some((outlook.largest, jobs));
+    Shortage { bound: Bound::of_memory(&call.process())?, fit, runner }.log(call);
+    Some(())
+}
+
+/// For the destructor. One that ends in another way is missed by the next look.
+#[inline]
+pub fn at_end(state: &State, kernel: &impl System, builds: &Builds) {
+    #[inline(never)]
+    fn leave(kernel: &impl System, builds: &Builds, index: usize) -> Option<()> {
+        let (table, (_, peak)) = (builds.table.get()?, size_of(&Process::this(kernel)));
+        queue::leave(table, table.rows().nth(index)?, kernel.pid(), peak, kernel.monotonic().as_millis() as u64);
+        Some(())
+    }
+    if let Some(index) = builds.row.load(Relaxed).checked_sub(1).filter(|_| !state.is_sandboxed()) {
+        leave(kernel, builds, index as usize);
+    }
+}

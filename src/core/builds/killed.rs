@@ -1,0 +1,222 @@
+//! A child that the OOM killer has ended gets one line from its parent, with the fix.
+
+use super::known::{Kind, Runner, program};
+use super::shortage::{Bound, Bytes};
+use super::state::Builds;
+use super::system::System;
+use crate::explain;
+use crate::kernel::Lists;
+use crate::limits::mounts::Version;
+use crate::limits::{Files, Process, cgroup};
+use crate::log::{self, Cause, Explainer, Figures};
+use crate::steps::Call;
+use crate::text::{Lossy, file_name, hash, is_among, mix, number};
+use core::fmt::Arguments;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// They take a share of the machine's memory, and make do with less on a smaller machine.
+const SIZED_BY_THE_HOST: &str = "mksquashfs sqfstar sort convert magick mogrify montage gm";
+/// How far above the parent a job runner is looked for.
+const GENERATIONS: usize = 16;
+/// The count of kills is read at most once in so many milliseconds, however many children start.
+const STALE: u64 = 100;
+
+/// For a child that is about to call `exec`. Where no parent shares the table, there is nobody to tell.
+#[inline]
+pub fn before_exec(call: &Call<impl System>, path: &[u8]) {
+    if let Some(tables) = call.state.shared_tables.get().filter(|_| !path.is_empty()) {
+        tables.children.note_name(call.kernel.pid(), file_name(path));
+    }
+}
+
+pub fn spawned(call: &Call<impl System>, pid: u32, lists: &impl Lists) {
+    if call.may_look_at_programs() && call.logger().wants(log::Kind::Killed) {
+        call.logger().tables().children.note_name(pid, program(lists));
+    }
+}
+
+/// Notes the count of kills that the child's life begins with.
+#[inline(never)]
+pub fn started(call: &Call<impl System>, builds: &Builds, pid: u32) {
+    if !call.is_selected() || !call.logger().wants(log::Kind::Killed) {
+        return;
+    }
+    let (now, last) = (call.kernel.monotonic().as_millis() as u64, builds.kills_at.load(Relaxed));
+    if last == 0 || now >= last + STALE {
+        let kills = kills_on_machine(call.kernel).unwrap_or(0);
+        builds.kills.store(kills, Relaxed);
+        builds.kills_at.store(now, Relaxed);
+        (last == 0).then(|| builds.first_kills.store(kills, Relaxed));
+    }
+    call.logger().tables().children.note_kills(pid, builds.kills.load(Relaxed));
+}
+
+/// SIGKILL has ended a child, and the process has reaped it.
+#[cold]
+#[inline(never)]
+pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()> {
+    (call.is_selected() && call.logger().wants(log::Kind::Killed)).then_some(())?;
+    let (kernel, process, children) = (call.kernel, call.process(), &call.logger().tables().children);
+    let before = children.kills(pid).unwrap_or(builds.first_kills.load(Relaxed));
+    // The machine's count is of other containers' kills too.
+    let kills = kills_on_machine(kernel).filter(|&kills| kills != before && kills_in_cgroup(&process) != Some(0))?;
+    let (bound, peak) = (Bound::of_memory(&process)?, kernel.largest_child() << 10);
+    let Bound::Memory(limit, _) = bound else { return None };
+    // The kernel picks the largest process, and each kill explains one death: `timeout` dies of its child's signal.
+    (peak >= (limit / 128).clamp(4 << 20, 64 << 20) && is_first_to_explain(call, mix(0, kills.into()))).then_some(())?;
+    let name = children.name(pid);
+    let (option, sees_the_limit) = (fan_out(&process), call.state.settings.report_memory_limit);
+    let has_copies = name.as_ref().is_some_and(|name| children.others_named(name, pid).any(|it| is_alive(kernel, it)));
+    let name = name.as_deref().unwrap_or_default();
+    let kill = Kill { fix: Fix::of(name, [peak, limit], sees_the_limit, option, has_copies), bound, name };
+    call.log_once(log::Kind::Killed, None, hash(name), &mut |say| {
+        say(
+            format_args!("the kernel killed {} (pid {pid})", Lossy(if name.is_empty() { b"a child" } else { name })),
+            &kill,
+        );
+    });
+    Some(())
+}
+
+fn is_alive(files: &impl Files, pid: u32) -> bool {
+    Process::with_pid(files, pid).owner_and_threads().is_some()
+}
+
+/// In cgroups too. Linux tells from 4.13.
+#[inline(never)]
+fn kills_on_machine(files: &impl Files) -> Option<u32> {
+    files.find::<1024, _>(c"/proc/vmstat", |line| number(line.strip_prefix(b"oom_kill ")?))
+}
+
+#[inline(never)]
+fn kills_in_cgroup(process: &Process<impl Files>) -> Option<u64> {
+    let mut kills = None;
+    cgroup::for_each_level(process, "memory", &mut |level| {
+        let file = if level.version == Version::V1 { "memory.oom_control" } else { "memory.events" };
+        kills = kills.or_else(|| level.read(file, |line| number(line.strip_prefix(b"oom_kill ")?)));
+    });
+    kills
+}
+
+/// The note goes on this process and on its parent, which may be the next to see a child die.
+#[inline(never)]
+fn is_first_to_explain(call: &Call<impl System>, kill: u64) -> bool {
+    let claim = |process: &Process<_>| call.kernel.claim(process.path("oom_score").as_c_str(), kill);
+    let is_first = claim(&call.process());
+    call.process().ancestors().take(1).for_each(|(parent, _)| _ = claim(&parent));
+    is_first
+}
+
+/// The option of a runner that runs several jobs at once: this process, or one above it.
+#[inline(never)]
+fn fan_out(process: &Process<impl Files>) -> Option<&'static str> {
+    let own = process.life().map(|life| (Process::this(process.files), life));
+    own.into_iter().chain(process.ancestors()).take(GENERATIONS).find_map(|(process, life)| {
+        let runner = Runner::of(&process, &life.name)?;
+        (runner.jobs_asked_for(&process, b"") != Some(1)).then_some(runner.option[0])
+    })
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Fix {
+    /// With the runner's option for that, if there is one, and whether `TAMER_HOLD` would help.
+    FewerJobs(Option<&'static str>, bool),
+    ReportTheLimit,
+    MoreMemory,
+}
+
+impl Fix {
+    fn of(
+        name: &[u8],
+        [peak, limit]: [u64; 2],
+        sees_the_limit: bool,
+        option: Option<&'static str>,
+        has_copies: bool,
+    ) -> Self {
+        if !sees_the_limit && is_among(SIZED_BY_THE_HOST, name) {
+            Self::ReportTheLimit
+        } else if (option.is_some() || has_copies) && peak < limit - limit / 8 {
+            Self::FewerJobs(option, !name.is_empty() && Kind::of_compiler(name).is_none())
+        } else {
+            Self::MoreMemory
+        }
+    }
+}
+
+struct Kill<'a> {
+    bound: Bound,
+    fix: Fix,
+    name: &'a [u8],
+}
+
+impl Cause for Kill<'_> {
+    fn explain(&self, to: Explainer) {
+        let Bound::Memory(limit, group) = &self.bound else { return };
+        let (limit, more) = (Bytes(*limit), if group.is_some() { "raise the limit" } else { "add memory" });
+        let mut explain = |code, fix: Arguments| match group {
+            Some(group) => explain!(to, code, ("out of memory, under the {limit} limit of {group}"), ("{fix}")),
+            None => explain!(to, code, ("out of memory, on a machine with {limit}"), ("{fix}")),
+        };
+        match self.fix {
+            Fix::FewerJobs(option, is_unknown) => {
+                let (open, option, close) = option.map_or(("", "", ""), |option| (" (", option, ")"));
+                let (set, name, comma) =
+                    if is_unknown { ("Set TAMER_HOLD=", self.name, ", run") } else { ("", &b""[..], "Run") };
+                explain(
+                    "oom_jobs",
+                    format_args!("{set}{}{comma} fewer jobs at once{open}{option}{close}, or {more}.", Lossy(name)),
+                );
+            }
+            Fix::ReportTheLimit if group.is_some() => {
+                explain(
+                    "oom_host_memory",
+                    format_args!("It sizes itself by the host's memory: set TAMER_MEMORY=limit."),
+                );
+            }
+            _ if group.is_some() => {
+                explain("oom", format_args!("Raise the limit (docker --memory, systemd's MemoryMax)."))
+            }
+            _ => explain("oom", format_args!("Add memory or swap.")),
+        }
+    }
+
+    fn figures(&self) -> Figures {
+        let Bound::Memory(limit, _) = self.bound else { return Figures::default() };
+        Figures { memory_limit: Some(limit), ..Figures::default() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::Tree;
+
+    #[test]
+    fn the_fix_is_one_that_can_work() {
+        for (program, peak, sees_the_limit, option, has_copies, fix) in [
+            ("cc1plus", 300, false, Some("-j"), false, Fix::FewerJobs(Some("-j"), false)),
+            ("cc1plus", 990, false, Some("-j"), true, Fix::MoreMemory),
+            ("cc1plus", 300, false, None, false, Fix::MoreMemory),
+            ("render", 300, false, None, true, Fix::FewerJobs(None, true)),
+            ("sort", 990, false, None, false, Fix::ReportTheLimit),
+            ("sort", 990, true, None, false, Fix::MoreMemory),
+            ("sort", 300, true, Some("-P"), false, Fix::FewerJobs(Some("-P"), true)),
+        ] {
+            assert_eq!(
+                Fix::of(program.as_bytes(), [peak, 1000], sees_the_limit, option, has_copies),
+                fix,
+                "{program} {peak}"
+            );
+        }
+    }
+
+    #[test]
+    fn kills_are_counted_on_both_versions() {
+        let v2 = Tree::layout("docker-v2").with("/sys/fs/cgroup/memory.events", "oom 9\noom_kill 2\noom_group_kill 0");
+        let v1 = Tree::default()
+            .with("/proc/self/cgroup", "4:memory:/")
+            .with("/proc/self/mountinfo", "1 2 0:3 / /m rw - cgroup cgroup rw,memory")
+            .with("/m/memory.oom_control", "oom_kill_disable 0\nunder_oom 0\noom_kill 3");
+        assert_eq!([v2, v1].map(|tree| kills_in_cgroup(&Process::this(&tree))), [Some(2), Some(3)]);
+    }
+}

@@ -1,0 +1,86 @@
+//! The memory and the tasks that a build has left.
+
+use crate::limits::census::TaskLimit;
+use crate::limits::memory::Memory;
+use crate::limits::{Files, Process, host};
+use crate::text::{number, split_once, words};
+
+/// No build reaches a task limit with this much room. Most hosts have one.
+const AMPLE_TASKS: u64 = 8192;
+/// The compilers' own code is page cache, and so counts as free. This many KiB are kept for it, or a quarter.
+const CODE: u64 = 48 << 10;
+
+/// A cgroup's, if it is below the machine's memory.
+#[inline(never)]
+pub fn memory_limit(process: &Process<impl Files>) -> Option<Memory> {
+    let is_below_host = |memory: &Memory| host::memory(process.files).is_none_or(|(total, _)| memory.total < total);
+    Memory::of_cgroup(process).limit.filter(is_below_host)
+}
+
+/// The one with the least room.
+#[inline(never)]
+pub fn task_limit(process: &Process<impl Files>) -> Option<TaskLimit> {
+    let of_cgroup = TaskLimit::of_cgroup(process).limit.filter(|limit| limit.room() < AMPLE_TASKS);
+    let room = of_cgroup.as_ref().map_or(AMPLE_TASKS, TaskLimit::room);
+    TaskLimit::of_user(process, |limit| limit.room() >= room).filter(|limit| limit.room() < room).or(of_cgroup)
+}
+
+/// In KiB, while the compilers have `held`.
+#[inline(never)]
+pub fn spare_memory(process: &Process<impl Files>, has_limit: bool, held: u64) -> u64 {
+    let of_cgroup = has_limit.then(|| Memory::of_cgroup(process).limit).flatten().map(|memory| memory.free >> 10);
+    less_the_code(of_cgroup.unwrap_or(u64::MAX).min(of_machine(process.files, held).unwrap_or(u64::MAX)), held)
+}
+
+pub fn less_the_code(free: u64, held: u64) -> u64 {
+    free - (free.saturating_add(held) / 4).min(CODE).min(free)
+}
+
+/// Other programs' memory can go to swap at little cost, but compilers that swap crawl. ZFS gives its cache back as
+/// the page cache does, and `MemAvailable` leaves that out.
+#[inline(never)]
+pub fn of_machine(files: &impl Files, held: u64) -> Option<u64> {
+    let (mut available, mut swap) = (None, 0);
+    let anonymous = files.find::<1024, _>(c"/proc/meminfo", |line| {
+        let (key, value) = split_once(line, b':')?;
+        let kib = || number::<u64>(words(value).next()?);
+        match key {
+            b"MemAvailable" => available = kib(),
+            b"SwapFree" => swap = kib()?,
+            b"AnonPages" => return kib(),
+            _ => {}
+        }
+        None
+    });
+    let swappable = swap.min(anonymous.unwrap_or(0).saturating_sub(held));
+    Some(available?.saturating_add(swappable).saturating_add(zfs_cache(files) >> 10))
+}
+
+/// The bytes that it can give up. `arcstats` has lines of `NAME TYPE VALUE`, with `c_min` before `size`.
+#[inline(never)]
+fn zfs_cache(files: &impl Files) -> u64 {
+    let (value, mut least) = (|line: &[u8], key: &[u8]| number::<u64>(words(line.strip_prefix(key)?).nth(1)?), 0);
+    let size = files.find::<512, _>(c"/proc/spl/kstat/zfs/arcstats", |line| {
+        least = value(line, b"c_min ").unwrap_or(least);
+        value(line, b"size ")
+    });
+    size.unwrap_or(0).saturating_sub(least)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::Tree;
+
+    #[test]
+    fn swap_for_other_programs_and_the_cache_of_zfs_are_room() {
+        let machine =
+            |swap| format!("MemTotal: 9000 kB\nMemAvailable: 1000 kB\nSwapFree: {swap} kB\nAnonPages: 7000 kB");
+        let room = |tree: Tree| of_machine(&tree, 3000);
+        let tree = |swap| Tree::default().with("/proc/meminfo", &machine(swap));
+        assert_eq!([0, 500, 8000].map(|swap| room(tree(swap))), [1000, 1500, 5000].map(Some));
+        let arc = "name type data\nc 4 9\nc_min 4 102400\nc_max 4 9999999\nsize 4 2150400\ncompressed_size 4 1";
+        assert_eq!(room(tree(0).with("/proc/spl/kstat/zfs/arcstats", arc)), Some(3000));
+        assert_eq!(room(Tree::default().with("/proc/meminfo", "MemTotal: 9000 kB\nAnonPages: 7 kB")), None);
+    }
+}

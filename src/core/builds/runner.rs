@@ -1,0 +1,289 @@
+//! A job runner holds its next job back while tasks are short, or while many of its compilers are waiting.
+//!
+//! To wait at the task limit itself cures nothing: every job holds some tasks and wants one more.
+
+use super::known::{GNU_PARALLEL, RUNNERS, Runner, Style, runner_row};
+use super::machine::{Real, for_each_child, walk};
+use super::queue::Machine;
+use super::room::task_limit;
+use super::shortage::{Bound, Shortage};
+use super::state::{Builds, NO_RUNNER};
+use super::system::System;
+use super::table::Table;
+use crate::kernel::Woken;
+use crate::limits::Process;
+use crate::limits::census::TaskLimit;
+use crate::steps::Call;
+use core::sync::atomic::Ordering::Relaxed;
+use core::time::Duration;
+
+/// Each compiler that waits takes some megabytes.
+const MANY_WAITING: u64 = 8;
+/// For so many milliseconds, a job that is busy may be on its way to waiting.
+const FRESH: u64 = 300;
+/// A look at the task limit is good for this long.
+const STALE: u64 = 50;
+/// Jobs that sleep, or are busy, while none ends for so long, may be waiting for the one that is held back.
+const ASLEEP_FOR_GOOD: u64 = 10_000;
+const BUSY_FOR_GOOD: u64 = 60_000;
+
+/// A runner's own jobs.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Jobs {
+    pub alive: u64,
+    pub zombies: u64,
+    pub busy: u64,
+    pub fresh: u64,
+    /// Their threads and processes, those of the largest, and those that they may yet start.
+    pub tasks: u64,
+    pub largest: u64,
+    pub kept: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Decision {
+    Start,
+    ShortOfTasks,
+    ManyWaiting,
+}
+
+/// `room` is the kernel's count of free tasks, and `still` the milliseconds for which no job has ended.
+pub fn decide(runner: &Runner, jobs: &Jobs, room: u64, waiting: u64, still: u64) -> Decision {
+    let free = room.saturating_add(if runner.style == Style::Plain { jobs.zombies } else { 0 });
+    // The last task is kept, or the runner could not get past its zombies to reap them.
+    let wanted = if jobs.busy == 0 && jobs.largest <= 1 { 2 } else { jobs.kept + runner.tasks };
+    let is_stuck = if jobs.busy == 0 { still >= ASLEEP_FOR_GOOD } else { still >= BUSY_FOR_GOOD && room >= 2 };
+    if jobs.alive == 0 {
+        Decision::Start
+    } else if waiting > 0 && waiting + jobs.fresh >= MANY_WAITING {
+        Decision::ManyWaiting
+    } else if (room == 0 || free < wanted) && !is_stuck {
+        Decision::ShortOfTasks
+    } else {
+        Decision::Start
+    }
+}
+
+/// How many of a build's compilers are waiting.
+pub fn waiting_of(table: &Table, build: impl FnOnce() -> u32, now: u64) -> u64 {
+    let mut waiting = table.waiting(now).filter(|row| row.build.get() != 0).peekable();
+    let build = waiting.peek().map_or(0, |_| build().into());
+    waiting.filter(|row| row.build.get() == build).count() as u64
+}
+
+#[inline]
+pub(super) fn runner_of(builds: &Builds) -> Option<&'static Runner> {
+    const { &RUNNERS }.get(usize::from(builds.role.load(Relaxed).checked_sub(NO_RUNNER + 1)?))
+}
+
+/// Returns when the child that the process is about to start fits. [`started`] must follow.
+#[inline]
+pub fn before_child(call: &Call<impl System>, builds: &Builds) {
+    if builds.role.load(Relaxed) != NO_RUNNER {
+        admit(call, builds, false);
+    }
+}
+
+/// The threads of a runner that has one for each job would fill a task limit before any job had started.
+#[inline]
+pub fn before_thread(call: &Call<impl System>, builds: &Builds) {
+    if builds.role.load(Relaxed) != NO_RUNNER {
+        admit(call, builds, true);
+    }
+}
+
+#[inline(never)]
+fn admit(call: &Call<impl System>, builds: &Builds, is_thread: bool) {
+    if call.state.is_sandboxed() {
+        return;
+    }
+    if builds.role.load(Relaxed) == 0 {
+        take_role(call, builds);
+    }
+    if let Some(runner) = runner_of(builds).filter(|it| (it.style == Style::ThreadForEachJob) == is_thread)
+        && (is_thread || builds.jobs.load(Relaxed) > 0)
+        && builds.runner_pid.load(Relaxed) == call.kernel.pid()
+    {
+        let (gate, mut has_paused) = (Gate { call, builds, runner }, false);
+        gate.hold(&mut has_paused);
+        if has_paused && !is_thread {
+            builds.missed_signal.store(call.kernel.pending_stop().unwrap_or(0) as u32, Relaxed);
+        }
+    }
+}
+
+/// The first job of one that repeats a command needs the table already.
+#[inline(never)]
+fn take_role(call: &Call<impl System>, builds: &Builds) {
+    let (process, state) = (call.process(), call.state);
+    let row = state
+        .names()
+        .into_iter()
+        .filter(|_| state.settings.fit_jobs && call.is_selected())
+        .find_map(|name| runner_row(&process, name));
+    let row = row.filter(|&row| {
+        let repeats = RUNNERS.get(row).filter(|runner| runner.repeats_one_command);
+        repeats
+            .is_none_or(|runner| runner.jobs_asked_for(&process, b"") != Some(1) && Real::join(call, builds).is_some())
+    });
+    row.inspect(|_| builds.runner_pid.store(call.kernel.pid(), Relaxed));
+    builds.role.store(row.map_or(NO_RUNNER, |row| NO_RUNNER + 1 + row as u8), Relaxed);
+}
+
+/// With the child's pid.
+#[inline]
+pub fn started(call: &Call<impl System>, builds: &Builds, pid: u32) {
+    if runner_of(builds).is_none() {
+        return;
+    }
+    builds.jobs.fetch_add(1, Relaxed);
+    // Had it not been held back, the job would have got the Ctrl-C too. The runner is about to wait for it.
+    if let signal @ 1.. = builds.missed_signal.swap(0, Relaxed) {
+        call.kernel.signal(pid, signal as i32);
+        // ninja goes on to start the rest, which must not pile up.
+        let is_alive = |_: &_| Process::with_pid(call.kernel, pid).life().is_some_and(|life| !life.is_zombie);
+        (0..20).take_while(is_alive).for_each(|_| call.kernel.nap(Duration::from_millis(1)));
+    }
+}
+
+/// The process has reaped a child.
+#[inline]
+pub fn reaped(builds: &Builds) {
+    if runner_of(builds).is_some() {
+        let _ = builds.jobs.fetch_update(Relaxed, Relaxed, |jobs| jobs.checked_sub(1));
+    }
+}
+
+/// The pid and the status of a job that tamer has reaped for ninja. `wanted` is as `waitpid` takes it.
+#[inline]
+pub fn take_reaped(builds: &Builds, wanted: i32) -> Option<(u32, i32)> {
+    let is_wanted = |word: u64| word != 0 && (wanted == -1 || word >> 32 == wanted as u64);
+    let word = builds.reaped.get()?.iter().find(|word| is_wanted(word.load(Relaxed)))?.swap(0, Relaxed);
+    Some(((word >> 32) as u32, word as i32))
+}
+
+struct Gate<'a, K: System> {
+    call: &'a Call<'a, K>,
+    builds: &'a Builds,
+    runner: &'a Runner,
+}
+
+impl<K: System> Gate<'_, K> {
+    #[inline(never)]
+    fn hold(&self, has_paused: &mut bool) {
+        let Self { call, builds, runner } = *self;
+        // It keeps the table, and so what is learned of the compilers' sizes, between one of them and the next.
+        let machine = Real::join(call, builds);
+        let now = || call.kernel.monotonic().as_millis() as u64;
+        let (began, mut last_end, mut alive) = (now(), 0, u64::MAX);
+        loop {
+            let now = now();
+            let waiting = machine.as_ref().map_or(0, |machine| waiting_of(machine.table, || self.build(machine), now));
+            if waiting == 0 && self.has_credit(now) {
+                return;
+            }
+            let limit = task_limit(&call.process());
+            let room = limit.as_ref().map_or(u64::MAX, TaskLimit::room);
+            // Even if every job were yet to start all its programs.
+            let credit = (room / runner.tasks / 2).saturating_sub(builds.jobs.load(Relaxed).into());
+            builds.credit.store(credit, Relaxed);
+            builds.credit_until.store(if limit.is_some() { now + STALE } else { u64::MAX }, Relaxed);
+            if waiting == 0 && self.has_credit(now) {
+                return;
+            }
+            let (jobs, freed) = self.look(credit == 0);
+            // A job may have started a program since, and so have counted as neither kept nor in use.
+            let room = room
+                .saturating_add(freed)
+                .min(limit.as_ref().and_then(|_| task_limit(&call.process())).map_or(u64::MAX, |it| it.room()));
+            last_end = if jobs.alive < alive { now } else { last_end };
+            alive = jobs.alive;
+            match (decide(runner, &jobs, room, waiting, now - last_end), limit) {
+                (Decision::Start, _) => return,
+                (Decision::ShortOfTasks, Some(limit)) => self.explain(limit, &jobs),
+                _ => {}
+            }
+            *has_paused = call.state.acts();
+            if !*has_paused || self.pause(now - began) == Woken::ToStop {
+                return;
+            }
+        }
+    }
+
+    fn has_credit(&self, now: u64) -> bool {
+        now < self.builds.credit_until.load(Relaxed)
+            && self.builds.credit.fetch_update(Relaxed, Relaxed, |jobs| jobs.checked_sub(1)).is_ok()
+    }
+
+    fn build(&self, machine: &Real<K>) -> u32 {
+        if self.builds.build.load(Relaxed) == 0 {
+            self.builds.build.store(machine.lineage().build, Relaxed);
+        }
+        self.builds.build.load(Relaxed)
+    }
+
+    /// It gives how many zombies it has reaped too.
+    #[inline(never)]
+    fn look(&self, is_tight: bool) -> (Jobs, u64) {
+        let (kernel, runner, mut jobs, mut freed) = (self.call.kernel, self.runner, Jobs::default(), 0);
+        let Some(own) = self.call.process().life().filter(|life| life.pid == kernel.pid()) else { return (jobs, 0) };
+        let now = kernel.since_boot().as_millis() as u64;
+        for_each_child(kernel, &own, &mut |pid| {
+            let Some(life) = Process::with_pid(kernel, pid).life() else { return };
+            if life.is_zombie && life.threads <= 1 {
+                *if is_tight && self.reap(pid).is_some() { &mut freed } else { &mut jobs.zombies } += 1;
+                return;
+            } else if *runner == RUNNERS[GNU_PARALLEL] && *life.name == *b"sleep" {
+                return;
+            }
+            let (age, mut tasks, mut busy, mut most) = (now.saturating_sub(life.started * 10), 0, false, runner.tasks);
+            walk(kernel, life, &|_| true, &mut |process, life| {
+                tasks += u64::from(life.threads);
+                busy = busy || life.is_busy(kernel);
+                // It has jobs of its own, and is never held for the first.
+                most += runner_row(process, &life.name).map_or(0, |_| runner.tasks);
+            });
+            jobs.alive += 1;
+            jobs.busy += u64::from(busy);
+            jobs.fresh += u64::from(busy && age < FRESH);
+            (jobs.tasks, jobs.largest) = (jobs.tasks + tasks, jobs.largest.max(tasks));
+            jobs.kept += most.saturating_sub(tasks) * u64::from(busy && (age < runner.kept_for || most > runner.tasks));
+        });
+        if runner.style == Style::ThreadForEachJob {
+            // The first thread and the jobserver's helper start no job.
+            let starting = u64::from(own.threads).saturating_sub(2 + jobs.alive);
+            (jobs.alive, jobs.kept) = (jobs.alive + starting, jobs.kept + starting * runner.tasks);
+            jobs.largest = jobs.largest.max(2);
+        }
+        (jobs, freed)
+    }
+
+    fn reap(&self, pid: u32) -> Option<()> {
+        (self.runner.style == Style::Ninja && self.call.state.acts()).then_some(())?;
+        let kept = self.builds.reaped.get_or_try_init(|| self.call.kernel.shared().ok_or(())).ok()?;
+        let place = kept.iter().find(|word| word.load(Relaxed) == 0)?;
+        place.store(u64::from(pid) << 32 | u64::from(self.call.kernel.reap(pid)? as u32), Relaxed);
+        reaped(self.builds);
+        Some(())
+    }
+
+    /// A small part of the time so far, so that neither a short job nor a long one pays much for the polling.
+    fn pause(&self, waited: u64) -> Woken {
+        let kernel = self.call.kernel;
+        if self.runner.style == Style::Ninja {
+            kernel.enlarge_full_pipes();
+        }
+        kernel.sleep(Duration::from_millis((waited / 8).clamp(2, 20)))
+    }
+
+    /// A job that waits only until the others have shown their size is nothing to tell of.
+    #[inline(never)]
+    fn explain(&self, limit: TaskLimit, jobs: &Jobs) {
+        let each = if jobs.largest > 1 { jobs.largest.max(self.runner.tasks) } else { 1 };
+        let fitting = ((limit.room() + jobs.tasks + jobs.zombies).min(limit.max).saturating_sub(1) / each).max(1);
+        if fitting <= jobs.alive && !self.builds.has_logged.swap(true, Relaxed) {
+            let (bound, runner) = (Bound::Tasks(limit.max, limit.scope), Some(*self.runner));
+            Shortage { bound, fit: Some((each, fitting)), runner }.log(self.call);
+        }
+    }
+}

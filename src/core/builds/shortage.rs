@@ -1,0 +1,105 @@
+//! The line that says why a build's jobs were held back.
+
+use super::known::Runner;
+use super::room;
+use super::system::System;
+use crate::explain;
+use crate::limits::census::Scope;
+use crate::limits::cgroup::Group;
+use crate::limits::memory::{Memory, SetBy};
+use crate::limits::{Files, Process, host};
+use crate::log::{Cause, Event, Explainer, Figures, Kind};
+use crate::steps::Call;
+use core::fmt;
+
+/// Displays bytes as people say them: `450 MiB`, `1.5 GiB`.
+pub struct Bytes(pub u64);
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.0 >> 20, (self.0 >> 20) * 10 / 1024) {
+            (mib @ ..1024, _) => write!(f, "{mib} MiB"),
+            (_, tenths) if tenths % 10 == 0 => write!(f, "{} GiB", tenths / 10),
+            (_, tenths) => write!(f, "{}.{} GiB", tenths / 10, tenths % 10),
+        }
+    }
+}
+
+pub enum Bound {
+    /// In bytes. With no cgroup, it is the machine's.
+    Memory(u64, Option<Group>),
+    Tasks(u64, Scope),
+}
+
+impl Bound {
+    /// The cgroup's limit, unless the machine has less left.
+    #[inline(never)]
+    pub fn of_memory(process: &Process<impl Files>) -> Option<Self> {
+        let binds = |memory: &Memory| room::of_machine(process.files, 0).is_none_or(|kib| memory.free >> 10 <= kib);
+        match room::memory_limit(process).filter(binds) {
+            Some(Memory { total, set_by: SetBy::Cgroup(group), .. }) => Some(Self::Memory(total, Some(group))),
+            _ => Some(Self::Memory(host::memory(process.files)?.0, None)),
+        }
+    }
+}
+
+impl fmt::Display for Bound {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Memory(bytes, Some(group)) => write!(f, "the memory limit of {group} is {}", Bytes(*bytes)),
+            Self::Memory(bytes, None) => write!(f, "the machine has {} of memory", Bytes(*bytes)),
+            Self::Tasks(max, scope) => write!(f, "{scope} is {max}"),
+        }
+    }
+}
+
+pub struct Shortage {
+    pub bound: Bound,
+    /// What one job takes, in KiB or tasks, and how many fit. `None` before any job's size is known.
+    pub fit: Option<(u64, u64)>,
+    pub runner: Option<Runner>,
+}
+
+impl Shortage {
+    #[inline(never)]
+    pub fn log(&self, call: &Call<impl System>) {
+        let (kind, what) =
+            if call.state.acts() { (Kind::Held, "held jobs back") } else { (Kind::Observed, "would hold a job back") };
+        call.logger().write(&Event::new(kind, format_args!("{what}"), self));
+    }
+}
+
+impl Cause for Shortage {
+    fn explain(&self, to: Explainer) {
+        let (bound, (size, jobs)) = (&self.bound, self.fit.unwrap_or_default());
+        let (code, each, unit, more): (_, &dyn fmt::Display, _, _) = match bound {
+            Bound::Memory(_, Some(_)) => ("memory_limit", &Bytes(size << 10), "", "raise the limit"),
+            Bound::Memory(_, None) => ("machine_memory", &Bytes(size << 10), "", "add memory"),
+            Bound::Tasks(_, scope) => (scope.code(), &size, " threads and processes", "raise the limit"),
+        };
+        let (option, noun) =
+            self.runner.map_or(("", if jobs == 1 { " job" } else { " jobs" }), |it| (it.option[0], ""));
+        match self.fit {
+            Some(_) => explain!(
+                to,
+                code,
+                ("a job takes up to {each}{unit}, and {bound}"),
+                ("Use {option}{jobs}{noun}, or {more} to run more at once.")
+            ),
+            None => explain!(
+                to,
+                code,
+                ("the running jobs may yet grow, and {bound}"),
+                ("With TAMER_MODE=on it would start as soon as it is seen to fit.")
+            ),
+        }
+    }
+
+    fn figures(&self) -> Figures {
+        let figures = Figures { jobs: self.fit.and_then(|(_, jobs)| jobs.try_into().ok()), ..Figures::default() };
+        match self.bound {
+            Bound::Memory(bytes, _) => Figures { memory_limit: Some(bytes), ..figures },
+            Bound::Tasks(max, _) => Figures { limit: max.try_into().ok(), ..figures },
+        }
+    }
+}
