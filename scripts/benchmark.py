@@ -25,8 +25,7 @@ PARTS: list[Callable[[Bench], rig.Table | None]] = [
     cost.queue,
     cost.analysis,
     cost.operator,
-    bench_builds.builds_too_large,
-    bench_builds.builds_that_fit,
+    bench_builds.builds,
     gain.gains,
     gain.arenas,
     sharing.balanced,
@@ -37,16 +36,15 @@ PARTS: list[Callable[[Bench], rig.Table | None]] = [
 def main() -> int:
     parts = {part.__name__: part for part in PARTS}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--only", nargs="+", choices=parts, help="print these parts, and leave the page alone")
+    parser.add_argument("--only", nargs="+", choices=parts, help="run these parts, and leave the table of costs alone")
     rig.add_library_option(parser)
     options = parser.parse_args()
     with rig.library_copy(options.library) as library:
         bench = Bench(library)
         bench.build()
         tables = [parts[name](bench) for name in options.only or parts]
-    if not options.only:
-        for table in filter(None, [bench.targets, *tables]):
-            table.write_into("performance.md")
+    for table in filter(None, tables if options.only else [bench.targets, *tables]):
+        table.write_into("performance.md")
     return int(bench.missed > 0)
 
 

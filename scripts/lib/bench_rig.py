@@ -54,16 +54,16 @@ class Bench:
     def targets(self) -> rig.Table:
         return rig.Table("Measure", "Against", "Median", "Quartiles", "Target")
 
-    def row(self, measure: str, against: str, values: Sequence[float], unit: str, target: float) -> None:
+    def row(self, measure: str, against: str, values: Sequence[float], unit: str, target: float, table: rig.Table | None = None) -> None:
         low, middle, high = statistics.quantiles(values, method="inclusive")
         verdict = f"≤ {target:g}{unit}{'' if middle <= target else ', **missed**'}"
         self.missed += middle > target
-        self.targets.add(measure, against, f"{middle:.4g}{unit}", f"{low:.4g} to {high:.4g}", verdict)
+        (table or self.targets).add(measure, against, f"{middle:.4g}{unit}", f"{low:.4g} to {high:.4g}", verdict)
 
-    def ratio(self, measure: str, against: str, pairs: Pairs, target: float) -> None:
+    def ratio(self, measure: str, against: str, pairs: Pairs, target: float, table: rig.Table | None = None) -> None:
         """For pairs of times."""
         theirs = statistics.median(theirs for _, theirs in pairs)
-        self.row(measure, f"{against} ({duration(theirs)})", [ours / theirs for ours, theirs in pairs], "×", target)
+        self.row(measure, f"{against} ({duration(theirs)})", [ours / theirs for ours, theirs in pairs], "×", target, table)
 
 
 def by_hand(threads: int) -> dict[str, str]:

@@ -139,7 +139,7 @@ impl Adviser<'_> {
         match workload {
             Some(Workload::Build) => (
                 "A build needs fewer jobs at once (a lower -j), or a higher limit. With TAMER_JOBS=fit, its default, \
-                 tamer holds each job back until it fits.",
+                 tamer has each compiler wait until it fits.",
                 match self.subject.map(|it| (it.variable("TAMER_JOBS").is_some(), it.preloads_tamer())) {
                     Some((true, _)) => self.surroundings.load(Some(("JOBS", "fit"))),
                     Some((false, true)) => Vec::new(),

@@ -12,7 +12,7 @@ use crate::kernel::Lists;
 use crate::limits::Process;
 use crate::settings::names;
 use crate::steps::{Call, State};
-use crate::text::{file_name, is_among, matches_any};
+use crate::text::{file_name, is_among, matches_any, words};
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -32,7 +32,7 @@ pub fn at_start<'a, K: System + 'a>(state: &State, builds: &Builds, call: impl F
 
 #[inline(never)]
 fn compiles_nothing(call: &Call<impl System>) -> bool {
-    let is_question = |argument: &[u8]| QUESTIONS.iter().any(|it| it.as_bytes() == argument).then_some(());
+    let is_question = |argument: &[u8]| words(QUESTIONS.as_bytes()).any(|it| it == argument).then_some(());
     call.process().find_argument(is_question).is_some()
         || call.kernel.read_link(c"/proc/self/exe", &mut [0; 256]).is_some_and(|path| is_among(CACHES, file_name(path)))
 }

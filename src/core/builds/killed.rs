@@ -181,7 +181,7 @@ impl Cause for Kill<'_> {
     }
 
     fn figures(&self) -> Figures {
-        let Bound::Memory(limit, _) = self.bound else { return Figures::default() };
+        let Bound::Memory(limit, Some(_)) = self.bound else { return Figures::default() };
         Figures { memory_limit: Some(limit), ..Figures::default() }
     }
 }

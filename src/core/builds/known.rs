@@ -11,23 +11,22 @@ const LARGE: u64 = 1024 * MIB;
 /// Each needs no other job, and ends by itself. With it, the KiB that it is taken to need until one has ended.
 ///
 /// A cross prefix and a version, as in `aarch64-linux-gnu-ld` and `clang++-17`, are no part of a name.
-const COMPILERS: [(&[&str], u64); 11] = [
-    (&["cc1"], 256 * MIB),
-    (&["cc1plus"], LARGE),
-    (&["f951"], 512 * MIB),
-    (&["lto1"], LARGE),
-    (&["clang", "clang++"], LARGE),
-    (&["rustc"], LARGE),
-    (&["ld", "ld.bfd", "ld.gold"], LARGE),
-    (&["ld.lld", "lld"], LARGE),
-    (&["mold", "ld.mold"], LARGE),
-    (&["cicc"], LARGE),
-    (&["ptxas"], LARGE),
+const COMPILERS: [(&str, u64); 11] = [
+    ("cc1", 256 * MIB),
+    ("cc1plus", LARGE),
+    ("f951", 512 * MIB),
+    ("lto1", LARGE),
+    ("clang clang++", LARGE),
+    ("rustc", LARGE),
+    ("ld ld.bfd ld.gold", LARGE),
+    ("ld.lld lld", LARGE),
+    ("mold ld.mold", LARGE),
+    ("cicc", LARGE),
+    ("ptxas", LARGE),
 ];
 
 /// With one of these a compiler only answers a question or preprocesses, as it does for each of ccache's hits.
-pub const QUESTIONS: [&str; 10] =
-    ["--version", "-vV", "--help", "-E", "-M", "-MM", "-###", "-dumpversion", "-dumpmachine", "--print=file-names"];
+pub const QUESTIONS: &str = "--version -vV --help -E -M -MM -### -dumpversion -dumpmachine --print=file-names";
 
 /// These may be called by a compiler's name.
 pub const CACHES: &str = "ccache sccache buildcache distcc icecc";
@@ -50,7 +49,7 @@ impl Kind {
     pub fn of_compiler(name: &[u8]) -> Option<Self> {
         let is_version = |part: &&[u8]| part.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
         let name = name.rsplit(|&byte| byte == b'-').find(|part| !is_version(part))?;
-        let row = COMPILERS.iter().position(|(names, _)| names.iter().any(|it| it.as_bytes() == name))?;
+        let row = COMPILERS.iter().position(|(names, _)| words(names.as_bytes()).any(|it| it == name))?;
         Some(Self(row as u64 + 1))
     }
 

@@ -6,7 +6,6 @@ use super::room;
 use super::state::Builds;
 use super::system::System;
 use super::table::{LAYOUT, Table};
-use crate::limits::memory::SetBy;
 use crate::limits::{Files, Life, Process, cgroup};
 use crate::steps::Call;
 use crate::text::{hash, is_among, mix, number, split_once, words};
@@ -42,10 +41,7 @@ const MOST_BETWEEN: u32 = 3;
 /// Containers may share System V memory, and each call its own cgroup `/`. The pids and the clock must agree too.
 #[inline(never)]
 fn key(process: &Process<impl Files>) -> u64 {
-    let group = room::memory_limit(process).map(|memory| match memory.set_by {
-        SetBy::Cgroup(group) => hash(&group.name),
-        SetBy::Scheduler(_) => 0,
-    });
+    let group = room::memory_limit(process).map(|(_, group)| hash(&group.name));
     let namespace = |name| process.files.stat(process.path(name).as_c_str()).map(|it| it.id.1);
     let parts = ["ns/pid", "ns/cgroup", "ns/time"].map(namespace).into_iter().chain([group]);
     parts.fold(LAYOUT, |key, part| mix(key, part.unwrap_or(0))) & !3 | 1 | if group.is_some() { HAS_LIMIT } else { 0 }

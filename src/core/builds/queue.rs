@@ -142,7 +142,8 @@ impl<'a> Waiter<'a> {
             table.cpus.raise(if table.cpus.get() == 0 { machine.cpus() } else { 0 });
             outlook.at_work <= table.cpus.get()
         };
-        let would_fit_if_large = (outlook.at_work + 1) * kind.first_guess() <= spare.saturating_add(outlook.held);
+        let large = table.peak_of(kind).map_or(u64::MAX, |peak| 16 * peak).min(kind.first_guess());
+        let would_fit_if_large = (outlook.at_work + 1) * large <= spare.saturating_add(outlook.held);
         outlook.need <= spare && (!kind.is_compiler() || would_fit_if_large || has_idle_cpu())
     }
 

@@ -1,6 +1,7 @@
 //! The memory and the tasks that a build has left.
 
 use crate::limits::census::TaskLimit;
+use crate::limits::cgroup::Group;
 use crate::limits::memory::Memory;
 use crate::limits::{Files, Process, host};
 use crate::text::{number, split_once, words};
@@ -10,11 +11,17 @@ const AMPLE_TASKS: u64 = 8192;
 /// The compilers' own code is page cache, and so counts as free. This many KiB are kept for it, or a quarter.
 const CODE: u64 = 48 << 10;
 
-/// A cgroup's, if it is below the machine's memory.
+/// A cgroup's, in bytes, if it is below the machine's memory.
 #[inline(never)]
-pub fn memory_limit(process: &Process<impl Files>) -> Option<Memory> {
-    let is_below_host = |memory: &Memory| host::memory(process.files).is_none_or(|(total, _)| memory.total < total);
-    Memory::of_cgroup(process).limit.filter(is_below_host)
+pub fn memory_limit(process: &Process<impl Files>) -> Option<(u64, Group)> {
+    Memory::limit_of_cgroup(process)
+        .filter(|(limit, _)| host::memory(process.files).is_none_or(|(all, _)| *limit < all))
+}
+
+/// In KiB.
+#[inline(never)]
+pub fn of_cgroup(process: &Process<impl Files>) -> Option<u64> {
+    Memory::of_cgroup(process).limit.map(|memory| memory.free >> 10)
 }
 
 /// The one with the least room.
@@ -28,7 +35,7 @@ pub fn task_limit(process: &Process<impl Files>) -> Option<TaskLimit> {
 /// In KiB, while the compilers have `held`.
 #[inline(never)]
 pub fn spare_memory(process: &Process<impl Files>, has_limit: bool, held: u64) -> u64 {
-    let of_cgroup = has_limit.then(|| Memory::of_cgroup(process).limit).flatten().map(|memory| memory.free >> 10);
+    let of_cgroup = has_limit.then(|| of_cgroup(process)).flatten();
     less_the_code(of_cgroup.unwrap_or(u64::MAX).min(of_machine(process.files, held).unwrap_or(u64::MAX)), held)
 }
 

@@ -6,7 +6,6 @@ use super::system::System;
 use crate::explain;
 use crate::limits::census::Scope;
 use crate::limits::cgroup::Group;
-use crate::limits::memory::{Memory, SetBy};
 use crate::limits::{Files, Process, host};
 use crate::log::{Cause, Event, Explainer, Figures, Kind};
 use crate::steps::Call;
@@ -35,10 +34,10 @@ impl Bound {
     /// The cgroup's limit, unless the machine has less left.
     #[inline(never)]
     pub fn of_memory(process: &Process<impl Files>) -> Option<Self> {
-        let binds = |memory: &Memory| room::of_machine(process.files, 0).is_none_or(|kib| memory.free >> 10 <= kib);
-        match room::memory_limit(process).filter(binds) {
-            Some(Memory { total, set_by: SetBy::Cgroup(group), .. }) => Some(Self::Memory(total, Some(group))),
-            _ => Some(Self::Memory(host::memory(process.files)?.0, None)),
+        let binds = room::of_cgroup(process) <= room::of_machine(process.files, 0).or(Some(u64::MAX));
+        match room::memory_limit(process).filter(|_| binds) {
+            Some((limit, group)) => Some(Self::Memory(limit, Some(group))),
+            None => Some(Self::Memory(host::memory(process.files)?.0, None)),
         }
     }
 }

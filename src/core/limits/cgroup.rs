@@ -194,7 +194,12 @@ impl<F: Files> Level<'_, F> {
 
     /// The first answer that `parse` gives for a line of one of its files.
     pub fn read<T>(&mut self, name: &str, parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
-        self.with_path(name, |files, path, _| files.find::<48, T>(path.as_c_str(), parse))
+        self.read_within::<48, T>(name, parse)
+    }
+
+    /// With a buffer of `N` bytes.
+    pub fn read_within<const N: usize, T>(&mut self, name: &str, parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
+        self.with_path(name, |files, path, _| files.find::<N, T>(path.as_c_str(), parse))
     }
 
     /// A limit in a file of one line. The file is missing where its controller is not on for this group.

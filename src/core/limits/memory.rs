@@ -4,7 +4,7 @@ use super::cgroup::{self, Group, Level};
 use super::mounts::Version;
 use super::schedulers::{BatchJob, Scheduler};
 use super::{Files, Found, Limit, Process};
-use crate::text::{number, split_once};
+use crate::text::{number, split_once, words};
 
 /// Version 1 has no word for "no limit", and shows a number near 2^63.
 const UNLIMITED: u64 = 1 << 62;
@@ -40,6 +40,18 @@ impl Memory {
         Found { limit, fault }
     }
 
+    /// The tightest limit alone, and whose it is. That takes far fewer reads.
+    #[inline(never)]
+    pub fn limit_of_cgroup(process: &Process<impl Files>) -> Option<(u64, Group)> {
+        let mut least: Option<(u64, Group)> = None;
+        cgroup::for_each_level(process, "memory", &mut |level| {
+            if let Some(total) = total(level).filter(|total| least.as_ref().is_none_or(|(inner, _)| total < inner)) {
+                least = Some((total, level.name()));
+            }
+        });
+        least
+    }
+
     /// Nothing counts what such a job uses, so this process's own memory stands for that.
     #[inline(never)]
     pub fn of_job(process: &Process<impl Files>, job: &BatchJob) -> Option<Self> {
@@ -49,24 +61,27 @@ impl Memory {
     }
 }
 
-fn figures(level: &mut Level<impl Files>) -> Option<(u64, u64)> {
-    let (max, usage, cache) = match level.version {
-        Version::V2 => ("memory.max", "memory.current", ["active_file", "inactive_file", "slab_reclaimable"]),
-        Version::V1 => {
-            ("memory.limit_in_bytes", "memory.usage_in_bytes", ["total_active_file", "total_inactive_file", ""])
-        }
-    };
-    let total = level.limit(max, |text| match number(text) {
+fn total(level: &mut Level<impl Files>) -> Option<u64> {
+    let file = if level.version == Version::V1 { "memory.limit_in_bytes" } else { "memory.max" };
+    level.limit(file, |text| match number(text) {
         Some(UNLIMITED..) => Limit::Absent,
         _ => cgroup::number_or_max(text),
-    })?;
+    })
+}
+
+fn figures(level: &mut Level<impl Files>) -> Option<(u64, u64)> {
+    let (usage, cache) = match level.version {
+        Version::V2 => ("memory.current", "active_file inactive_file slab_reclaimable"),
+        Version::V1 => ("memory.usage_in_bytes", "total_active_file total_inactive_file"),
+    };
+    let total = total(level)?;
     let mut used: u64 = level.read(usage, number).unwrap_or(0);
     // Version 1 does not say how much of the kernel's memory is cache. Where there is much of it, most is.
     if level.version == Version::V1 {
         used = used.saturating_sub(level.read("memory.kmem.usage_in_bytes", number).unwrap_or(0));
     }
-    level.read::<()>("memory.stat", |line| {
-        let (_, bytes) = split_once(line, b' ').filter(|(key, _)| cache.iter().any(|name| name.as_bytes() == *key))?;
+    level.read_within::<256, ()>("memory.stat", |line| {
+        let (_, bytes) = split_once(line, b' ').filter(|(key, _)| words(cache.as_bytes()).any(|name| name == *key))?;
         used = used.saturating_sub(number(bytes)?);
         None
     });

@@ -160,7 +160,8 @@ const TESTED_RELEASES: [u32; 20] = [10, 12, 15, 16, 17, 18, 20, 21, 23, 24, 25, 
 /// This runs for every library of every process.
 #[inline]
 pub fn may_be_known(file_name: &[u8]) -> bool {
-    !file_name.starts_with(b"libc.") && KNOWN.iter().any(|known| is_among(known.files, file_name))
+    let is_system = file_name.is_empty() || file_name.starts_with(b"libc.") || file_name == b"libtamer.so";
+    !is_system && KNOWN.iter().any(|known| is_among(known.files, file_name))
 }
 
 impl Known {
@@ -190,7 +191,7 @@ fn is_tested_openblas(library: &impl Library) -> bool {
 
 /// Wheels and builds with 64-bit integers rename OpenBLAS's functions. `None` as soon as `visit` gives that.
 pub fn for_each_spelling(name: &str, visit: &mut dyn FnMut(&str) -> Option<()>) -> Option<()> {
-    [("", ""), ("", "64_"), ("", "_64"), ("scipy_", ""), ("scipy_", "64_")].iter().try_for_each(|(prefix, suffix)| {
+    "* *64_ *_64 scipy_* scipy_*64_".split(' ').filter_map(|it| it.split_once('*')).try_for_each(|(prefix, suffix)| {
         let mut spelling = Text::<48>::new();
         spelling.push_all(&[prefix.as_bytes(), name.as_bytes(), suffix.as_bytes()])?;
         visit(str::from_utf8(&spelling).ok()?)
