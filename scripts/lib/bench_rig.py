@@ -54,7 +54,15 @@ class Bench:
     def targets(self) -> rig.Table:
         return rig.Table("Measure", "Against", "Median", "Quartiles", "Target")
 
-    def row(self, measure: str, against: str, values: Sequence[float], unit: str, target: float, table: rig.Table | None = None) -> None:
+    def row(
+        self,
+        measure: str,
+        against: str,
+        values: Sequence[float],
+        unit: str,
+        target: float,
+        table: rig.Table | None = None,
+    ) -> None:
         low, middle, high = statistics.quantiles(values, method="inclusive")
         verdict = f"≤ {target:g}{unit}{'' if middle <= target else ', **missed**'}"
         self.missed += middle > target
@@ -63,7 +71,9 @@ class Bench:
     def ratio(self, measure: str, against: str, pairs: Pairs, target: float, table: rig.Table | None = None) -> None:
         """For pairs of times."""
         theirs = statistics.median(theirs for _, theirs in pairs)
-        self.row(measure, f"{against} ({duration(theirs)})", [ours / theirs for ours, theirs in pairs], "×", target, table)
+        self.row(
+            measure, f"{against} ({duration(theirs)})", [ours / theirs for ours, theirs in pairs], "×", target, table
+        )
 
 
 def by_hand(threads: int) -> dict[str, str]:

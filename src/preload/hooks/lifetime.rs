@@ -25,9 +25,8 @@ fn construct() {
         mpi::switch_if_denied(state, &Linux, &|name, value| environment::set(name, value));
     }
     // SAFETY: this function's own code stays loaded.
-    hold::at_start(state, &BUILDS, || {
-        call("constructor", unsafe { ReturnAddress::from_address(construct as *const () as usize) })
-    });
+    let here = unsafe { ReturnAddress::from_address(construct as *const () as usize) };
+    hold::at_start(state, &BUILDS, || call("constructor", here));
 }
 
 #[used]
