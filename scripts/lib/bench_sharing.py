@@ -49,7 +49,7 @@ def balanced(bench: Bench) -> rig.Table:
     charted = {}
     for name, job in JOBS["balanced"].items():
         real, simulated = (
-            medians(5, timer(bench, cpus, job, bench.tamer), timer(bench, cpus, job, by_hand(1))) for cpus in LIMITS
+            medians(3, timer(bench, cpus, job, bench.tamer), timer(bench, cpus, job, by_hand(1))) for cpus in LIMITS
         )
         limit = CHARTED_SECONDS if name in CHARTED else 3 * real[1]
         bare = min(limit, timer(bench, REAL, f"timeout {limit:.1f} bash -c {shlex.quote(job)} || (($? == 124))", {})())

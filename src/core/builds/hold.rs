@@ -3,13 +3,14 @@
 use super::known::{CACHES, Kind, QUESTIONS, Runner, leading_program, program};
 use super::machine::{Real, size_of};
 use super::outlook::Outlook;
-use super::queue::{self, Step, Waiter};
+use super::queue::{self, Machine, Step, Waiter};
 use super::runner::runner_of;
 use super::shortage::{Bound, Shortage};
 use super::state::Builds;
 use super::system::System;
 use crate::kernel::Lists;
 use crate::limits::Process;
+use crate::policy::audience::LONG_WAIT_MS;
 use crate::settings::names;
 use crate::steps::{Call, State};
 use crate::text::{file_name, is_among, matches_any, words};
@@ -63,10 +64,12 @@ fn wait(machine: &Real<impl System>, kind: Kind) -> Option<usize> {
     // The pids in a `/proc` from another namespace are not ours.
     let life = call.process().life().filter(|life| life.pid == call.kernel.pid())?;
     let (index, mut waiter) = Waiter::arrive(machine.table, machine, (life.pid, life.started), kind)?;
+    let began = machine.now();
     while let Step::Wait(milliseconds, outlook) = waiter.step(machine) {
-        // To wait only until a size is known is nothing to tell of.
+        // To wait a little until a size is known is nothing to tell of.
+        let is_long = machine.now() > began + u64::from(LONG_WAIT_MS);
         if let (Some(outlook), Some(lineage)) =
-            (outlook.filter(|it| it.is_measured || !call.state.acts()), &waiter.lineage)
+            (outlook.filter(|it| it.is_measured || is_long || !call.state.acts()), &waiter.lineage)
         {
             explain(machine, &outlook, lineage.build);
         }

@@ -65,10 +65,10 @@ pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()>
     // The kernel picks the largest process, and each kill explains one death: `timeout` dies of its child's signal.
     (peak >= (limit / 128).clamp(4 << 20, 64 << 20) && is_first_to_explain(call, mix(0, kills.into()))).then_some(())?;
     let name = children.name(pid);
-    let (option, sees_the_limit) = (fan_out(&process), call.state.settings.report_memory_limit);
+    let (runner, sees_the_limit) = (fan_out(&process), call.state.settings.report_memory_limit);
     let has_copies = name.as_ref().is_some_and(|name| children.others_named(name, pid).any(|it| is_alive(kernel, it)));
     let name = name.as_deref().unwrap_or_default();
-    let kill = Kill { fix: Fix::of(name, [peak, limit], sees_the_limit, option, has_copies), bound, name };
+    let kill = Kill { fix: Fix::of(name, [peak, limit], sees_the_limit, runner, has_copies), bound, name };
     call.log_once(log::Kind::Killed, None, hash(name), &mut |say| {
         say(
             format_args!("the kernel killed {} (pid {pid})", Lossy(if name.is_empty() { b"a child" } else { name })),
@@ -107,13 +107,13 @@ fn is_first_to_explain(call: &Call<impl System>, kill: u64) -> bool {
     is_first
 }
 
-/// The option of a runner that runs several jobs at once: this process, or one above it.
+/// A runner that runs several jobs at once: this process, or one above it.
 #[inline(never)]
-fn fan_out(process: &Process<impl Files>) -> Option<&'static str> {
+fn fan_out(process: &Process<impl Files>) -> Option<Runner> {
     let own = process.life().map(|life| (Process::this(process.files), life));
     own.into_iter().chain(process.ancestors()).take(GENERATIONS).find_map(|(process, life)| {
         let runner = Runner::of(&process, &life.name)?;
-        (runner.jobs_asked_for(&process, b"") != Some(1)).then_some(runner.option[0])
+        (runner.jobs_asked_for(&process, b"") != Some(1)).then_some(runner)
     })
 }
 
@@ -130,13 +130,14 @@ impl Fix {
         name: &[u8],
         [peak, limit]: [u64; 2],
         sees_the_limit: bool,
-        option: Option<&'static str>,
+        runner: Option<Runner>,
         has_copies: bool,
     ) -> Self {
         if !sees_the_limit && is_among(SIZED_BY_THE_HOST, name) {
             Self::ReportTheLimit
-        } else if (option.is_some() || has_copies) && peak < limit - limit / 8 {
-            Self::FewerJobs(option, !name.is_empty() && Kind::of_compiler(name).is_none())
+        } else if (runner.is_some() || has_copies) && peak < limit - limit / 8 {
+            let has_waited = Kind::of_compiler(name).is_some() || runner.is_some_and(|it| it.repeats_one_command);
+            Self::FewerJobs(runner.map(|it| it.option[0]), !name.is_empty() && !has_waited)
         } else {
             Self::MoreMemory
         }
@@ -189,6 +190,7 @@ impl Cause for Kill<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::builds::known::RUNNERS;
     use crate::fixture::Tree;
 
     #[test]
@@ -200,10 +202,11 @@ mod tests {
             ("render", 300, false, None, true, Fix::FewerJobs(None, true)),
             ("sort", 990, false, None, false, Fix::ReportTheLimit),
             ("sort", 990, true, None, false, Fix::MoreMemory),
-            ("sort", 300, true, Some("-P"), false, Fix::FewerJobs(Some("-P"), true)),
+            ("sort", 300, true, Some("-P"), false, Fix::FewerJobs(Some("-P"), false)),
         ] {
+            let runner = RUNNERS.iter().skip(1).find(|runner| Some(runner.option[0]) == option).copied();
             assert_eq!(
-                Fix::of(program.as_bytes(), [peak, 1000], sees_the_limit, option, has_copies),
+                Fix::of(program.as_bytes(), [peak, 1000], sees_the_limit, runner, has_copies),
                 fix,
                 "{program} {peak}"
             );

@@ -25,6 +25,8 @@ const FRESH: u64 = 300;
 const STALE: u64 = 50;
 /// Jobs that sleep, or are busy, while none ends for so long, may be waiting for the one that is held back.
 const ASLEEP_FOR_GOOD: u64 = 10_000;
+/// Or for so long, if that is the last that the runner may start, as a server's client is.
+const ASLEEP_FOR_THE_LAST: u64 = 200;
 const BUSY_FOR_GOOD: u64 = 60_000;
 
 /// A runner's own jobs.
@@ -38,6 +40,8 @@ pub struct Jobs {
     pub tasks: u64,
     pub largest: u64,
     pub kept: u64,
+    /// The runner's `-j`, or 0.
+    pub width: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -52,7 +56,11 @@ pub fn decide(runner: &Runner, jobs: &Jobs, room: u64, waiting: u64, still: u64)
     let free = room.saturating_add(if runner.style == Style::Plain { jobs.zombies } else { 0 });
     // The last task is kept, or the runner could not get past its zombies to reap them.
     let wanted = if jobs.busy == 0 && jobs.largest <= 1 { 2 } else { jobs.kept + runner.tasks };
-    let is_stuck = if jobs.busy == 0 { still >= ASLEEP_FOR_GOOD } else { still >= BUSY_FOR_GOOD && room >= 2 };
+    let is_stuck = match jobs.busy {
+        0 if room > 0 && (jobs.alive == 1 || jobs.alive + 1 == jobs.width) => still >= ASLEEP_FOR_THE_LAST,
+        0 => still >= ASLEEP_FOR_GOOD,
+        _ => still >= BUSY_FOR_GOOD && room >= 2,
+    };
     if jobs.alive == 0 {
         Decision::Start
     } else if waiting > 0 && waiting + jobs.fresh >= MANY_WAITING {
@@ -175,7 +183,7 @@ impl<K: System> Gate<'_, K> {
         // It keeps the table, and so what is learned of the compilers' sizes, between one of them and the next.
         let machine = Real::join(call, builds);
         let now = || call.kernel.monotonic().as_millis() as u64;
-        let (began, mut last_end, mut alive) = (now(), 0, u64::MAX);
+        let (began, mut last_end, mut alive, mut shortage) = (now(), 0, u64::MAX, None);
         loop {
             let now = now();
             let waiting = machine.as_ref().map_or(0, |machine| waiting_of(machine.table, || self.build(machine), now));
@@ -197,10 +205,15 @@ impl<K: System> Gate<'_, K> {
                 .saturating_add(freed)
                 .min(limit.as_ref().and_then(|_| task_limit(&call.process())).map_or(u64::MAX, |it| it.room()));
             last_end = if jobs.alive < alive { now } else { last_end };
+            if let Some((limit, jobs)) = shortage.take().filter(|_| jobs.alive < alive) {
+                self.explain(limit, &jobs);
+            }
             alive = jobs.alive;
             match (decide(runner, &jobs, room, waiting, now - last_end), limit) {
                 (Decision::Start, _) => return,
-                (Decision::ShortOfTasks, Some(limit)) => self.explain(limit, &jobs),
+                (Decision::ShortOfTasks, Some(limit)) if !call.state.acts() => self.explain(limit, &jobs),
+                // Only a job that has had to wait for another's end shows that the limit is too low.
+                (Decision::ShortOfTasks, Some(limit)) => shortage = Some((limit, jobs)),
                 _ => {}
             }
             *has_paused = call.state.acts();
@@ -227,6 +240,7 @@ impl<K: System> Gate<'_, K> {
     fn look(&self, is_tight: bool) -> (Jobs, u64) {
         let (kernel, runner, mut jobs, mut freed) = (self.call.kernel, self.runner, Jobs::default(), 0);
         let Some(own) = self.call.process().life().filter(|life| life.pid == kernel.pid()) else { return (jobs, 0) };
+        jobs.width = runner.jobs_asked_for(&self.call.process(), b"").filter(|&width| width > 1).unwrap_or(0);
         let now = kernel.since_boot().as_millis() as u64;
         for_each_child(kernel, &own, &mut |pid| {
             let Some(life) = Process::with_pid(kernel, pid).life() else { return };
@@ -276,7 +290,6 @@ impl<K: System> Gate<'_, K> {
         kernel.sleep(Duration::from_millis((waited / 8).clamp(2, 20)))
     }
 
-    /// A job that waits only until the others have shown their size is nothing to tell of.
     #[inline(never)]
     fn explain(&self, limit: TaskLimit, jobs: &Jobs) {
         let each = if jobs.largest > 1 { jobs.largest.max(self.runner.tasks) } else { 1 };

@@ -74,7 +74,9 @@ impl Cause for Shortage {
         let (code, each, unit, more): (_, &dyn fmt::Display, _, _) = match bound {
             Bound::Memory(_, Some(_)) => ("memory_limit", &Bytes(size << 10), "", "raise the limit"),
             Bound::Memory(_, None) => ("machine_memory", &Bytes(size << 10), "", "add memory"),
-            Bound::Tasks(_, scope) => (scope.code(), &size, " threads and processes", "raise the limit"),
+            Bound::Tasks(_, scope) => {
+                (scope.code(), &size, if size == 1 { " process" } else { " threads and processes" }, "raise the limit")
+            }
         };
         let (option, noun) =
             self.runner.map_or(("", if jobs == 1 { " job" } else { " jobs" }), |it| (it.option[0], ""));
@@ -89,7 +91,7 @@ impl Cause for Shortage {
                 to,
                 code,
                 ("the running jobs may yet grow, and {bound}"),
-                ("With TAMER_MODE=on it would start as soon as it is seen to fit.")
+                ("The next starts once it is seen to fit, or at once with TAMER_JOBS=off.")
             ),
         }
     }

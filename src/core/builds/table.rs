@@ -127,11 +127,12 @@ impl Table {
         self.place_of(kind).filter(|[whose, _]| whose.get() == kind.0).map(|[_, peak]| peak.get())
     }
 
-    /// The largest counts, but fades: one giant must not slow the rest of the build.
+    /// The largest counts, but fades: one giant must not slow the rest of the build. Nobody has said that a repeated
+    /// command's runs are alike, so after a far smaller one it fades fast.
     pub fn learn(&self, kind: Kind, kib: u64) {
         let old = self.peak_of(kind).unwrap_or(0);
         if let Some([whose, peak]) = self.place_of(kind) {
-            peak.set(kib.max(old - old / 16));
+            peak.set(kib.max(if kind.may_never_end() && kib < old / 8 { old / 4 } else { old - old / 16 }));
             whose.set(kind.0);
         }
     }

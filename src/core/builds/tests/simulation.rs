@@ -193,7 +193,7 @@ pub fn run(scene: &Scene) -> Outcome {
             let ended = world.processes.remove(at);
             // Every third ends without its destructor.
             if let Some((table, row)) =
-                table.and_then(|it| Some((it, it.row_of(ended.pid)?))).filter(|_| ended.pid % 3 != 0)
+                table.and_then(|it| Some((it, it.row_of(ended.pid)?))).filter(|_| !ended.pid.is_multiple_of(3))
             {
                 leave(table, row, ended.pid, ended.kib(), world.now);
             }
