@@ -43,7 +43,7 @@ impl<'a> Files for Input<'a> {
         (!path.to_bytes().starts_with(b"/gone")).then(Stat::default)
     }
 
-    fn for_each_thread(&self, _: u32, _: &mut dyn FnMut(u32) -> bool) {}
+    fn for_each_thread(&self, _: u32, _: &mut dyn FnMut(u32)) {}
 
     fn for_each_pid(&self, visit: &mut dyn FnMut(u32)) {
         (1..3).for_each(visit);

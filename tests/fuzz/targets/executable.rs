@@ -19,7 +19,7 @@ impl<'a> Files for Input<'a> {
         Some(Stat { mode: 0o100755, size: 1 << 30, ..Stat::default() })
     }
 
-    fn for_each_thread(&self, _: u32, _: &mut dyn FnMut(u32) -> bool) {}
+    fn for_each_thread(&self, _: u32, _: &mut dyn FnMut(u32)) {}
 
     fn for_each_pid(&self, _: &mut dyn FnMut(u32)) {}
 }
