@@ -34,22 +34,24 @@ pub enum Capability {
 }
 
 /// From `/proc/PID/stat`: `PID (NAME) STATE PARENT ...`, where the name may hold anything and field 22 is the start.
+///
+/// It has 48 bytes. A walk up the tree keeps many copies on a hook's stack, which has no room for more.
 #[derive(Clone, Debug)]
 pub struct Life {
     pub pid: u32,
-    pub name: Text<20>,
+    pub name: Text<16>,
     pub is_zombie: bool,
+    /// Or it waits for a CPU or a disk.
     pub is_running: bool,
-    pub waits_for_disk: bool,
     /// It has made no `exec` since its `fork`, by a flag in field 9.
     pub is_only_forked: bool,
     /// It sends no signal as it ends (field 38), like the child in which a system call is tried. `exec` changes that.
     pub has_no_exit_signal: bool,
     pub parent: u32,
     pub session: u32,
-    pub threads: u32,
-    /// Where its first stack starts (field 28). 0 if the kernel hides that.
-    pub stack: u64,
+    pub threads: u16,
+    /// Some random bits of where its first stack starts (field 28). 0 if the kernel hides that.
+    pub stack: u16,
     /// In hundredths of a second since boot.
     pub started: u64,
 }
@@ -58,11 +60,10 @@ impl Life {
     /// Whether any of its threads is running, or waits for a CPU or a disk.
     #[inline(never)]
     pub fn is_busy(&self, files: &impl Files) -> bool {
-        let runs = |life: &Self| life.is_running || life.waits_for_disk;
-        let mut is_busy = runs(self);
+        let mut is_busy = self.is_running;
         if !is_busy && self.threads > 1 {
             files.for_each_thread(self.pid, &mut |thread| {
-                is_busy = is_busy || Process::with_pid(files, thread).life().as_ref().is_some_and(runs);
+                is_busy = is_busy || Process::with_pid(files, thread).life().is_some_and(|it| it.is_running);
             });
         }
         is_busy
@@ -209,7 +210,7 @@ impl<'a, F: Files> Process<'a, F> {
     #[inline(never)]
     pub fn life(&self) -> Option<Life> {
         // Read as one record, since a name may hold a newline. The fields that matter are in the first piece.
-        let (mut file, mut buffer) = (self.open("stat")?, [0; 384]);
+        let (mut file, mut buffer) = (self.open("stat")?, [0; 320]);
         let mut record = Lines::new(&mut file, &mut buffer).ended_by(0);
         let (pid, rest) = split_once(record.next_piece()?.bytes, b'(')?;
         let mut halves = rest.rsplitn(2, |&byte| byte == b')');
@@ -219,14 +220,13 @@ impl<'a, F: Files> Process<'a, F> {
             pid: number(pid)?,
             name: Text::tail_of(name),
             is_zombie: state == b"Z",
-            is_running: state == b"R",
-            waits_for_disk: state == b"D",
+            is_running: matches!(state, b"R" | b"D"),
             parent: number(fields.next()?)?,
             session: number(fields.nth(1)?).unwrap_or(0),
             is_only_forked: number::<u32>(fields.nth(2)?)? & 0x40 != 0,
-            threads: number(fields.nth(10)?)?,
+            threads: number(fields.nth(10)?).unwrap_or(u16::MAX),
             started: number(fields.nth(1)?)?,
-            stack: fields.nth(5).and_then(number).unwrap_or(0),
+            stack: fields.nth(5).and_then(number::<u64>).filter(|&it| it != 0).map_or(0, |it| (it >> 3) as u16 | 1),
             has_no_exit_signal: fields.nth(9) == Some(b"0"),
         })
     }

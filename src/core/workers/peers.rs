@@ -47,7 +47,8 @@ impl Kin {
     pub fn of(process: &Process<impl Kernel>, life: &Life, scope: Scope) -> Option<Self> {
         let fan_out = process.ancestors().take(GENERATIONS).zip(1..).find(|((ancestor, _), _)| is_fan_out(ancestor));
         let (root, depth) = fan_out.map_or((life.parent, 1), |((_, tool), depth)| (tool.pid, depth));
-        let (stack, script) = (if life.is_only_forked { life.stack } else { 0 }, script_of(process).unwrap_or(0));
+        let (stack, script) =
+            (if life.is_only_forked { life.stack.into() } else { 0 }, script_of(process).unwrap_or(0));
         let (name, place) = (first_word(&life.name), place_of(process, life, scope)?);
         let kin = Self { pid: life.pid, parent: life.parent, root, depth, stack, name, script, place };
         (root != 0 && (stack, script) != (0, 0)).then_some(kin)
@@ -78,7 +79,7 @@ impl Kin {
     pub fn includes(&self, other: &Process<impl Kernel>, life: &Life, scope: Scope) -> bool {
         let has_same_name = first_word(&life.name) == self.name;
         // Once a server has changed its user, the kernel hides each worker's stack from the others.
-        let has_same_stack = life.stack == self.stack || (life.stack == 0 && has_same_name);
+        let has_same_stack = u64::from(life.stack) == self.stack || (life.stack == 0 && has_same_name);
         let is_forked_alike = self.is_only_forked() && life.is_only_forked && life.parent == self.parent;
         ((is_forked_alike && has_same_stack) || (has_same_name && script_of(other) == Some(self.script)))
             && place_of(other, life, scope) == Some(self.place)

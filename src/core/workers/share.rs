@@ -186,7 +186,7 @@ impl Share {
                 && let Some(moment) = moment(pid, life.started)
             {
                 let has_begun = &|| system.is_marked(other.path(MARKED_FILE).as_c_str());
-                look.see(&Sight { key, moment, is_running: life.is_running || life.waits_for_disk, has_begun });
+                look.see(&Sight { key, moment, is_running: life.is_running, has_begun });
             }
         }
         let tally = look.end();
