@@ -97,7 +97,8 @@ def cpython(modules: Sequence[str], trial: Trial) -> Outcomes:
 def pytest(arguments: Sequence[str], trial: Trial) -> Outcomes:
     report = trial.folder / "report.xml"
     command = [str(rig.TOOLS / "workers/bin/python"), "-m", "pytest", "-pno:cacheprovider", f"--junit-xml={report}"]
-    result = trial.run([*command, "--timeout=300", *arguments], 1800)
+    # joblib takes some parameters from sets, and xdist's workers must collect the tests in one order.
+    result = trial.run(["env", "PYTHONHASHSEED=0", *command, "--timeout=300", *arguments], 1800)
     if not report.exists():
         print(result.stdout[-1000:], result.stderr[-1000:], file=sys.stderr)
         return {}
