@@ -2,7 +2,7 @@
 
 use super::known::{CACHES, Kind, QUESTIONS, Runner, leading_program, program};
 use super::machine::{Real, size_of};
-use super::outlook::Outlook;
+use super::outlook::{Outlook, with_margin};
 use super::queue::{self, Machine, Step, Waiter};
 use super::runner::runner_of;
 use super::shortage::{Bound, Shortage};
@@ -85,8 +85,9 @@ fn wait(machine: &Real<impl System>, kind: Kind) -> Option<usize> {
 #[inline(never)]
 fn explain(machine: &Real<impl System>, outlook: &Outlook, build: u32) -> Option<()> {
     let (call, table, told) = (machine.call, machine.table, machine.table.told.get());
-    let jobs = (table.spare.get().saturating_add(outlook.held) / outlook.largest.max(1)).max(1);
-    (told != u64::from(build) && (jobs <= outlook.at_work || !outlook.is_measured)).then_some(())?;
+    let jobs = (table.spare.get().saturating_add(outlook.held) / with_margin(outlook.largest).max(1)).max(1);
+    let is_full = jobs <= outlook.at_work && table.leaving.get() == 0;
+    (told != u64::from(build) && (is_full || !outlook.is_measured)).then_some(())?;
     table.told.replace(told, build.into()).then_some(())?;
     let starter = Process::with_pid(call.kernel, build);
     let runner = starter.life().and_then(|life| Runner::of(&starter, &life.name));
@@ -100,7 +101,7 @@ fn explain(machine: &Real<impl System>, outlook: &Outlook, build: u32) -> Option
 pub fn at_end(state: &State, kernel: &impl System, builds: &Builds) {
     #[inline(never)]
     fn leave(kernel: &impl System, builds: &Builds, index: usize) -> Option<()> {
-        let (table, (_, peak)) = (builds.table.get()?, size_of(&Process::this(kernel)));
+        let (table, [_, peak, _]) = (builds.table.get()?, size_of(&Process::this(kernel)));
         queue::leave(table, table.rows().nth(index)?, kernel.pid(), peak, kernel.monotonic().as_millis() as u64);
         Some(())
     }

@@ -58,12 +58,13 @@ pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()>
     (call.is_selected() && call.logger().wants(log::Kind::Killed)).then_some(())?;
     let (kernel, process, children) = (call.kernel, call.process(), &call.logger().tables().children);
     let before = children.kills(pid).unwrap_or(builds.first_kills.load(Relaxed));
+    let on_machine = kills_on_machine(kernel).filter(|&kills| kills != before)?;
     // The machine's count is of other containers' kills too.
-    let kills = kills_on_machine(kernel).filter(|&kills| kills != before && kills_in_cgroup(&process) != Some(0))?;
+    let kills = Some(kills_in_cgroup(&process).unwrap_or(on_machine.into())).filter(|&kills| kills > 0)?;
     let (bound, peak) = (Bound::of_memory(&process)?, kernel.largest_child() << 10);
     let Bound::Memory(limit, _) = bound else { return None };
     // The kernel picks the largest process, and each kill explains one death: `timeout` dies of its child's signal.
-    (peak >= (limit / 128).clamp(4 << 20, 64 << 20) && is_first_to_explain(call, mix(0, kills.into()))).then_some(())?;
+    (peak >= (limit / 128).clamp(4 << 20, 64 << 20) && is_first_to_explain(call, mix(0, kills))).then_some(())?;
     let name = children.name(pid);
     let (runner, sees_the_limit) = (fan_out(&process), call.state.settings.report_memory_limit);
     let has_copies = name.as_ref().is_some_and(|name| children.others_named(name, pid).any(|it| is_alive(kernel, it)));

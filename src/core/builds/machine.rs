@@ -70,9 +70,9 @@ pub fn for_each_child(files: &impl Files, life: &Life, visit: &mut dyn FnMut(u32
     Process::for_each_child(files, life.pid, life.threads == 1, visit);
 }
 
-/// The KiB that a process has of its own, now and at its peak. Its files and shared memory are left out.
+/// The KiB that a process has of its own, now and at its peak, and those of its files and shared memory.
 #[inline(never)]
-pub fn size_of(process: &Process<impl Files>) -> (u64, u64) {
+pub fn size_of(process: &Process<impl Files>) -> [u64; 3] {
     let (mut peak, mut all, mut own) = (0u64, 0u64, None);
     let swapped = process.files.find::<768, u64>(process.path("status").as_c_str(), |line| {
         let (key, value) = split_once(line, b':')?;
@@ -87,7 +87,8 @@ pub fn size_of(process: &Process<impl Files>) -> (u64, u64) {
         None
     });
     let own = own.unwrap_or(all);
-    (own, peak.saturating_sub(all.saturating_sub(own)).max(own + swapped.unwrap_or(0)))
+    let code = all.saturating_sub(own);
+    [own, peak.saturating_sub(code).max(own + swapped.unwrap_or(0)), code]
 }
 
 impl<K: System> Machine for Real<'_, K> {
@@ -103,7 +104,8 @@ impl<K: System> Machine for Real<'_, K> {
             |life: &Life| !(life.is_zombie && life.threads <= 1) && born.is_none_or(|born| born == life.started);
         let (root, mut sight) = (Process::with_pid(kernel, pid).life().filter(is_it)?, Sight::default());
         walk(kernel, root, &|pid| !has_row(pid), &mut |process, life| {
-            let (kib, peak) = size_of(process);
+            let [kib, peak, code] = size_of(process);
+            sight.code = sight.code.max(code);
             let add = if life.is_only_forked { u64::max } else { u64::saturating_add };
             (sight.kib, sight.peak) = (add(sight.kib, kib), add(sight.peak, peak));
             sight.cpu += kernel.cpu_time(life.pid).unwrap_or_default().as_millis() as u64;
@@ -112,8 +114,8 @@ impl<K: System> Machine for Real<'_, K> {
         Some(sight)
     }
 
-    fn spare(&self, held: u64) -> u64 {
-        room::spare_memory(&self.call.process(), self.has_limit(), held)
+    fn free(&self, held: u64) -> u64 {
+        room::free_memory(&self.call.process(), self.has_limit(), held)
     }
 
     #[inline(never)]

@@ -58,6 +58,11 @@ impl Outlook {
     }
 }
 
+/// No two compiles are quite alike.
+pub fn with_margin(peak: u64) -> u64 {
+    peak + peak / 8
+}
+
 /// Only a look can show that it is not.
 fn is_at_work(row: &Row, now: u64) -> bool {
     row.seen_at.get().min(now) < row.worked_at.get() + REST
@@ -72,14 +77,14 @@ fn size_of<'a>(kind: Kind, learned: Option<u64>, running: impl Iterator<Item = &
         let is_level = !is_at_work(row, now) || cpu.saturating_sub(row.grew_at_cpu.get()) >= (cpu / 2).max(100);
         match learned {
             _ if is_level => peak,
-            Some(known) if peak <= known + known / 8 => peak,
+            Some(known) if peak <= with_margin(known) => peak,
             Some(known) if peak <= 2 * known + (4 << 10) => peak + peak / 2,
             _ if cpu < YOUNG => kind.first_guess(),
             _ => (peak + peak * HORIZON / cpu).min(kind.first_guess().max(peak + peak / 2)),
         }
     };
     match learned {
-        Some(known) => alike.map(foreseen).fold(known + known / 8, u64::max),
+        Some(known) => alike.map(foreseen).fold(with_margin(known), u64::max),
         // One that has only just started will do as the older ones are doing.
         None => {
             let older = alike.filter(|row| row.cpu.get() >= YOUNG || !is_at_work(row, now));

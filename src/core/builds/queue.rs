@@ -13,6 +13,7 @@ const LONGEST_BETWEEN_LOOKS: u64 = 25;
 const LONGEST_NAP: u64 = 250;
 /// No process gets new memory faster, in KiB for each millisecond.
 const FASTEST_GROWTH: u64 = 2 << 10;
+const MOST_FOR_CODE: u64 = 48 << 10;
 
 /// The system, or a simulation of it.
 pub trait Machine {
@@ -22,7 +23,7 @@ pub trait Machine {
     fn see(&self, pid: u32, born: Option<u64>, has_row: &dyn Fn(u32) -> bool) -> Option<Sight>;
 
     /// What the limits and the machine have left, while the compilers have `held`.
-    fn spare(&self, held: u64) -> u64;
+    fn free(&self, held: u64) -> u64;
 
     fn cpus(&self) -> u64;
 
@@ -34,6 +35,8 @@ pub struct Sight {
     /// Without mapped files and shared memory.
     pub kib: u64,
     pub peak: u64,
+    /// The mapped files and shared memory of the one that has most.
+    pub code: u64,
     pub cpu: u64,
     /// It is running, or waits for a CPU or a disk.
     pub is_busy: bool,
@@ -143,7 +146,7 @@ impl<'a> Waiter<'a> {
             outlook.at_work <= table.cpus.get()
         };
         let large = table.peak_of(kind).map_or(u64::MAX, |peak| 16 * peak).min(kind.first_guess());
-        let would_fit_if_large = (outlook.at_work + 1) * large <= spare.saturating_add(outlook.held);
+        let would_fit_if_large = (outlook.at_work + 1) * large <= spare.saturating_add(outlook.held) / 4 * 3;
         outlook.need <= spare && (!kind.is_compiler() || would_fit_if_large || has_idle_cpu())
     }
 
@@ -179,6 +182,7 @@ pub fn leave(table: &Table, row: &Row, pid: u32, peak: u64, now: u64) {
     let (kind, peak) = (row.kind(), peak.max(row.peak.get()));
     if row.advance(pid, Stage::Running, Stage::Free) {
         table.learn(kind, peak);
+        table.leaving.set(pid.into());
         table.changed_at.set(now);
     }
 }
@@ -195,6 +199,7 @@ pub fn look(table: &Table, machine: &impl Machine) {
         match machine.see(pid, Some(row.born.get()).filter(|_| stage != Stage::Claimed), has_row) {
             Some(sight) if stage == Stage::Running => {
                 note(row, sight, now);
+                table.code.raise(sight.code);
                 held += sight.kib;
             }
             Some(_) => {}
@@ -204,7 +209,14 @@ pub fn look(table: &Table, machine: &impl Machine) {
             },
         }
     }
-    table.spare.set(machine.spare(held));
+    let leaving = table.leaving.get();
+    if leaving != 0 && machine.see(leaving as u32, None, has_row).is_none() {
+        table.leaving.replace(leaving, 0);
+    }
+    // The compilers' code and headers are page cache, and so count as free. Without them they would thrash.
+    let free = machine.free(held);
+    let kept = (2 * table.code.get()).min(MOST_FOR_CODE).min(free.saturating_add(held) / 4);
+    table.spare.set(free.saturating_sub(kept));
     table.looked_at.set(now);
 }
 

@@ -8,8 +8,6 @@ use crate::text::{number, split_once, words};
 
 /// No build reaches a task limit with this much room. Most hosts have one.
 const AMPLE_TASKS: u64 = 8192;
-/// The compilers' own code is page cache, and so counts as free. This many KiB are kept for it, or a quarter.
-const CODE: u64 = 48 << 10;
 
 /// A cgroup's, in bytes, if it is below the machine's memory.
 #[inline(never)]
@@ -34,13 +32,9 @@ pub fn task_limit(process: &Process<impl Files>) -> Option<TaskLimit> {
 
 /// In KiB, while the compilers have `held`.
 #[inline(never)]
-pub fn spare_memory(process: &Process<impl Files>, has_limit: bool, held: u64) -> u64 {
+pub fn free_memory(process: &Process<impl Files>, has_limit: bool, held: u64) -> u64 {
     let of_cgroup = has_limit.then(|| of_cgroup(process)).flatten();
-    less_the_code(of_cgroup.unwrap_or(u64::MAX).min(of_machine(process.files, held).unwrap_or(u64::MAX)), held)
-}
-
-pub fn less_the_code(free: u64, held: u64) -> u64 {
-    free - (free.saturating_add(held) / 4).min(CODE).min(free)
+    of_cgroup.unwrap_or(u64::MAX).min(of_machine(process.files, held).unwrap_or(u64::MAX))
 }
 
 /// Other programs' memory can go to swap at little cost, but compilers that swap crawl. ZFS gives its cache back as

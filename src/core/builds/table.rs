@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::SeqCst;
 
 /// Part of the table's key, so that releases with another layout keep apart.
-pub const LAYOUT: u64 = 3;
+pub const LAYOUT: u64 = 4;
 
 /// A waiter that has not stirred for so long has been stopped or killed, and has no turn.
 const SILENCE: u64 = 1000;
@@ -44,6 +44,10 @@ pub struct Table {
     /// The memory that was left at the last look, and the time of that.
     pub spare: Word,
     pub looked_at: Word,
+    /// The last one that ended, until a look has found it gone. Till then its memory is neither held nor spare.
+    pub leaving: Word,
+    /// The most that one has had of mapped files.
+    pub code: Word,
     pub cpus: Word,
     /// The latest turn that has been served.
     pub turn: Word,

@@ -2,7 +2,6 @@
 
 use crate::builds::known::{Kind, RUNNERS};
 use crate::builds::queue::{Lineage, Machine, Sight, Step, Waiter, leave, look};
-use crate::builds::room::less_the_code;
 use crate::builds::runner::{Decision, Jobs, decide, waiting_of};
 use crate::builds::table::{Stage, Table};
 use bytemuck::Zeroable;
@@ -99,11 +98,11 @@ impl Machine for World<'_> {
 
     fn see(&self, pid: u32, _: Option<u64>, _: &dyn Fn(u32) -> bool) -> Option<Sight> {
         let it = self.processes.iter().find(|it| it.pid == pid)?;
-        Some(Sight { kib: it.kib(), peak: it.kib(), cpu: it.cpu / 1000, is_busy: it.is_busy(self.now) })
+        Some(Sight { kib: it.kib(), peak: it.kib(), code: 24 * MIB, cpu: it.cpu / 1000, is_busy: it.is_busy(self.now) })
     }
 
-    fn spare(&self, held: u64) -> u64 {
-        less_the_code(self.scene.memory.saturating_sub(self.used()), held)
+    fn free(&self, _: u64) -> u64 {
+        self.scene.memory.saturating_sub(self.used())
     }
 
     fn cpus(&self) -> u64 {
