@@ -12,7 +12,7 @@ use tamer_core::text::Lossy;
 use tamer_sys::Linux;
 
 /// In JSON it is its name.
-#[derive(Clone, Serialize)]
+#[derive(Clone, Default, Serialize)]
 #[serde(transparent)]
 pub struct Cgroup {
     /// As `/proc/PID/cgroup` has it.

@@ -140,6 +140,24 @@ fn ids_in(folder: &str) -> Vec<u32> {
     entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
 }
 
+/// The threads that want a CPU at half of ten looks. Their CPU time would not show that where they get little.
+pub fn busy_threads(processes: &[Task]) -> Vec<(Task, u32)> {
+    const LOOKS: usize = 10;
+    let mut looks = BTreeMap::<_, usize>::new();
+    for _ in 0..LOOKS {
+        for &process in processes {
+            let is_runnable = |&thread: &u32| Stat::of_thread(process.id, thread).is_some_and(|it| it.is_runnable);
+            process
+                .thread_ids()
+                .into_iter()
+                .filter(is_runnable)
+                .for_each(|thread| *looks.entry((process, thread)).or_default() += 1);
+        }
+        std::thread::sleep(std::time::Duration::from_millis(30));
+    }
+    looks.into_iter().filter(|&(_, seen)| seen * 2 >= LOOKS).map(|(thread, _)| thread).collect()
+}
+
 /// `None` if the thread has ended.
 pub fn mask_of(thread: u32) -> Option<Mask> {
     sched::affinity(thread, &mut [0; _]).map(|mask| mask.to_vec())

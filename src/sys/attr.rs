@@ -22,6 +22,7 @@ macro_rules! accessors {
 accessors! {
     pthread_attr_init();
     pthread_attr_destroy();
+    pthread_getattr_default_np();
     pthread_attr_getdetachstate(value: *mut c_int);
     pthread_attr_setdetachstate(value: c_int);
     pthread_attr_getguardsize(value: *mut usize);
@@ -105,6 +106,13 @@ impl Attr {
     ///
     /// glibc keeps the mask on the heap. That is safe here alone, since `pthread_create` allocates too.
     pub fn with_mask<T>(self, mask: &[u8], create: impl FnOnce(*const pthread_attr_t) -> T) -> Option<T> {
+        if self.0.is_null() {
+            // SAFETY: the new attribute owns no memory yet, so it may be overwritten.
+            return with_new(|default| unsafe {
+                pthread_getattr_default_np(default);
+                (pthread_attr_setaffinity_np(default, mask.len(), mask.as_ptr()) == 0).then(|| create(default))
+            });
+        }
         // SAFETY: both attributes are initialised, and each setter is given what the matching getter wrote.
         with_new(|copy| unsafe {
             let (mut detached, mut guard, mut signals) = (0, 0, zeroed());

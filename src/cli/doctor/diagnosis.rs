@@ -4,6 +4,7 @@ use super::events::{Memory, Refusals};
 use super::finding::Finding;
 use super::limits::{self, Row};
 use super::live::Live;
+use super::pinner::Pin;
 use super::surroundings::Surroundings;
 use super::throttling::Throttling;
 use crate::cgroups::Cgroup;
@@ -68,7 +69,7 @@ pub struct Evidence {
 
 impl Diagnosis {
     /// With no findings yet.
-    pub fn of(subject: &Subject, budget: &Budget, tasks: &[TaskLimit], surroundings: &Surroundings) -> Self {
+    pub fn of(subject: &Subject, budget: &Budget, tasks: &[TaskLimit], surroundings: &Surroundings, pin: &Pin) -> Self {
         let (pid, seccomp) = (surroundings.pid, subject.process.has_seccomp_filter());
         let is_denied = |&(call, _): &(Probed, _)| seccomp && Linux.is_filtered_in_child(call) == Some(true);
         let denied = || Probed::ALL.into_iter().filter(is_denied).map(|(_, name)| name).collect();
@@ -78,10 +79,10 @@ impl Diagnosis {
             runtime: surroundings.runtime.map(|runtime| runtime.name()),
             budget: budget.cpus,
             bound_by: explain(&budget.bound).code,
-            limits: limits::rows(subject, budget, tasks),
+            limits: limits::rows(subject, budget, tasks, pin),
             without_tamer: Seen {
                 cpus: budget.host.unwrap_or(subject.mask.count()),
-                mask: List(subject.mask.cpus()).to_string(),
+                mask: List(pin.mask.cpus()).to_string(),
             },
             with_tamer: Seen {
                 cpus: budget.count,

@@ -60,6 +60,10 @@ impl<'a> Examination<'a> {
         }
     }
 
+    pub fn is_stuck(&self) -> bool {
+        self.findings.iter().any(|finding| finding.cause == "stuck")
+    }
+
     pub fn recorded(&mut self) {
         let evidence = &self.diagnosis.evidence;
         let adviser = Adviser {

@@ -28,7 +28,9 @@ impl Examination<'_> {
         let (host, Explanation { code, why, .. }) = (self.diagnosis.without_tamer.cpus, explain(&budget.bound));
         // What the library does for a program that it can't reach, `unreached` has judged.
         let is_judged = self.unreached_process().is_some();
-        if budget.cpus >= host || matches!(budget.bound, Bound::Setting) || is_judged {
+        // To fit the pools to that mask would cure nothing.
+        let is_pin = matches!(budget.bound, Bound::Mask) && self.is_stuck();
+        if is_pin || budget.cpus >= host || matches!(budget.bound, Bound::Setting) || is_judged {
             return;
         }
         let (cure, mut raise, mask) = (self.cure(), Vec::new(), self.subject.asker().mask);

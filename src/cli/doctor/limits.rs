@@ -1,5 +1,6 @@
 //! The table of limits.
 
+use super::pinner::Pin;
 use crate::style::{explain, mebibytes};
 use crate::subject::Subject;
 use serde::Serialize;
@@ -40,7 +41,7 @@ pub fn task_limits(subject: &Subject) -> Vec<TaskLimit> {
     limits
 }
 
-pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit]) -> Vec<Row> {
+pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit], pin: &Pin) -> Vec<Row> {
     let bound_by = explain(&budget.bound).code;
     let row = |code, name, value: String, allows_cpus, set_by: &str| Row {
         code,
@@ -65,9 +66,9 @@ pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit]) -> Vec<Row>
         row(
             "mask",
             "affinity mask",
-            List(subject.mask.cpus()).to_string(),
+            List(pin.mask.cpus()).to_string(),
             Some(subject.mask.count()),
-            "cpuset or taskset",
+            &pin.pinner.to_string(),
         ),
         match &quota.limit {
             Some(quota) => row(

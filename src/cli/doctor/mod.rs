@@ -13,10 +13,12 @@ mod live;
 mod maps;
 mod overview;
 mod owner;
+mod pinner;
 mod prometheus;
 mod reach;
 mod recorded;
 mod screen;
+mod stuck;
 mod surroundings;
 mod survey;
 mod throttling;
@@ -31,6 +33,7 @@ use anyhow::{Result, bail, ensure};
 use diagnosis::Diagnosis;
 use examination::Examination;
 use overview::Overview;
+use pinner::Pin;
 use surroundings::Surroundings;
 use survey::Survey;
 
@@ -43,7 +46,7 @@ pub fn doctor(options: &DoctorOptions) -> Result<u8> {
     }
     let diagnosis = match options.pid {
         Some(pid) => diagnose_running(Task::find(pid)?)?,
-        None => diagnose(&Subject::new(None, std::env::vars_os().collect())?, None),
+        None => diagnose(Subject::new(None, std::env::vars_os().collect())?, None),
     };
     if options.json {
         style::json(&diagnosis)?
@@ -73,7 +76,7 @@ fn diagnose_running(process: Task) -> Result<Diagnosis> {
     let name = process.to_string();
     for _ in 0..TRIES {
         let thread = tasks::live_thread(process.id);
-        let diagnosis = Subject::running(process.id).map(|subject| diagnose(&subject, Some(process.id)));
+        let diagnosis = Subject::running(process.id).map(|subject| diagnose(subject, Some(process.id)));
         ensure!(
             process.is_alive(),
             "process {name} ended while doctor was looking at it; tamer doctor --all shows what its cgroup has recorded"
@@ -85,12 +88,17 @@ fn diagnose_running(process: Task) -> Result<Diagnosis> {
     bail!("the threads of process {name} end too fast to be read; tamer doctor --all shows its cgroup")
 }
 
-fn diagnose(subject: &Subject, pid: Option<u32>) -> Diagnosis {
+fn diagnose(mut subject: Subject, pid: Option<u32>) -> Diagnosis {
+    let pin = Pin::of(pid.unwrap_or(std::process::id()), &subject);
+    // A runtime's pin is no limit on a program that has tamer.
+    subject.mask = pin.before_runtime.clone().unwrap_or(subject.mask);
+    let subject = &subject;
     let (budget, surroundings, tasks) =
         (subject.budget(), Surroundings::of(subject, pid), limits::task_limits(subject));
-    let diagnosis = Diagnosis::of(subject, &budget, &tasks, &surroundings);
+    let diagnosis = Diagnosis::of(subject, &budget, &tasks, &surroundings, &pin);
     let mut examination = Examination::new(&diagnosis, subject, &surroundings);
     tasks.iter().for_each(|limit| examination.tasks(limit, &budget));
+    examination.stuck();
     examination.spinning_pools();
     examination.recorded();
     examination.unreached(&budget);

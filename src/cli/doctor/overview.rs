@@ -6,6 +6,7 @@ use super::events::{Memory, Refusals};
 use super::finding::Finding;
 use super::owner::Owner;
 use super::recorded::{self, Adviser};
+use super::stuck::Stuck;
 use super::surroundings::Surroundings;
 use super::survey::{PidsMax, Survey};
 use super::throttling::Throttling;
@@ -45,6 +46,7 @@ pub struct Troubled {
 enum Sign<'a> {
     Full(&'a PidsMax),
     Throttled(&'a Throttling),
+    Stuck(Stuck),
     Killed(Memory),
     Refused(Refusals),
 }
@@ -56,6 +58,7 @@ impl Sign<'_> {
         match self {
             Self::Full(limit) if limit.used >= limit.max => (6, limit.used),
             Self::Throttled(cpu) if cpu.now.is_harmful() => (5, milliseconds(cpu.now.lost_seconds)),
+            Self::Stuck(stuck) => (5, stuck.threads as u64),
             Self::Killed(memory) => (4, memory.oom_kills),
             Self::Refused(refusals) => (3, refusals.count),
             Self::Full(limit) => (2, limit.used),
@@ -67,6 +70,7 @@ impl Sign<'_> {
         match self {
             Self::Full(PidsMax { cgroup, .. })
             | Self::Throttled(Throttling { cgroup, .. })
+            | Self::Stuck(Stuck { cgroup, .. })
             | Self::Killed(Memory { cgroup, .. })
             | Self::Refused(Refusals { cgroup, .. }) => cgroup,
         }
@@ -76,6 +80,7 @@ impl Sign<'_> {
     fn process(&self) -> Option<u32> {
         let key = match self {
             Self::Throttled(cpu) => return cpu.busiest.as_ref().map(|it| it.pid),
+            Self::Stuck(stuck) => return Some(stuck.process.id),
             Self::Killed(_) => "VmRSS",
             Self::Full(_) | Self::Refused(_) => "Threads",
         };
@@ -115,6 +120,7 @@ fn signs(survey: &Survey) -> impl Iterator<Item = Sign<'_>> {
     let killed = survey.kills.iter().filter(|(_, count)| *count > 0);
     (survey.task_limits.iter().filter(is_full).map(Sign::Full))
         .chain(throttled.map(Sign::Throttled))
+        .chain(Stuck::all_among(&survey.pids).into_iter().map(Sign::Stuck))
         .chain(refused.filter_map(|it| Refusals::worst_of(vec![it.clone()], &it.0.lineage())).map(Sign::Refused))
         .chain(killed.filter_map(|it| Memory::worst_of(vec![it.clone()], &it.0.lineage())).map(Sign::Killed))
 }
@@ -135,6 +141,10 @@ fn examine(cgroup: String, mut signs: Vec<Sign>, log: &KernelLog) -> Option<((u8
             // An empty cgroup that was once throttled has nobody to relieve.
             Sign::Throttled(cpu) if !cpu.now.is_harmful() && cpu.cgroup.pids().is_empty() => None,
             Sign::Throttled(cpu) => adviser.throttled(cpu),
+            Sign::Stuck(stuck) => {
+                let is_loaded = subject.as_ref().is_some_and(Subject::preloads_tamer);
+                Some(stuck.finding(if is_loaded { Vec::new() } else { surroundings.load(None) }, &surroundings))
+            }
             Sign::Killed(memory) => adviser.oom_killed(memory, log),
             Sign::Refused(refusals) => adviser.refused(refusals),
         };

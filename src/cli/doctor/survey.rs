@@ -16,6 +16,8 @@ pub struct Survey {
     /// The trees' tops are a container's cgroups, and not the host's.
     pub is_in_container: bool,
     pub quotas: Vec<Throttling>,
+    /// Of all those cgroups.
+    pub pids: Vec<u32>,
     pub task_limits: Vec<PidsMax>,
     pub refusals: Counts,
     pub kills: Counts,
@@ -43,6 +45,7 @@ impl Survey {
             is_in_container: pids.first().is_some_and(|top| !top.is_the_hosts_top()),
             // The sample goes first, so that the other figures are fresh when they are shown.
             quotas: Throttling::sample(&cpu, None),
+            pids: cpu.first().map(Cgroup::pids).unwrap_or_default(),
             task_limits: pids.iter().filter_map(PidsMax::of).collect(),
             refusals: counts(&pids, events::own_refusals),
             kills: counts(&memory, events::own_kills),

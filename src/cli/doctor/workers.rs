@@ -4,10 +4,8 @@
 use super::examination::Examination;
 use super::maps::MappedFile;
 use crate::style::{explain, plural};
-use crate::tasks::{self, Stat, Task};
-use std::collections::{BTreeMap, BTreeSet};
-use std::thread;
-use std::time::Duration;
+use crate::tasks::{self, Task};
+use std::collections::BTreeSet;
 use tamer_core::limits::cgroup;
 use tamer_core::policy::budget::{Bound, Budget};
 use tamer_core::policy::supply::has_quota_within;
@@ -21,10 +19,6 @@ const POOLS: [(&str, &str, Option<&str>); 4] = [
     ("BLIS", "libblis*", Some("BLIS_NUM_THREADS")),
     ("OpenMP", "libgomp* libomp.* libomp-* libiomp*", None),
 ];
-
-/// A thread is busy if it wants a CPU at half of these looks. Its CPU time would not show that under a tight quota.
-const LOOKS: usize = 10;
-const PAUSE: Duration = Duration::from_millis(30);
 
 struct Worker {
     process: Task,
@@ -47,21 +41,10 @@ impl Worker {
 
 /// Those that keep more than one thread busy.
 fn busy(mut workers: Vec<Worker>) -> Vec<Worker> {
-    let mut looks = BTreeMap::<_, usize>::new();
-    for _ in 0..LOOKS {
-        for (index, worker) in workers.iter().enumerate() {
-            let is_runnable =
-                |&thread: &u32| Stat::of_thread(worker.process.id, thread).is_some_and(|it| it.is_runnable);
-            for thread in worker.process.thread_ids().into_iter().filter(is_runnable) {
-                *looks.entry((index, thread)).or_default() += 1;
-            }
-        }
-        thread::sleep(PAUSE);
+    let threads = tasks::busy_threads(&Vec::from_iter(workers.iter().map(|worker| worker.process)));
+    for worker in &mut workers {
+        worker.busy_threads = threads.iter().filter(|(process, _)| *process == worker.process).count();
     }
-    looks
-        .into_iter()
-        .filter(|&(_, seen)| seen * 2 >= LOOKS)
-        .for_each(|((index, _), _)| workers[index].busy_threads += 1);
     workers.retain(|worker| worker.busy_threads > 1);
     workers
 }
@@ -69,6 +52,9 @@ fn busy(mut workers: Vec<Worker>) -> Vec<Worker> {
 impl Examination<'_> {
     pub fn spinning_pools(&mut self) {
         let Some(process) = self.surroundings.pid.and_then(Task::with_id) else { return };
+        if self.is_stuck() {
+            return;
+        }
         // A task limit takes no CPU away from threads that have started.
         let mut budget = Budget::UNBOUNDED;
         budget.fit_cpus(&self.subject.process, &self.subject.asker());

@@ -27,6 +27,8 @@ pub struct Allocation {
     pub local_task: u32,
     /// Whether the CPUs are each task's own, and not all that the job has on this host.
     pub is_per_task: bool,
+    /// What all the steps of the job have on this host, where the scheduler says.
+    pub job_cpus: Option<u32>,
     /// A mask may be the scheduler's even if it is far wider than the CPUs here.
     pub may_be_bound: bool,
     /// A job that has a whole host shows one slot, so one slot proves nothing.

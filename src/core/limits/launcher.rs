@@ -3,7 +3,7 @@
 use super::Files;
 use super::environment::Environment;
 use super::schedulers::{BatchJob, SCHEDULERS};
-use crate::text::is_among;
+use crate::text::{commas, is_among, number};
 
 /// The variables for how many ranks run on this host, and for which of those this one is.
 const LAUNCHERS: [(&str, &str); 5] = [
@@ -30,6 +30,8 @@ pub struct Launch {
     /// Of nested launchers, the largest count.
     pub local_ranks: Option<u32>,
     pub local_rank: u32,
+    /// A rank's or a batch job's `OMP_NUM_THREADS`, or 0.
+    pub threads: u32,
     pub is_mpi_rank: bool,
     pub in_kubernetes: bool,
     pub job: Option<BatchJob>,
@@ -37,7 +39,7 @@ pub struct Launch {
 
 impl Launch {
     pub const NONE: Self =
-        Self { local_ranks: None, local_rank: 0, is_mpi_rank: false, in_kubernetes: false, job: None };
+        Self { local_ranks: None, local_rank: 0, threads: 0, is_mpi_rank: false, in_kubernetes: false, job: None };
 
     #[inline(never)]
     pub fn read(&mut self, environment: &dyn Environment, files: &impl Files) {
@@ -52,6 +54,15 @@ impl Launch {
             self.local_ranks = self.local_ranks.max(job.allocation.local_tasks);
             self.local_rank = self.local_rank.max(job.allocation.local_task);
         }
+        if self.is_launched() {
+            self.threads =
+                environment.get("OMP_NUM_THREADS").and_then(|list| number(commas(list).next()?)).unwrap_or(0);
+        }
+    }
+
+    /// By a launcher or a scheduler, either of which may have set its mask.
+    pub fn is_launched(&self) -> bool {
+        self.job.is_some() || self.is_mpi_rank || self.local_ranks.is_some()
     }
 }
 

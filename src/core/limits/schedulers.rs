@@ -18,6 +18,8 @@ pub struct Scheduler {
     pub more_memory: Option<&'static str>,
     /// What starts a job's program on each of its tasks, with a space after it.
     pub run_with: &'static str,
+    /// How to have that bind a task to more CPUs, whose number follows, and to all of its step's.
+    pub rebind: Option<[&'static str; 2]>,
     /// Its own programs. They share the machine out, so they see the host.
     pub programs: &'static str,
     /// A part of the paths of the cgroups that it makes.
@@ -42,6 +44,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
         more_cpus: "flux run --cores-per-task N",
         more_memory: None,
         run_with: "flux run ",
+        rebind: None,
         programs: "flux flux-*",
         cgroup: None,
     },
@@ -53,6 +56,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
         more_cpus: "request_cpus = N",
         more_memory: Some("request_memory = N"),
         run_with: "",
+        rebind: None,
         programs: "condor_*",
         cgroup: Some("htcondor"),
     },
@@ -64,6 +68,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
         more_cpus: "srun --cpus-per-task N",
         more_memory: Some("srun --mem NM"),
         run_with: "srun ",
+        rebind: Some(["srun --cpus-per-task", "srun --cpu-bind=none"]),
         programs: "srun salloc sbatch slurmd slurmstepd",
         cgroup: Some("slurm"),
     },
@@ -75,6 +80,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
         more_cpus: "qsub -pe smp N",
         more_memory: None,
         run_with: "",
+        rebind: None,
         programs: "sge_execd sge_shepherd*",
         cgroup: None,
     },
@@ -86,6 +92,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
         more_cpus: "qsub -l nodes=1:ppn=N",
         more_memory: Some("qsub -l mem=Nmb"),
         run_with: "",
+        rebind: None,
         programs: "pbs_mom",
         cgroup: Some("torque"),
     },
@@ -97,6 +104,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
         more_cpus: "qsub -l select=1:ncpus=N",
         more_memory: Some("qsub -l select=1:mem=Nmb"),
         run_with: "",
+        rebind: None,
         programs: "pbs_mom",
         cgroup: Some("pbs_jobs"),
     },
@@ -108,6 +116,7 @@ pub static SCHEDULERS: [Scheduler; 7] = [
         more_cpus: "bsub -n N -R 'span[hosts=1]'",
         more_memory: None,
         run_with: "",
+        rebind: None,
         programs: "sbatchd blaunch",
         cgroup: Some("/lsf/"),
     },
@@ -128,6 +137,7 @@ fn slurm(reader: &mut Reader) {
     let node = environment.number("SLURM_NODEID").unwrap_or(0);
     let tasks = environment.get("SLURM_STEP_TASKS_PER_NODE").and_then(|list| slurm_tasks(list, node));
     reader.job.local_tasks = tasks.filter(|_| !is_shell);
+    reader.job.job_cpus = environment.get("SLURM_JOB_CPUS_PER_NODE").and_then(|list| slurm_tasks(list, node));
 
     // A lone task has all of its step's CPUs. That also covers a batch script with a stale step from its submitter.
     let is_one_of_several = !environment.has("SLURM_JOB_ID")

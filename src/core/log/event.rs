@@ -44,6 +44,8 @@ kinds! {
     Moved = "moved", Warn;
     /// A task limit cut the count.
     Cut = "cut", Warn;
+    /// A launcher has bound a rank to fewer CPUs than it has threads.
+    Bound = "bound", Warn;
     Switched = "switched", Warn;
     /// What `observe` mode would have done.
     Observed = "observed", Warn;

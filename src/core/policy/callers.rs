@@ -1,9 +1,10 @@
 //! Which programs and libraries tamer treats apart.
 
 use super::counts::{self, Rule};
+use super::runtime_pin::{OPENBLAS_FILES, OPENMP_FILES};
 use crate::kernel::Code;
 use crate::limits::launcher::{MPI_LAUNCHERS, starts_ranks};
-use crate::limits::{Files, Process};
+use crate::limits::{Files, Life, Process};
 use crate::settings::{Settings, names};
 use crate::text::{Any, commas, file_name, is_among, matches_any};
 use core::cell::Cell;
@@ -38,6 +39,9 @@ pub const SEE_HOST_PROGRAMS: [&str; 11] = [
 /// It sees the host, except where it [is run to count](is_run_to_count).
 pub const COUNTING_TOOL: &str = "lscpu";
 
+/// R counts CPUs with `grep`, and other scripts with these.
+const COUNTERS: &str = "grep egrep cat awk gawk mawk sed cut getconf nproc lscpu";
+
 pub const ERLANG: &str = "beam.smp beam.*.smp";
 
 pub const SHELLS: &str = "sh bash dash ash zsh ksh ksh93 mksh fish";
@@ -61,6 +65,13 @@ pub enum CallerFlag {
     ReadsMemoryLimit,
     /// UCX's module for `process_vm_writev`, which first tries that call on its own process.
     TriesMemoryAccess,
+    IsOpenMp,
+    /// It may pin the thread that starts it: OpenBLAS, or OpenMP where a variable asks for that.
+    Binds,
+    /// Like an interpreter, it reads its mask only in order to count.
+    CountsPastPin,
+    /// A script runs it in order to count.
+    CountsForScripts,
     /// It gets the real machine. This comes last, for the check below.
     SeesHost,
 }
@@ -70,7 +81,7 @@ const FLAG_BITS: u32 = u16::BITS - counts::ROW_BITS;
 const _: () = assert!((CallerFlag::SeesHost as u32) < FLAG_BITS, "each flag needs a bit of `CallerFlags`");
 
 /// A caller is known by its file's name, or by a function that it exports where it is built into another.
-const RUNTIMES: [(CallerFlag, &str, &str); 9] = [
+const RUNTIMES: [(CallerFlag, &str, &str); 13] = [
     (CallerFlag::MapsTopology, TOPOLOGY_LIBRARIES, ""),
     (CallerFlag::RunsMpi, "libopen-pal* libpmix* libprrte*", ""),
     (CallerFlag::PlacesThreads, "libgomp* libomp* libiomp*", "GOMP_parallel"),
@@ -80,6 +91,10 @@ const RUNTIMES: [(CallerFlag, &str, &str); 9] = [
     (CallerFlag::RunsScripts, SHELLS, ""),
     (CallerFlag::ReadsMemoryLimit, "libjvm* libj9prt* libcoreclr* libclrgc*", ""),
     (CallerFlag::TriesMemoryAccess, "libuct_cma*", ""),
+    (CallerFlag::IsOpenMp, OPENMP_FILES, ""),
+    (CallerFlag::Binds, OPENBLAS_FILES, ""),
+    (CallerFlag::CountsPastPin, "libjvm* libjulia* libtbb*", ""),
+    (CallerFlag::CountsForScripts, COUNTERS, ""),
 ];
 
 pub const TOPOLOGY_LIBRARIES: &str = "libhwloc* libnuma.* libnuma-*";
@@ -107,6 +122,12 @@ impl CallerFlags {
 
     pub fn set(&mut self, flag: CallerFlag, has_it: bool) {
         self.0 = self.0 & !(1 << flag as u8) | u16::from(has_it) << flag as u8;
+    }
+
+    pub fn is_interpreter(self) -> bool {
+        self.has(CallerFlag::RunsScripts)
+            || self.has(CallerFlag::CountsInStat)
+            || self.count_rule() == Some(Rule::KeepsThreadPools)
     }
 
     pub fn sees_host(self) -> bool {
@@ -158,6 +179,21 @@ pub fn is_run_to_count(settings: &Settings, program: Names, process: &Process<im
         && !matches_any(names(&settings.see_host), COUNTING_TOOL.as_bytes())
         && (process.find_argument(only_counts) == Some(true)
             || (!is_job && process.ancestors().take(3).any(|(ancestor, _)| is_parallel(ancestor))))
+}
+
+/// Whether this is a tool that a program in `TAMER_SEE_HOST` runs in order to count, perhaps through a shell.
+#[inline(never)]
+pub fn counts_for_one_that_sees_host(settings: &Settings, program: Names, process: &Process<impl Files>) -> bool {
+    let is_listed = |name: &[u8]| matches_any(names(&settings.see_host), name);
+    let judge = |(ancestor, life): (Process<_>, Life)| {
+        let by_argument =
+            ancestor.find_argument(|first| Some((is_listed(file_name(first)), is_among(SHELLS, file_name(first)))));
+        let (is_it, is_shell) = by_argument.unwrap_or_default();
+        Some(is_it || is_listed(&life.name)).filter(|&is_it| is_it || !is_shell)
+    };
+    names(&settings.see_host).next().is_some()
+        && program.iter().any(|name| is_among(COUNTERS, name))
+        && process.ancestors().take(4).find_map(judge) == Some(true)
 }
 
 pub fn library_sees_host(settings: &Settings, library: &[u8], caller_flags: CallerFlags) -> bool {

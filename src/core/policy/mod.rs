@@ -2,6 +2,7 @@
 
 pub mod added;
 pub mod audience;
+pub mod binding;
 pub mod budget;
 pub mod callers;
 pub mod container;
@@ -18,6 +19,7 @@ pub mod places;
 pub mod preload_list;
 pub mod refusal;
 pub mod request;
+pub mod runtime_pin;
 pub mod sharing;
 pub mod start;
 pub mod supply;

@@ -12,6 +12,27 @@ pub struct View<'a, C: ?Sized> {
     size: usize,
 }
 
+/// The allowed CPUs, and where the count is 2 for a mask of one, another for the files that list them.
+pub struct WithSecond<'a, C: ?Sized>(&'a C, Option<usize>);
+
+impl<'a, C: Cpus + ?Sized> WithSecond<'a, C> {
+    pub fn new(allowed: &'a C, count: usize, host: usize) -> Self {
+        // The next number may be a thread of the same core.
+        let other = |own: usize| [own ^ 2, own ^ 1, 0].into_iter().find(|&cpu| cpu < host && cpu != own);
+        Self(allowed, allowed.cpus().next().filter(|_| (count, allowed.count()) == (2, 1)).and_then(other))
+    }
+}
+
+impl<C: Cpus + ?Sized> Cpus for WithSecond<'_, C> {
+    fn words(&self) -> usize {
+        self.0.words()
+    }
+
+    fn word(&self, index: usize) -> u64 {
+        self.0.word(index) | self.1.filter(|cpu| cpu / 64 == index).map_or(0, |cpu| 1 << (cpu % 64))
+    }
+}
+
 impl<'a, C: Cpus + ?Sized> View<'a, C> {
     pub fn new(allowed: &'a C, budget: usize) -> Self {
         Self { allowed, size: budget.min(allowed.count()).max(1) }

@@ -9,7 +9,7 @@ use crate::kernel::{Code, Kernel, Site};
 use crate::limits::Process;
 use crate::log::{Cause, Event, Kind};
 use crate::policy::callers::{self, CallerFlag, CallerFlags};
-use crate::policy::{added, places};
+use crate::policy::{added, places, runtime_pin};
 use crate::status::Activity;
 use crate::text::{Text, hash, is_among, mix};
 use core::fmt::Arguments;
@@ -77,6 +77,7 @@ impl<'a, K: Kernel> Call<'a, K> {
         if self.kernel.with_thread(|thread| thread.forking_from.swap(0, Relaxed)) != 0 {
             self.kernel.with_thread(|thread| thread.is_in_vfork.store(false, Relaxed));
             self.state.become_child();
+            self.state.runtime_pin.after_fork(self.kernel, &self.state.before_pin, self.state.acts());
         }
     }
 
@@ -118,7 +119,9 @@ impl<'a, K: Kernel> Call<'a, K> {
     fn judge_program(&self) -> bool {
         let (settings, names) = (&self.state.settings, self.state.names());
         let (process, is_job) = (self.process(), || self.kernel.with_environment(|it| it.has("PARALLEL_SEQ")));
-        if callers::program_sees_host(settings, names) {
+        if !self.state.is_sandboxed() && callers::counts_for_one_that_sees_host(settings, names, &process) {
+            return true;
+        } else if callers::program_sees_host(settings, names) {
             let counts =
                 || callers::is_run_to_count(settings, names, &process, is_job()) && !self.kernel.is_terminal(1);
             return self.state.is_sandboxed() || !counts();
@@ -138,6 +141,11 @@ impl<'a, K: Kernel> Call<'a, K> {
     #[inline]
     pub(super) fn caller_flags(&self) -> CallerFlags {
         CallerFlags(self.caller().0 as u16)
+    }
+
+    /// Of its file's name. Never 0.
+    pub(super) fn caller_hash(&self) -> u16 {
+        (self.caller().0 >> 16 & 0xfff) as u16 + 1
     }
 
     #[inline]
@@ -174,6 +182,9 @@ impl<'a, K: Kernel> Call<'a, K> {
         }
         if caller_flags.has(CallerFlag::PlacesThreads) && !self.names_any_cpu() {
             caller_flags.set(CallerFlag::PlacesThreads, false);
+        }
+        if caller_flags.has(CallerFlag::IsOpenMp) {
+            caller_flags.set(CallerFlag::Binds, self.kernel.with_environment(runtime_pin::binding_variable).is_some());
         }
         let sees_host = callers::library_sees_host(&self.state.settings, name, caller_flags)
             || (caller_flags.has(CallerFlag::IsJemalloc) && self.wants_arena_per_cpu())
@@ -263,7 +274,7 @@ impl<'a, K: Kernel> Call<'a, K> {
             return;
         }
         let tally = detail.map(|detail| {
-            let parts = [self.caller().0 >> 16 & 0xfff, kind as u64, error.map_or(0, |error| error.0 as u64), detail];
+            let parts = [self.caller_hash().into(), kind as u64, error.map_or(0, |error| error.0 as u64), detail];
             logger.count(kind, parts.into_iter().fold(hash(self.name.as_bytes()), mix))
         });
         if !matches!(tally, Some(None)) {

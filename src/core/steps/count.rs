@@ -7,8 +7,10 @@ use crate::explain;
 use crate::kernel::Kernel;
 use crate::log::{Cause, Explainer, Figures, Kind, WithFigures};
 use crate::policy::budget::{Asker, Bound, Budget};
-use crate::policy::counts::{Counts, Rule, is_python_thread_pool};
+use crate::policy::callers::CallerFlag;
+use crate::policy::counts::{Counts, Range, Rule, is_python_thread_pool};
 use crate::policy::pins::Situation;
+use crate::policy::runtime_pin::{self, binding_variable};
 use crate::policy::supply::{Supply, has_quota_within};
 use crate::status::{CachedCount, Reported};
 use core::sync::atomic::Ordering::Relaxed;
@@ -53,10 +55,12 @@ pub(crate) fn for_pools(call: &Call<impl Kernel>) -> Option<usize> {
     Some(cached(call).ok()?.budget().min(cpus_of_rank(call)))
 }
 
-/// Whether any limit binds. A quota as large as the host does, for processes that share it.
+/// Whether any limit binds. A quota as large as the host does, for processes that share it, and so does a runtime's pin.
 pub(crate) fn is_limited(call: &Call<impl Kernel>) -> bool {
     match budget(call) {
-        Err(Pass::WholeHost) => has_quota_within(&call.process(), call.state.mask_cpus),
+        Err(Pass::WholeHost) => {
+            call.state.runtime_pin.is_a_limit() || has_quota_within(&call.process(), call.state.mask_cpus)
+        }
         budget => budget.is_ok(),
     }
 }
@@ -76,8 +80,26 @@ fn cpus_of_rank(call: &Call<impl Kernel>) -> usize {
     let kept = &call.state.cpus_of_rank;
     if kept.load(Relaxed) == 0 {
         let is_shared = is_among_ranks(call) && !call.state.is_sandboxed() && is_limited(call);
-        let found = if is_shared { supply(call).of_a_rank() as u16 } else { u16::MAX };
+        let found = match freed_workers(call) {
+            workers @ 2.. => (supply(call).of_a_rank() / workers) as u16,
+            _ if is_shared => supply(call).of_a_rank() as u16,
+            _ => u16::MAX,
+        };
         let _ = kept.compare_exchange(0, found.max(1), Relaxed, Relaxed);
+    }
+    kept.load(Relaxed).into()
+}
+
+/// How many workers, this among them, have been kept from a runtime's pin and will each load a runtime that binds.
+#[inline(never)]
+pub(super) fn freed_workers(call: &Call<impl Kernel>) -> usize {
+    let (state, kept) = (call.state, &call.state.runtime_pin.workers);
+    if kept.load(Relaxed) == 0 {
+        let may_be = state.settings.move_pins
+            && !state.is_sandboxed()
+            && call.kernel.with_environment(binding_variable).is_some();
+        let found = if may_be { runtime_pin::freed_workers(&call.process(), state.mask_cpus) } else { 1 };
+        let _ = kept.compare_exchange(0, found.clamp(1, u16::MAX.into()) as u16, Relaxed, Relaxed);
     }
     kept.load(Relaxed).into()
 }
@@ -97,7 +119,20 @@ fn unless_whole_host(cached: CachedCount, cpus: usize) -> Result<usize, Pass> {
 #[inline]
 fn by_rule(call: &Call<impl Kernel>, cached: CachedCount) -> usize {
     let is_open = !(cached.is_whole_host() && cached.budget() == cached.cpus()) || is_among_ranks(call);
-    call.caller_flags().count_rule().filter(|_| is_open).map_or(cached.cpus(), |rule| apply(call, rule, cached))
+    let is_open = |rule: &Rule| is_open || (matches!(rule, Rule::Spins(_)) && freed_workers(call) > 1);
+    match call.caller_flags().count_rule().filter(is_open).map_or(cached.cpus(), |rule| apply(call, rule, cached)) {
+        1 if call.state.mask_cpus == 1 && call.state.launch.is_launched() => in_a_job_of_one_cpu(call),
+        cpus => cpus,
+    }
+}
+
+/// Most batch jobs have one CPU, and `detectCores() - 1` is how R is taught. The mask stays true.
+#[inline(never)]
+fn in_a_job_of_one_cpu(call: &Call<impl Kernel>) -> usize {
+    let (state, flags) = (call.state, call.caller_flags());
+    let counts = (flags.is_interpreter() || flags.has(CallerFlag::CountsForScripts)) && state.settings.cpus != Some(1);
+    Range { least: 1, wanted: if counts { state.host_cpus.load(Relaxed).min(2).into() } else { 1 } }
+        .within(|| room_for_a_pool(call))
 }
 
 #[inline(never)]
@@ -108,7 +143,8 @@ fn apply(call: &Call<impl Kernel>, rule: Rule, cached: CachedCount) -> usize {
     }
     let (mask, host) = (state.mask_cpus, state.host_cpus.load(Relaxed).into());
     let rank = if matches!(rule, Rule::Spins(_)) { cpus_of_rank(call) } else { usize::MAX };
-    let has = Counts { budget: cached.budget(), usual: cached.cpus(), rank, mask, host };
+    let is_unbound = state.runtime_pin.workers.load(Relaxed) > 1;
+    let has = Counts { budget: cached.budget(), usual: cached.cpus(), rank, is_unbound, mask, host };
     let is_thread_pool = || call.code().is_some_and(|code| is_python_thread_pool(&code));
     let range = call.kernel.with_environment(|environment| rule.range(has, environment, is_thread_pool));
     range.within(|| room_for_a_pool(call))

@@ -12,7 +12,7 @@ use crate::policy::callers::CallerFlag;
 use crate::policy::cpu_files::{self, Output};
 use crate::policy::load::write_loadavg;
 use crate::policy::memory::write_meminfo;
-use crate::policy::view::View;
+use crate::policy::view::{View, WithSecond};
 use crate::policy::virtual_files::{CPU_FOLDER, Candidate, Content, Readers};
 use crate::text::Text;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -139,7 +139,9 @@ fn fill(
 
 #[inline(never)]
 fn write_view(call: &Call<impl Kernel>, mut candidate: Candidate, cpus: usize, to: &mut Output) -> Option<()> {
-    let view = &View::new(call.state.situation().allowed, cpus);
+    let allowed = call.state.situation().allowed;
+    let shown = &WithSecond::new(allowed, cpus, call.state.host_cpus.load(Relaxed).into());
+    let view = &View::new(shown, cpus);
     // Programs count cores by the distinct sets of siblings, so a CPU outside the view shows one that is in it.
     candidate.cpu = candidate.cpu.map(|cpu| if view.has(cpu) { cpu } else { view.cpu_at(0).0 });
     let path = candidate.path();
@@ -163,6 +165,9 @@ pub fn hides_folder(call: &Call<impl Kernel>, cpu: usize, listed: impl FnOnce() 
     call.outside_sandbox().is_ok()
         && call.caller_has(CallerFlag::RunsScripts)
         && call.kernel.stat(CPU_FOLDER).is_some_and(|folder| Some(folder.id) == listed())
-        && count::count(call).is_ok()
-        && !call.state.situation().view().has(cpu)
+        && count::count(call).is_ok_and(|cpus| {
+            let shown =
+                WithSecond::new(call.state.situation().allowed, cpus, call.state.host_cpus.load(Relaxed).into());
+            !View::new(&shown, cpus).has(cpu)
+        })
 }

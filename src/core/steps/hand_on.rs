@@ -1,11 +1,12 @@
 //! The mask that a program is started with.
 
 use super::call::Call;
+use super::runtime_pins;
 use crate::cpus::{Cpus, MaskBuffer, keep_first, keep_from};
 use crate::kernel::Kernel;
 use crate::status::Reported;
 
-/// A pin passes on as it was asked, and not as the share that it stands for here.
+/// A pin passes on as it was asked, and not as the share that it stands for here. A runtime's pin does not pass on.
 #[inline]
 pub fn with_mask_handed_on<T>(call: &Call<impl Kernel>, confine: Option<usize>, work: impl FnOnce() -> T) -> T {
     #[inline(never)]
@@ -18,7 +19,7 @@ pub fn with_mask_handed_on<T>(call: &Call<impl Kernel>, confine: Option<usize>, 
     }
     let may_be_widened =
         call.state.acts() && call.state.status.reported() != Reported::Nothing && !call.state.history.is_empty();
-    if (may_be_widened || confine.is_some()) && call.may_look_at_programs() {
+    if (may_be_widened || runtime_pins::is_in_force(call) || confine.is_some()) && call.may_look_at_programs() {
         narrowed(call, confine, work)
     } else {
         work()
@@ -32,15 +33,16 @@ fn narrow_own_mask(call: &Call<impl Kernel>, confine: Option<usize>) -> Option<b
     if let Some(cpus) = confine {
         keep_from(mask, cpus, call.kernel.current_cpu());
     }
-    Some(mask.count() < before && call.kernel.set_affinity(mask).is_ok())
+    Some(mask.count() != before && call.kernel.set_affinity(mask).is_ok())
 }
 
 /// This thread's mask as the program asked for it, and how many CPUs the real one has.
 fn mask_as_asked<'a>(call: &Call<impl Kernel>, buffer: &'a mut MaskBuffer) -> Option<(&'a mut [u8], usize)> {
     let (state, mask) = (call.state, call.kernel.affinity(buffer)?);
     let real = mask.count();
+    runtime_pins::undo_own(call, mask);
     if state.acts() && !state.history.is_empty() {
-        keep_first(mask, state.situation().cpus_asked_for(mask, state.history.source_of(mask)).unwrap_or(real));
+        keep_first(mask, state.situation().cpus_asked_for(mask, state.history.source_of(mask)).unwrap_or(usize::MAX));
     }
     Some((mask, real))
 }

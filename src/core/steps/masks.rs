@@ -1,9 +1,9 @@
 //! Masks that the program reads.
 
 use super::call::Call;
-use super::count;
 use super::pass::Pass;
 use super::state::State;
+use super::{binding, count, runtime_pins};
 use crate::cpus::{Cpus, MaskBuffer, insert, keep_first};
 use crate::kernel::Kernel;
 use crate::policy::callers::CallerFlag;
@@ -21,6 +21,10 @@ pub fn narrow(call: &Call<impl Kernel>, tid: i32, mask: &mut [u8]) {
 fn try_to_narrow(call: &Call<impl Kernel>, tid: i32, mask: &mut [u8]) -> Result<usize, Pass> {
     let state = call.state;
     is_ours(call, tid)?;
+    binding::explain(call);
+    if runtime_pins::is_in_force(call) {
+        runtime_pins::look_past(call, tid, mask);
+    }
     if call.sees_host() {
         return narrow_to_named(call, mask);
     }

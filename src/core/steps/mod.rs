@@ -4,6 +4,7 @@
 //! comes as a closure and all else through [`crate::kernel::Kernel`], so the same steps run against a fake.
 
 pub mod arenas;
+mod binding;
 mod call;
 pub mod count;
 pub mod current_cpu;
@@ -19,6 +20,7 @@ mod pass;
 pub mod pins;
 pub mod queue;
 mod refusals;
+pub mod runtime_pins;
 pub mod shell;
 pub mod start;
 mod state;

@@ -1,6 +1,7 @@
 //! Masks that the program sets.
 
 use super::call::Call;
+use super::runtime_pins::{self, Apply, Fate};
 use super::state::State;
 use super::{count, masks, watch};
 use crate::cpus::{Cpus, List, MaskBuffer, SharedCpus};
@@ -13,9 +14,6 @@ use crate::policy::pin_history::{Pin, ThreadKey};
 use crate::policy::pins::{PinFault, Reading, Situation, place_within};
 use crate::status::Reported;
 use crate::text::Text;
-
-/// Makes the program's call, with another mask if given one.
-pub type Apply<'a> = &'a mut dyn FnMut(Option<&[u8]>) -> Result<(), Errno>;
 
 #[derive(Clone, Copy)]
 pub enum Thread {
@@ -34,11 +32,15 @@ pub fn pin(call: &Call<impl Kernel>, thread: Thread, request: Option<&[u8]>, app
         Thread::Id(tid) => masks::is_ours(call, tid).ok().map(|()| tid as u64),
     };
     let result = match (key, request) {
-        (Some(key), Some(request)) => {
-            let outcome = Attempt::make(call, view_size(call), ThreadKey::of(key), request, apply);
-            outcome.log(call);
-            outcome.result.map(drop)
-        }
+        (Some(key), Some(request)) => match runtime_pins::before_pin(call, key, request, apply) {
+            Fate::IsDropped => Ok(()),
+            fate => {
+                let outcome = Attempt::make(call, view_size(call), ThreadKey::of(key), request, apply);
+                outcome.log(call);
+                (fate == Fate::IsKeptToTheTeam).then(|| runtime_pins::after_pin(call));
+                outcome.result.map(drop)
+            }
+        },
         _ => apply(None),
     };
     match result {
@@ -55,7 +57,8 @@ pub enum NotMade {
     Other(Errno),
 }
 
-/// Makes a thread whose attribute has a mask, which glibc applies inside `pthread_create`. `None` if there is no mask.
+/// Makes a thread whose attribute has a mask, which glibc applies inside `pthread_create`. `None` if there is no mask,
+/// and it needs none.
 #[inline(never)]
 pub fn create_pinned(
     call: &Call<impl Kernel>,
@@ -69,7 +72,11 @@ pub fn create_pinned(
         read(&mut request).then(|| work(&request))
     }
     // The caller is looked up apart from the masks, to spare the stack.
-    with_request(read_mask, |_| ())?;
+    let has_own_mask = with_request(read_mask, |_| ());
+    if let Some(result) = runtime_pins::create(call, has_own_mask.is_some(), create) {
+        return Some(result.map_err(NotMade::Other));
+    }
+    has_own_mask?;
     let (errno, view_size) = (call.kernel.errno(), view_size(call));
     let outcome =
         with_request(read_mask, |request| Attempt::make(call, view_size, ThreadKey::UNBORN, request, create))?;

@@ -9,6 +9,7 @@ use crate::policy::callers::Names;
 use crate::policy::ordinary::OrdinaryPrograms;
 use crate::policy::pin_history::PinHistory;
 use crate::policy::pins::Situation;
+use crate::policy::runtime_pin::RuntimePin;
 use crate::policy::waiting::Queue;
 use crate::settings::Settings;
 use crate::status::{Activity, Reported, Status};
@@ -62,6 +63,8 @@ pub struct State {
     pub(super) room_for_a_pool: AtomicU16,
     /// A launcher's rank's part of the CPUs, or the most where it need not share; 0 until a pool that spins asks.
     pub(super) cpus_of_rank: AtomicU16,
+    pub(crate) runtime_pin: RuntimePin,
+    pub(super) has_judged_binding: AtomicBool,
     pub(super) queue: Queue,
     /// Creations that have passed the reserve, and that `pids.current` may not show yet.
     pub(super) under_way: AtomicU32,
@@ -87,6 +90,8 @@ pub struct State {
     /// Empty until the mask is changed from outside.
     allowed: SharedCpus,
     pub(super) named: SharedCpus,
+    /// The mask from before a runtime's pin.
+    pub(super) before_pin: SharedCpus,
 }
 
 impl State {
@@ -98,6 +103,9 @@ impl State {
             history: PinHistory::new(),
             allowed: SharedCpus::new(),
             named: SharedCpus::new(),
+            before_pin: SharedCpus::new(),
+            runtime_pin: bytemuck::zeroed(),
+            has_judged_binding: AtomicBool::new(false),
             settings: Settings::DEFAULT,
             mask: SharedCpus::new(),
             mask_cpus: 0,

@@ -2,6 +2,7 @@
 
 use super::arenas;
 use super::call::Call;
+use super::hand_on::with_mask_handed_on;
 use super::queue::{self, Creation, Tried};
 use crate::errno::Errno;
 use crate::kernel::{Demands, Kernel};
@@ -17,6 +18,11 @@ pub fn thread(
 ) -> Result<(), Errno> {
     arenas::before_thread(call);
     queue::create(call, Creation::Thread(demands), create)
+}
+
+/// For `thrd_create`, which takes no attribute that could carry a mask.
+pub fn with_earlier_mask<T>(call: &Call<impl Kernel>, create: impl FnOnce() -> T) -> T {
+    if call.state.runtime_pin.is_in_force() { with_mask_handed_on(call, None, create) } else { create() }
 }
 
 pub fn thread_refused(call: &Call<impl Kernel>, error: Errno) -> Tried {

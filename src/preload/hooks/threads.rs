@@ -8,6 +8,7 @@ use tamer_core::builds::runner;
 use tamer_core::errno::Errno;
 use tamer_core::steps::pins::{self, NotMade};
 use tamer_core::steps::queue::Tried;
+use tamer_core::steps::runtime_pins;
 use tamer_core::steps::tasks::{self, thread_refused};
 use tamer_sys::attr::Attr;
 use tamer_sys::site::ReturnAddress;
@@ -34,7 +35,8 @@ unsafe extern "C" fn pthread_create(
     // SAFETY: the attribute is null or initialised.
     let attributes = unsafe { Attr::new(attr) };
     let created = tasks::thread(&call, &|| attributes.demands(), || {
-        let pinned = if attr.is_null() { None } else { create_pinned(&call, attributes, thread, &real) };
+        let is_plain = attr.is_null() && !runtime_pins::is_in_force(&call);
+        let pinned = if is_plain { None } else { create_pinned(&call, attributes, thread, &real) };
         match pinned.unwrap_or_else(|| real(None).map_err(NotMade::Other)) {
             Ok(()) => Tried::Made,
             Err(NotMade::Pin(error)) => Tried::Failed(error),
@@ -67,7 +69,7 @@ unsafe extern "C" fn thrd_create(from: ReturnAddress, thread: Opaque, start: Opa
     let Some(call) = call("thrd_create", from).filter(|_| loader::next_is_libcs("thrd_create")) else { return real() };
     let mut result = THRD_ERROR;
     let _ = tasks::thread(&call, &|| Attr::DEFAULT.demands(), || {
-        result = real();
+        result = tasks::with_earlier_mask(&call, real);
         match (result, process::errno()) {
             (0, _) => Tried::Made,
             (THRD_NOMEM, _) | (_, Errno::ENOMEM) => thread_refused(&call, Errno::EAGAIN),

@@ -106,8 +106,25 @@ impl Process {
     }
 
     pub fn pin(&self, request: u64) -> Result<(), Errno> {
+        self.pin_from("app", request)
+    }
+
+    /// What a thread that the program starts would have.
+    pub fn mask_of_new_thread(&self) -> u64 {
+        let mut mask = self.real_mask();
+        let create = &mut |other: Option<&[u8]>| {
+            mask = other.map_or(mask, |it| it.word(0) & self.kernel.cpuset.get());
+            Ok(())
+        };
+        pins::create_pinned(&self.call(), &|_| false, create, &|| None);
+        mask
+    }
+
+    pub fn pin_from(&self, name: &'static str, request: u64) -> Result<(), Errno> {
         let request = request.to_le_bytes();
-        pins::pin(&self.call(), Thread::Id(0), Some(&request), &mut |other| self.kernel.pin(other.unwrap_or(&request)))
+        pins::pin(&self.call_from(Caller { name, gil: None }), Thread::Id(0), Some(&request), &mut |other| {
+            self.kernel.pin(other.unwrap_or(&request))
+        })
     }
 
     /// What a program at `path` would start with: its mask, and its lists.

@@ -21,6 +21,9 @@ enum Step {
     PinBelowCount(u32),
     /// To CPUs that are compiled in.
     PinTo(u64),
+    /// OpenMP binds the thread to the CPU at this place of the view.
+    Bind(usize),
+    StartThread,
     /// Enough to turn the history over.
     ManyPins,
     SwitchTo(usize),
@@ -49,6 +52,8 @@ fn steps() -> impl Strategy<Value = Vec<Step>> {
         4 => (1..=255u8).prop_map(Step::PinToPart),
         3 => any::<u32>().prop_map(Step::PinBelowCount),
         3 => masks().prop_map(Step::PinTo),
+        4 => (0..8usize).prop_map(Step::Bind),
+        3 => Just(Step::StartThread),
         1 => Just(Step::ManyPins),
         3 => (0..THREADS).prop_map(Step::SwitchTo),
         2 => Just(Step::Fork),
@@ -69,9 +74,20 @@ struct Run {
     /// How many CPUs each thread last asked for, if that was not all that it could see.
     asked_for: [Option<u32>; THREADS],
     has_cpuset_changed: bool,
+    /// The start mask, and every CPU that the program has named or been given from outside.
+    widest: u64,
+    /// What each thread had before a runtime bound it, until the program pins it.
+    before_binding: [Option<u64>; THREADS],
 }
 
 impl Run {
+    /// `mask` is what something that this thread starts gets.
+    fn check_heir(&self, mask: u64) {
+        let (own, thread) = (self.process.real_mask(), self.process.kernel.thread.get());
+        assert_eq!(mask & !self.widest, 0, "wider than the start mask");
+        assert_eq!(mask & !(own | self.before_binding[thread].unwrap_or(0)), 0, "wider than before the runtime's pin");
+    }
+
     fn count(&mut self) -> usize {
         let count = count::count(&self.process.call()).unwrap_or(64);
         assert_eq!(*self.reported.get_or_insert(count), count, "the count changed");
@@ -94,6 +110,8 @@ impl Run {
         let is_inside = process.real_mask() & !request & !crate::cpus::Cpus::word(situation.start, 0) == 0;
         assert!(is_inside || result.is_err() || self.has_cpuset_changed, "a pin left the allowed set");
         if result.is_ok() {
+            self.widest |= request;
+            self.before_binding[kernel.thread.get()] = None;
             let is_part = (request.count_ones() as usize) < situation.budget;
             self.asked_for[kernel.thread.get()] = is_part.then_some(request.count_ones());
         }
@@ -127,18 +145,29 @@ impl Run {
                 self.pin(1 << (number as usize % count));
             }
             Step::PinTo(mask) => self.pin(mask),
+            Step::Bind(place) => {
+                let (before, thread) = (process.real_mask(), kernel.thread.get());
+                let view: Vec<_> = process.state.situation().view().cpus().collect();
+                let _ = process.pin_from("libgomp.so.1", 1 << view[place % view.len()]);
+                self.before_binding[thread].get_or_insert(before);
+                self.asked_for[thread] = None;
+            }
+            Step::StartThread => self.check_heir(process.mask_of_new_thread()),
             Step::ManyPins => (0..260).for_each(|index| self.pin(3 << (index % 63))),
             Step::SwitchTo(thread) => kernel.thread.set(thread),
             Step::Fork => {
+                let before = process.real_mask() | self.before_binding[kernel.thread.get()].unwrap_or(0);
                 tasks::fork(&process.call(), || {
                     kernel.pid.set(kernel.pid.get() + 10);
                     0
                 });
+                assert_eq!(process.real_mask() & !before, 0, "a child is wider than before the runtime's pin");
                 self.parents = self.reported.take().unwrap_or(self.parents);
             }
             Step::Exec => {
                 let (before, (handed_on, _)) = (process.real_mask(), process.exec("/bin/other", ""));
                 assert_eq!(process.real_mask(), before, "a failed exec changed the mask");
+                self.check_heir(handed_on);
                 let asked_for = self.asked_for[kernel.thread.get()].filter(|_| !kernel.is_strict.get());
                 assert!(handed_on.count_ones() <= asked_for.unwrap_or(64), "more CPUs than it would have bare");
             }
@@ -146,6 +175,7 @@ impl Run {
                 kernel.cpuset.set(cpus);
                 kernel.masks.iter().for_each(|mask| mask.set(cpus));
                 (self.asked_for, self.has_cpuset_changed) = ([None; THREADS], true);
+                self.widest |= cpus;
             }
             Step::ChangeTasksInUse(tasks) => {
                 kernel.tree.replace_with(|tree| tree.clone().with("/sys/fs/cgroup/pids.current", &tasks.to_string()));
@@ -168,6 +198,7 @@ impl Run {
                 true
             }),
         }
+        assert_eq!(self.process.real_mask() & !self.widest, 0, "wider than the start mask");
     }
 }
 
@@ -177,9 +208,25 @@ proptest! {
     #[test]
     fn the_promises_hold(cpuset in masks(), start in masks(), quota in 1..12u64, size in 0..99u32, steps in steps()) {
         let mask = if start & cpuset == 0 { cpuset } else { start & cpuset };
-        let process = Process::start(host(quota), cpuset, mask, &format!("OMP_NUM_THREADS={size}"));
+        let process = Process::start(host(quota), cpuset, mask, &format!("OMP_NUM_THREADS={size};OMP_PROC_BIND=true"));
         let parents = mask.count_ones() as usize;
-        let mut run = Run { process, reported: None, parents, asked_for: [None; THREADS], has_cpuset_changed: false };
+        let mut run = Run { process, reported: None, parents, asked_for: [None; THREADS], has_cpuset_changed: false, widest: mask, before_binding: [None; THREADS] };
         steps.iter().for_each(|step| run.take(step));
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded())]
+
+    #[test]
+    fn what_a_bound_thread_starts_has_the_start_mask(mask in masks(), quota in 1..70u64, place in 0..64usize) {
+        let process = Process::start(host(quota), u64::MAX, mask, "OMP_PROC_BIND=true");
+        let view = process.read_mask();
+        let cpus: Vec<_> = (0..64).filter(|cpu| view >> cpu & 1 == 1).collect();
+        process.pin_from("libgomp.so.1", 1 << cpus[place % cpus.len()]).unwrap();
+        let pin = process.real_mask();
+        assert_eq!([process.mask_of_new_thread(), process.exec("/bin/other", "").0, process.real_mask()], [mask, mask, pin]);
+        tasks::fork(&process.call(), || 0);
+        assert_eq!(process.real_mask(), mask);
     }
 }

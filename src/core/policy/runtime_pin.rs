@@ -1,0 +1,152 @@
+//! The pin that an OpenMP runtime, or OpenBLAS, gives the thread that starts it.
+//!
+//! It is meant for the runtime's own team. All else that the thread starts gets the mask from before it, and never more.
+
+use super::sharing;
+use crate::cpus::{Cpus, SharedCpus};
+use crate::kernel::Kernel;
+use crate::limits::environment::Environment;
+use crate::limits::{Files, Process};
+use crate::text::is_among;
+use bytemuck::Zeroable;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicU64};
+
+pub const OPENMP_FILES: &str = "libgomp* libomp.* libomp-* libiomp*";
+/// Only a build with affinity pins its threads. Some distributions install it under R's name, or the general one.
+pub const OPENBLAS_FILES: &str = "libopenblas* libscipy_openblas* libblas.* libRblas.*";
+pub const BINDING_VARIABLES: &str = "OMP_PROC_BIND OMP_PLACES GOMP_CPU_AFFINITY KMP_AFFINITY";
+
+/// The variable that has OpenMP bind its threads. With none, a pin from it is the program's own `kmp_set_affinity`.
+pub fn binding_variable(environment: &dyn Environment) -> Option<&'static str> {
+    let is_off =
+        |value: &[u8]| ["false", "none", "disabled"].iter().any(|it| value.eq_ignore_ascii_case(it.as_bytes()));
+    BINDING_VARIABLES.split_ascii_whitespace().find(|name| environment.get(name).is_some_and(|value| !is_off(value)))
+}
+
+/// From 16 until a fix in 18, LLVM's runtime binds each forked child, unasked. These functions came in 16 and 19.
+pub fn pins_forked_children(defines: impl Fn(&str) -> bool) -> bool {
+    defines("__kmpc_omp_taskwait_deps_51") && !defines("__kmpc_dispatch_deinit")
+}
+
+/// Whether a variable sizes a pool. One that binds its threads does not, where those pins are dropped.
+pub fn sizes_a_pool(name: &str, is_unbound: bool) -> bool {
+    !(is_unbound && is_among(BINDING_VARIABLES, name.as_bytes()))
+}
+
+/// How many copies of this program a pinned process has started, perhaps through a shell. Without tamer they would all
+/// have its one place, and so one thread each.
+#[inline(never)]
+pub fn freed_workers(process: &Process<impl Files>, start_cpus: usize) -> u64 {
+    let mut widths = process.ancestors().take(3).filter_map(|(ancestor, _)| Some(ancestor.mask()?.0 as usize));
+    let is_freed = widths.find(|&cpus| cpus != start_cpus).is_some_and(|cpus| cpus < start_cpus);
+    if is_freed { sharing::workers(process, process.executable(), None) } else { 1 }
+}
+
+/// Only the pinned thread reads and writes the masks, so relaxed ordering is enough.
+#[derive(Zeroable)]
+pub struct RuntimePin {
+    /// That thread is now on fewer CPUs than it had.
+    is_in_force: AtomicBool,
+    pub is_in_forked_child: AtomicBool,
+    /// The process was forked from such a thread.
+    pub is_freed: AtomicBool,
+    /// What [`freed_workers`] has found, or 0.
+    pub workers: AtomicU16,
+    /// Hashes of the names of the runtimes that have pinned it, in order.
+    runtimes: [AtomicU16; 4],
+    /// Its id and its `pthread_t`, and a fingerprint of the mask that they last gave it.
+    tid: AtomicU32,
+    thread: AtomicU64,
+    print: AtomicU64,
+}
+
+impl RuntimePin {
+    #[inline]
+    pub fn is_in_force(&self) -> bool {
+        self.is_in_force.load(Relaxed)
+    }
+
+    /// A pin that a job would inherit by accident is a limit on it.
+    pub fn is_a_limit(&self) -> bool {
+        self.is_in_force() || self.is_freed.load(Relaxed)
+    }
+
+    /// `key` is a thread id or a `pthread_t`.
+    pub fn is_for(&self, key: u64) -> bool {
+        key == self.thread.load(Relaxed) || key == u64::from(self.tid.load(Relaxed))
+    }
+
+    /// 0 for the first runtime that has pinned the thread.
+    pub fn place_of(&self, runtime: u16) -> Option<usize> {
+        self.runtimes.iter().position(|it| it.load(Relaxed) == runtime)
+    }
+
+    /// Without tamer, a later one would have found only the first one's place.
+    pub fn has_later_runtime(&self) -> bool {
+        self.runtimes[1].load(Relaxed) != 0
+    }
+
+    /// A runtime is about to pin the calling thread. False for a thread of its team, which pins itself too.
+    #[inline(never)]
+    pub fn begin(&self, kernel: &impl Kernel, runtime: u16, earlier: &SharedCpus) -> bool {
+        let (thread, tid, mut buffer) = (kernel.pthread_self(), kernel.tid(), [0; _]);
+        let is_known = self.thread.load(Relaxed) == thread;
+        let is_first = is_known || self.thread.load(Relaxed) == 0 || tid == kernel.pid();
+        let Some(mask) = is_first.then(|| kernel.affinity(&mut buffer)).flatten() else { return false };
+        if !is_known || mask.fingerprint() != self.print.load(Relaxed) {
+            self.forget();
+            earlier.store(mask);
+        }
+        self.thread.store(thread, Relaxed);
+        self.tid.store(tid, Relaxed);
+        let is_taken_by_other =
+            |slot: &AtomicU16| slot.compare_exchange(0, runtime, Relaxed, Relaxed).is_err_and(|it| it != runtime);
+        let _ = self.runtimes.iter().all(is_taken_by_other);
+        true
+    }
+
+    #[inline(never)]
+    pub fn end(&self, kernel: &impl Kernel, earlier: &SharedCpus) {
+        if let Some(mask) = kernel.affinity(&mut [0; _]) {
+            self.print.store(mask.fingerprint(), Relaxed);
+            self.is_in_force.store(mask.count() < earlier.count(), Relaxed);
+        }
+    }
+
+    /// The program has pinned the thread itself, and that passes on.
+    pub fn forget(&self) {
+        self.is_in_force.store(false, Relaxed);
+        self.print.store(0, Relaxed);
+    }
+
+    /// Turns that thread's `mask` into the earlier one, unless someone else has changed it since.
+    pub fn undo(&self, mask: &mut [u8], earlier: &SharedCpus) -> bool {
+        let is_the_pin = self.is_in_force() && mask.fingerprint() == self.print.load(Relaxed);
+        if is_the_pin {
+            let bytes = (0..).flat_map(|index| earlier.word(index).to_le_bytes());
+            mask.iter_mut().zip(bytes).for_each(|(byte, earlier)| *byte = earlier);
+        }
+        is_the_pin
+    }
+
+    /// The same for the calling thread's, if it is that thread.
+    pub fn undo_own(&self, kernel: &impl Kernel, mask: &mut [u8], earlier: &SharedCpus) -> bool {
+        self.is_in_force() && self.is_for(kernel.pthread_self()) && self.undo(mask, earlier)
+    }
+
+    #[inline]
+    pub fn after_fork(&self, kernel: &impl Kernel, earlier: &SharedCpus, acts: bool) {
+        #[inline(never)]
+        fn free(pin: &RuntimePin, kernel: &impl Kernel, earlier: &SharedCpus) {
+            let widen = |mask: &mut [u8]| pin.undo_own(kernel, mask, earlier) && kernel.set_affinity(mask).is_ok();
+            let is_freed = kernel.affinity(&mut [0; _]).is_some_and(widen);
+            pin.is_freed.fetch_or(is_freed, Relaxed);
+            pin.forget();
+        }
+        self.is_in_forked_child.store(true, Relaxed);
+        if self.is_in_force() && acts {
+            free(self, kernel, earlier);
+        }
+    }
+}
