@@ -24,6 +24,7 @@ PARTS: list[Callable[[Bench], rig.Table | None]] = [
     cost.first_question,
     cost.queue,
     cost.analysis,
+    cost.pinned_workers,
     cost.operator,
     bench_builds.builds,
     gain.gains,

@@ -1,6 +1,7 @@
 """The parts of the benchmark that have a target. Each adds rows to one table."""
 
 import statistics
+from functools import partial
 
 from lib import bench_operator, rig
 from lib.bench_rig import WIDE, Bench, Variables, by_hand, by_turns, python
@@ -93,6 +94,14 @@ def analysis(bench: Bench) -> None:
 
     pairs = [mean_of_ten() for _ in range(11)]
     bench.ratio("`analysis.py` on 64 CPUs under a quota of 2", "`*_NUM_THREADS=2`", pairs, 1.10)
+
+
+def pinned_workers(bench: Bench) -> None:
+    for method in ["fork", "spawn"]:
+        job = f"{python('torch', 'pinned_workers.py')} torch {method} 1"
+        bound, free = (partial(bench.seconds, "", job, it) for it in (bench.tamer | {"OMP_PROC_BIND": "close"}, {}))
+        measure = f"Two workers by `{method}`, after `import torch` under `OMP_PROC_BIND`"
+        bench.ratio(measure, "neither that nor tamer", by_turns(5, bound, free), 1.10)
 
 
 def operator(bench: Bench) -> None:

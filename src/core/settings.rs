@@ -172,7 +172,7 @@ pub static VARIABLES: [Variable; 19] = [
     },
     Variable {
         name: "TAMER_PINS",
-        meaning: "Whether a thread that is pinned to a CPU which the process may not use is moved to one that it may",
+        meaning: "Whether a pin to a CPU that the process may not use is moved, and OpenMP's pin of the main thread is kept from all else that it starts",
         valid: "move or off",
         default: "move",
         apply: |s, value| choice(value, false, true, &[("move", true)]).map(|it| s.move_pins = it),

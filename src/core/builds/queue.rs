@@ -97,8 +97,9 @@ impl<'a> Waiter<'a> {
                 }
                 continue;
             }
-            // Soon after a start or an end is when things change.
-            let between_looks = (now.saturating_sub(table.changed_at.get()) / 8).clamp(1, LONGEST_BETWEEN_LOOKS);
+            // Soon after a start or an end is when things change. A look at few costs little.
+            let longest = (5 * outlook.at_work).min(LONGEST_BETWEEN_LOOKS);
+            let between_looks = (now.saturating_sub(table.changed_at.get()) / 8).min(longest).max(1);
             if ahead == 0 && !has_looked && (self.lineage.is_none() || since_look >= between_looks) {
                 look(table, machine);
                 has_looked = true;

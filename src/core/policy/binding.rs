@@ -55,13 +55,14 @@ impl Binding {
             Some(_) => Process::with_pid(process.files, launcher).mask()?.0,
             None => job?.allocation.job_cpus?,
         };
-        let could_have =
-            cpus_of_job(process, launch, within as usize) / launch.local_ranks.unwrap_or(1).max(1) as usize;
+        let ranks = launch.local_ranks.unwrap_or(1).max(1) as usize;
+        let could_have = cpus_of_job(process, launch, within as usize) / ranks;
         let fix = match mpi {
             Some(command) => Rebind { command, cpus: None },
             None => {
                 let [more, unbind] = job?.scheduler.rebind?;
-                let has_enough = job?.allocation.is_per_task && job?.cpus(process.files).limit?.cpus > bound_to;
+                let sharers = if job?.allocation.is_per_task { 1 } else { ranks };
+                let has_enough = job?.cpus(process.files).limit.is_some_and(|step| step.cpus / sharers > bound_to);
                 let cpus = (!has_enough).then_some(threads.min(could_have));
                 Rebind { command: if has_enough { unbind } else { more }, cpus }
             }
