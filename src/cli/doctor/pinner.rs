@@ -10,8 +10,8 @@ use std::{fmt, fs};
 use tamer_core::cpus::{Cpus, MAX_CPUS, insert, parse_list};
 use tamer_core::limits::launcher::starts_ranks;
 use tamer_core::policy::binding::{Binding, Rebind};
-use tamer_core::policy::places;
-use tamer_core::policy::runtime_pin::{OPENBLAS_FILES, OPENMP_FILES, binding_variable, pins_forked_children};
+use tamer_core::policy::runtime_pin::{OPENBLAS_FILES, OPENMP_FILES, binding_variable, pins_forked_children, places};
+use tamer_core::settings::Mode;
 use tamer_core::text::{contains, is_among};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -94,21 +94,29 @@ impl Pinner {
                 );
             }
         }
-        Self::by_runtime(first, mask).unwrap_or(if is_whole { Self::Start(first) } else { Self::Program(first) })
+        let has_heir = first.with_descendants().iter().skip(1).any(|it| has_it(it.id));
+        let is_passed_on = has_heir || first.thread_ids().into_iter().filter(|&it| has_it(it)).count() > 1;
+        Self::by_runtime(first, mask, is_passed_on).unwrap_or(if is_whole {
+            Self::Start(first)
+        } else {
+            Self::Program(first)
+        })
     }
 
-    fn by_runtime(process: Task, mask: &Mask) -> Option<Self> {
+    fn by_runtime(process: Task, mask: &Mask, is_passed_on: bool) -> Option<Self> {
         let subject = Subject::running(process.id).ok()?;
         let (files, entries) = (MappedFile::all_of(&subject.process)?, entries(&subject.environment));
         let named = |names| files.iter().filter(move |file| is_among(names, file.name().as_bytes()));
         let code =
             |names| named(names).filter_map(|file| fs::read(format!("/proc/{}/root{}", process.id, file.path)).ok());
-        if let Some(variable) = binding_variable(&&entries[..]).filter(|_| named(OPENMP_FILES).next().is_some()) {
-            let mut places = vec![0; MAX_CPUS / 8];
-            places::for_each_named(&&entries[..], &mut |cpu| insert(&mut places, cpu));
-            let policy = subject.variable("OMP_PROC_BIND").unwrap_or_default().to_ascii_lowercase();
-            let is_team =
-                policy == "master" || policy == "primary" || (places.count() > 0 && places.is_within(&mask[..]));
+        let has_openmp = |variable: &&str| {
+            named(OPENMP_FILES).any(|file| !(*variable == "KMP_AFFINITY" && file.name().starts_with("libgomp")))
+        };
+        if let Some(variable) = binding_variable(&&entries[..]).filter(has_openmp) {
+            let is_team = places(&&entries[..]).is_some_and(|places| places <= mask.count());
+            // tamer would have kept the runtime's pin from all else.
+            let has_tamer = subject.preloads_tamer() && subject.settings.move_pins && subject.settings.mode == Mode::On;
+            (is_team || !(has_tamer && is_passed_on)).then_some(())?;
             return Some(Self::OpenMp { process, variable, is_team });
         }
         let is_forked = subject.process.life().is_some_and(|life| life.is_only_forked);

@@ -132,7 +132,7 @@ impl Stuck {
             ),
             Pinner::OpenMp { process, variable, .. } => (
                 format!(
-                    "{variable} had OpenMP pin the main thread of process {process}, and all that it started has that pin.{helps}"
+                    "{variable} had OpenMP pin the main thread of process {process}, and all that it started has that pin, unless taskset put the whole job there.{helps}"
                 ),
                 with_tamer(&unset),
             ),

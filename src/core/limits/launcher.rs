@@ -32,14 +32,23 @@ pub struct Launch {
     pub local_rank: u32,
     /// A rank's or a batch job's `OMP_NUM_THREADS`, or 0.
     pub threads: u32,
+    /// Hydra has started it with no binding, so its mask is a wrapper's work.
+    pub is_unbound: bool,
     pub is_mpi_rank: bool,
     pub in_kubernetes: bool,
     pub job: Option<BatchJob>,
 }
 
 impl Launch {
-    pub const NONE: Self =
-        Self { local_ranks: None, local_rank: 0, threads: 0, is_mpi_rank: false, in_kubernetes: false, job: None };
+    pub const NONE: Self = Self {
+        local_ranks: None,
+        local_rank: 0,
+        threads: 0,
+        is_unbound: false,
+        is_mpi_rank: false,
+        in_kubernetes: false,
+        job: None,
+    };
 
     #[inline(never)]
     pub fn read(&mut self, environment: &dyn Environment, files: &impl Files) {
@@ -55,6 +64,8 @@ impl Launch {
             self.local_rank = self.local_rank.max(job.allocation.local_task);
         }
         if self.is_launched() {
+            let binds = environment.has("HYDRA_USER_PROVIDED_BINDING") || environment.has("I_MPI_PIN_INFO");
+            self.is_unbound = environment.has("MPI_LOCALNRANKS") && !binds;
             self.threads =
                 environment.get("OMP_NUM_THREADS").and_then(|list| number(commas(list).next()?)).unwrap_or(0);
         }

@@ -48,7 +48,7 @@ impl Binding {
     /// For a process that was started on `bound_to` CPUs, and has `threads` to run.
     #[inline(never)]
     pub fn of(process: &Process<impl Files>, launch: &Launch, bound_to: usize, threads: usize) -> Option<Self> {
-        let (launcher, mpi) = launcher_of(process, bound_to)?;
+        let (launcher, mpi) = launcher_of(process, bound_to).filter(|_| !launch.is_unbound)?;
         let job = launch.job.as_ref();
         // A scheduler's daemon has CPUs that are not the job's.
         let within = match mpi {
@@ -132,7 +132,14 @@ mod tests {
         let job = |more: &str| format!("{step} SLURM_JOB_CPUS_PER_NODE={more}");
         for (launcher, variables, quota, wrapper, wanted) in [
             ("prterun", "OMPI_COMM_WORLD_LOCAL_SIZE=2", "max", "1", Some("mpirun --bind-to none")),
-            ("hydra_pmi_proxy", "MPI_LOCALNRANKS=1", "max", "1", Some("mpiexec -bind-to none")),
+            (
+                "hydra_pmi_proxy",
+                "MPI_LOCALNRANKS=1 HYDRA_USER_PROVIDED_BINDING=1",
+                "max",
+                "1",
+                Some("mpiexec -bind-to none"),
+            ),
+            ("hydra_pmi_proxy", "MPI_LOCALNRANKS=1", "max", "1", None),
             ("mpirun", "OMPI_COMM_WORLD_LOCAL_SIZE=8", "max", "1", None),
             ("mpirun", "OMPI_COMM_WORLD_LOCAL_SIZE=2", "200000", "1", None),
             ("mpirun", "OMPI_COMM_WORLD_LOCAL_SIZE=1", "max", "ff", None),

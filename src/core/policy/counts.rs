@@ -3,7 +3,7 @@
 //! The usual count is the budget, but 2 where a quota, a request or a scheduler gives 1. No caller gets less than the
 //! budget, or a rank's part of that, nor more than it would without tamer.
 
-use super::runtime_pin::sizes_a_pool;
+use super::runtime_pin::BINDING_VARIABLES;
 use crate::kernel::Code;
 use crate::limits::environment::Environment;
 use crate::text::{commas, is_among, number};
@@ -58,8 +58,8 @@ pub struct Counts {
     pub usual: usize,
     /// A rank's part of the CPUs. It may be above the budget.
     pub rank: usize,
-    /// That is the part of a worker whose runtime's pins are dropped.
-    pub is_unbound: bool,
+    /// That is the part of a program that was freed from a runtime's pin, whose binding variables size nothing.
+    pub is_freed: bool,
     pub mask: usize,
     pub host: usize,
 }
@@ -83,9 +83,8 @@ impl Rule {
         let (least, wanted) = match self {
             Self::Spins(variables) => {
                 let mut names = variables.split_ascii_whitespace().chain(OPENMP_VARIABLES.split_ascii_whitespace());
-                let least = if has.rank < has.budget
-                    && !names.any(|it| sizes_a_pool(it, has.is_unbound) && environment.has(it))
-                {
+                let sizes = |name: &str| !(has.is_freed && is_among(BINDING_VARIABLES, name.as_bytes()));
+                let least = if has.rank < has.budget && !names.any(|it| sizes(it) && environment.has(it)) {
                     has.rank
                 } else {
                     has.budget

@@ -2,12 +2,11 @@
 //!
 //! It is meant for the runtime's own team. All else that the thread starts gets the mask from before it, and never more.
 
-use super::sharing;
+use super::{places, sharing};
 use crate::cpus::{Cpus, SharedCpus};
 use crate::kernel::Kernel;
 use crate::limits::environment::Environment;
 use crate::limits::{Files, Process};
-use crate::text::is_among;
 use bytemuck::Zeroable;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU16, AtomicU32, AtomicU64};
@@ -29,18 +28,25 @@ pub fn pins_forked_children(defines: impl Fn(&str) -> bool) -> bool {
     defines("__kmpc_omp_taskwait_deps_51") && !defines("__kmpc_dispatch_deinit")
 }
 
-/// Whether a variable sizes a pool. One that binds its threads does not, where those pins are dropped.
-pub fn sizes_a_pool(name: &str, is_unbound: bool) -> bool {
-    !(is_unbound && is_among(BINDING_VARIABLES, name.as_bytes()))
+/// How many threads the binding variables have places for, if they say. More would spin for each other there.
+#[inline(never)]
+pub fn places(environment: &dyn Environment) -> Option<usize> {
+    let is_one_place =
+        |policy: &[u8]| ["master", "primary"].iter().any(|it| policy.eq_ignore_ascii_case(it.as_bytes()));
+    let mut named = usize::from(environment.get("OMP_PROC_BIND").is_some_and(is_one_place));
+    if named == 0 {
+        places::for_each_named(environment, &mut |_| named += 1);
+    }
+    (named > 0).then_some(named)
 }
 
-/// How many copies of this program a pinned process has started, perhaps through a shell. Without tamer they would all
-/// have its one place, and so one thread each.
+/// How many copies of this program a pinned process has started, perhaps through a shell; 0 if none has started this.
+/// Without tamer they would all have its one place, and so one thread each.
 #[inline(never)]
-pub fn freed_workers(process: &Process<impl Files>, start_cpus: usize) -> u64 {
+pub fn freed_copies(process: &Process<impl Files>, start_cpus: usize) -> u64 {
     let mut widths = process.ancestors().take(3).filter_map(|(ancestor, _)| Some(ancestor.mask()?.0 as usize));
     let is_freed = widths.find(|&cpus| cpus != start_cpus).is_some_and(|cpus| cpus < start_cpus);
-    if is_freed { sharing::workers(process, process.executable(), None) } else { 1 }
+    if is_freed { sharing::workers(process, process.executable(), None) } else { 0 }
 }
 
 /// Only the pinned thread reads and writes the masks, so relaxed ordering is enough.
@@ -51,10 +57,9 @@ pub struct RuntimePin {
     pub is_in_forked_child: AtomicBool,
     /// The process was forked from such a thread.
     pub is_freed: AtomicBool,
-    /// What [`freed_workers`] has found, or 0.
-    pub workers: AtomicU16,
-    /// Hashes of the names of the runtimes that have pinned it, in order.
-    runtimes: [AtomicU16; 4],
+    /// One more than [`freed_copies`] has found, or 0.
+    pub copies: AtomicU16,
+    pub has_blas_pinned: AtomicBool,
     /// Its id and its `pthread_t`, and a fingerprint of the mask that they last gave it.
     tid: AtomicU32,
     thread: AtomicU64,
@@ -77,19 +82,9 @@ impl RuntimePin {
         key == self.thread.load(Relaxed) || key == u64::from(self.tid.load(Relaxed))
     }
 
-    /// 0 for the first runtime that has pinned the thread.
-    pub fn place_of(&self, runtime: u16) -> Option<usize> {
-        self.runtimes.iter().position(|it| it.load(Relaxed) == runtime)
-    }
-
-    /// Without tamer, a later one would have found only the first one's place.
-    pub fn has_later_runtime(&self) -> bool {
-        self.runtimes[1].load(Relaxed) != 0
-    }
-
     /// A runtime is about to pin the calling thread. False for a thread of its team, which pins itself too.
     #[inline(never)]
-    pub fn begin(&self, kernel: &impl Kernel, runtime: u16, earlier: &SharedCpus) -> bool {
+    pub fn begin(&self, kernel: &impl Kernel, earlier: &SharedCpus) -> bool {
         let (thread, tid, mut buffer) = (kernel.pthread_self(), kernel.tid(), [0; _]);
         let is_known = self.thread.load(Relaxed) == thread;
         let is_first = is_known || self.thread.load(Relaxed) == 0 || tid == kernel.pid();
@@ -100,9 +95,6 @@ impl RuntimePin {
         }
         self.thread.store(thread, Relaxed);
         self.tid.store(tid, Relaxed);
-        let is_taken_by_other =
-            |slot: &AtomicU16| slot.compare_exchange(0, runtime, Relaxed, Relaxed).is_err_and(|it| it != runtime);
-        let _ = self.runtimes.iter().all(is_taken_by_other);
         true
     }
 

@@ -143,11 +143,6 @@ impl<'a, K: Kernel> Call<'a, K> {
         CallerFlags(self.caller().0 as u16)
     }
 
-    /// Of its file's name. Never 0.
-    pub(super) fn caller_hash(&self) -> u16 {
-        (self.caller().0 >> 16 & 0xfff) as u16 + 1
-    }
-
     #[inline]
     fn caller(&self) -> Caller {
         let first = (mix(0, self.site.address() as u64) >> 58) as usize;
@@ -274,7 +269,7 @@ impl<'a, K: Kernel> Call<'a, K> {
             return;
         }
         let tally = detail.map(|detail| {
-            let parts = [self.caller_hash().into(), kind as u64, error.map_or(0, |error| error.0 as u64), detail];
+            let parts = [self.caller().0 >> 16 & 0xfff, kind as u64, error.map_or(0, |error| error.0 as u64), detail];
             logger.count(kind, parts.into_iter().fold(hash(self.name.as_bytes()), mix))
         });
         if !matches!(tally, Some(None)) {

@@ -80,28 +80,29 @@ fn cpus_of_rank(call: &Call<impl Kernel>) -> usize {
     let kept = &call.state.cpus_of_rank;
     if kept.load(Relaxed) == 0 {
         let is_shared = is_among_ranks(call) && !call.state.is_sandboxed() && is_limited(call);
-        let found = match freed_workers(call) {
-            workers @ 2.. => (supply(call).of_a_rank() / workers) as u16,
-            _ if is_shared => supply(call).of_a_rank() as u16,
-            _ => u16::MAX,
+        let found = match freed_copies(call) {
+            0 if is_shared => supply(call).of_a_rank(),
+            0 => usize::MAX,
+            copies => (supply(call).of_a_rank() / copies)
+                .min(call.kernel.with_environment(runtime_pin::places).unwrap_or(usize::MAX)),
         };
-        let _ = kept.compare_exchange(0, found.max(1), Relaxed, Relaxed);
+        let _ = kept.compare_exchange(0, found.clamp(1, u16::MAX.into()) as u16, Relaxed, Relaxed);
     }
     kept.load(Relaxed).into()
 }
 
-/// How many workers, this among them, have been kept from a runtime's pin and will each load a runtime that binds.
+/// How many copies of the program, this among them, were freed from a runtime's pin, and will load a runtime that binds.
 #[inline(never)]
-pub(super) fn freed_workers(call: &Call<impl Kernel>) -> usize {
-    let (state, kept) = (call.state, &call.state.runtime_pin.workers);
+pub(super) fn freed_copies(call: &Call<impl Kernel>) -> usize {
+    let (state, kept) = (call.state, &call.state.runtime_pin.copies);
     if kept.load(Relaxed) == 0 {
         let may_be = state.settings.move_pins
             && !state.is_sandboxed()
             && call.kernel.with_environment(binding_variable).is_some();
-        let found = if may_be { runtime_pin::freed_workers(&call.process(), state.mask_cpus) } else { 1 };
-        let _ = kept.compare_exchange(0, found.clamp(1, u16::MAX.into()) as u16, Relaxed, Relaxed);
+        let found = if may_be { runtime_pin::freed_copies(&call.process(), state.mask_cpus) } else { 0 };
+        let _ = kept.compare_exchange(0, (found as u16).saturating_add(1), Relaxed, Relaxed);
     }
-    kept.load(Relaxed).into()
+    usize::from(kept.load(Relaxed)).saturating_sub(1)
 }
 
 /// The count for this caller.
@@ -119,7 +120,7 @@ fn unless_whole_host(cached: CachedCount, cpus: usize) -> Result<usize, Pass> {
 #[inline]
 fn by_rule(call: &Call<impl Kernel>, cached: CachedCount) -> usize {
     let is_open = !(cached.is_whole_host() && cached.budget() == cached.cpus()) || is_among_ranks(call);
-    let is_open = |rule: &Rule| is_open || (matches!(rule, Rule::Spins(_)) && freed_workers(call) > 1);
+    let is_open = |rule: &Rule| is_open || (matches!(rule, Rule::Spins(_)) && freed_copies(call) > 0);
     match call.caller_flags().count_rule().filter(is_open).map_or(cached.cpus(), |rule| apply(call, rule, cached)) {
         1 if call.state.mask_cpus == 1 && call.state.launch.is_launched() => in_a_job_of_one_cpu(call),
         cpus => cpus,
@@ -143,8 +144,8 @@ fn apply(call: &Call<impl Kernel>, rule: Rule, cached: CachedCount) -> usize {
     }
     let (mask, host) = (state.mask_cpus, state.host_cpus.load(Relaxed).into());
     let rank = if matches!(rule, Rule::Spins(_)) { cpus_of_rank(call) } else { usize::MAX };
-    let is_unbound = state.runtime_pin.workers.load(Relaxed) > 1;
-    let has = Counts { budget: cached.budget(), usual: cached.cpus(), rank, is_unbound, mask, host };
+    let is_freed = state.runtime_pin.copies.load(Relaxed) > 1;
+    let has = Counts { budget: cached.budget(), usual: cached.cpus(), rank, is_freed, mask, host };
     let is_thread_pool = || call.code().is_some_and(|code| is_python_thread_pool(&code));
     let range = call.kernel.with_environment(|environment| rule.range(has, environment, is_thread_pool));
     range.within(|| room_for_a_pool(call))

@@ -84,8 +84,13 @@ fn narrow_to_named(call: &Call<impl Kernel>, mask: &mut [u8]) -> Result<usize, P
         mask.iter_mut().zip(kept).for_each(|(byte, kept)| *byte = kept);
     }
     (call.caller_has(CallerFlag::PlacesThreads) && !call.program_sees_host()).then_some(()).ok_or(Pass::SeesHost)?;
-    let cpus = count::budget(call)?;
+    // A program that was freed from a runtime's pin has no more threads than places.
+    let is_freed = count::freed_copies(call) > 0;
+    let cpus = if is_freed { count::for_pools(call).ok_or(Pass::NoMask) } else { count::budget(call) }?;
     call.state.acts().then(|| keep(call, mask, cpus)).ok_or(Pass::Observing)?;
+    if is_freed {
+        keep_first(mask, cpus);
+    }
     Ok(cpus)
 }
 

@@ -37,9 +37,8 @@ pub fn before_pin(call: &Call<impl Kernel>, key: u64, request: &[u8], apply: App
     if is_runtime && is_on(call) && (key == kernel.pthread_self() || key == u64::from(kernel.tid())) {
         if is_dropped(call, kernel.tid() == kernel.pid()) && visit(call, request, apply).is_some() {
             return Fate::IsDropped;
-        } else if flags.has(CallerFlag::Binds)
-            && state.runtime_pin.begin(*kernel, call.caller_hash(), &state.before_pin)
-        {
+        } else if flags.has(CallerFlag::Binds) && state.runtime_pin.begin(*kernel, &state.before_pin) {
+            state.runtime_pin.has_blas_pinned.fetch_or(!flags.has(CallerFlag::IsOpenMp), Relaxed);
             return Fate::IsKeptToTheTeam;
         }
     }
@@ -72,8 +71,7 @@ fn is_dropped(call: &Call<impl Kernel>, is_main_thread: bool) -> bool {
     if !call.state.acts() {
         false
     } else if call.caller_has(CallerFlag::Binds) {
-        let is_first = || pin.place_of(call.caller_hash()) == Some(0);
-        (pin.is_freed.load(Relaxed) && (is_main_thread || !is_first())) || count::freed_workers(call) > 1
+        (pin.is_freed.load(Relaxed) && is_main_thread) || count::freed_copies(call) > 1
     } else {
         pin.is_in_forked_child.load(Relaxed)
             && call.code().is_some_and(|code| pins_forked_children(|name| code.defines(name)))
@@ -112,8 +110,10 @@ pub fn create(call: &Call<impl Kernel>, has_own_mask: bool, create: Apply) -> Op
     is_changed.then(|| with_mask(call, has_own_mask, create))?
 }
 
+/// An OpenMP runtime that is loaded later keeps its one thread: with more, libgomp would hang in a forked worker.
 fn is_the_runtime(call: &Call<impl Kernel>) -> bool {
-    call.caller_has(CallerFlag::Binds) && call.state.runtime_pin.place_of(call.caller_hash()).is_some()
+    call.caller_has(CallerFlag::Binds)
+        && (call.caller_has(CallerFlag::IsOpenMp) || call.state.runtime_pin.has_blas_pinned.load(Relaxed))
 }
 
 /// Turns this thread's mask into what it passes on, and says whether that is another.

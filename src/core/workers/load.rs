@@ -5,7 +5,6 @@ use super::system::{Addresses, Library, System};
 use super::table::{Row, Table, Workers};
 use crate::explain;
 use crate::log::{Explainer, Kind};
-use crate::policy::runtime_pin::sizes_a_pool;
 use crate::steps::{Call, count};
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -32,13 +31,8 @@ fn take_up(call: &Call<impl System>, workers: &Workers, library: &impl Library) 
     let Some((index, known)) = const { &KNOWN }.iter().enumerate().find(|(_, known)| known.fits(library)) else {
         return take_up_front(workers.0.get()?, library);
     };
-    let is_unbound = call.state.runtime_pin.has_later_runtime();
     let is_tuned = call.kernel.with_environment(|environment| {
-        known
-            .variables
-            .iter()
-            .flat_map(|names| names.split_ascii_whitespace())
-            .any(|name| sizes_a_pool(name, is_unbound) && environment.has(name))
+        known.variables.iter().flat_map(|names| names.split_ascii_whitespace()).any(|name| environment.has(name))
     });
     let default = (!is_tuned && count::is_limited(call)).then(|| count::for_pools(call))?.filter(|&cpus| cpus > 1)?;
     if !call.state.acts() {
