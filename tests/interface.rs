@@ -15,6 +15,7 @@ const HOOKS: &str = "sysconf get_nprocs \
     mlock mlockall sched_setscheduler pthread_setschedparam vfork forkpty daemon system popen \
     execve execv execvp execvpe execl execlp execle fexecve execveat \
     readdir readdir64 get_phys_pages get_avphys_pages sysinfo mallopt prctl wait waitpid wait3 wait4 waitid \
+    getrlimit getrlimit64 setrlimit setrlimit64 prlimit prlimit64 getdtablesize \
     getloadavg lseek lseek64 pread pread64 rewind fseek fseeko fseeko64 __gmon_start__";
 
 /// The dynamic symbols that the file defines, and those that it imports.

@@ -24,6 +24,14 @@ pub enum OutOfReach {
     Off,
 }
 
+/// The programs that are fitted to a memory limit.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fitted {
+    None,
+    Known,
+    All,
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Level {
     Error,
@@ -58,7 +66,7 @@ pub struct Settings {
     pub holds_any: bool,
     pub out_of_reach: OutOfReach,
     pub follow: bool,
-    pub report_memory_limit: bool,
+    pub memory: Fitted,
     pub take_request: bool,
     pub json: bool,
     /// `TAMER_LOG_FILE=stderr`.
@@ -156,11 +164,12 @@ pub static VARIABLES: [Variable; 19] = [
     },
     Variable {
         name: "TAMER_MEMORY",
-        meaning: "Whether programs see the host's memory, or the memory limit, as the total",
-        valid: "host or limit",
-        default: "host",
+        meaning: "Who is fitted to the memory limit: known programs and tools, also every program, which then sees it as the total, or none",
+        valid: "auto, limit or host",
+        default: "auto",
         apply: |s, value| {
-            choice(value, false, true, &[("host", false), ("limit", true)]).map(|it| s.report_memory_limit = it)
+            let words = [("auto", Fitted::Known), ("limit", Fitted::All), ("host", Fitted::None)];
+            choice(value, Fitted::None, Fitted::All, &words).map(|it| s.memory = it)
         },
     },
     Variable {
@@ -258,7 +267,7 @@ impl Settings {
         holds_any: false,
         out_of_reach: OutOfReach::Auto,
         follow: false,
-        report_memory_limit: false,
+        memory: Fitted::Known,
         take_request: false,
         json: false,
         log_to_own_stderr: false,

@@ -107,6 +107,19 @@ impl<const N: usize> fmt::Debug for Text<N> {
     }
 }
 
+/// Displays bytes as people say them: `450 MiB`, `1.5 GiB`.
+pub struct Bytes(pub u64);
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match (self.0 >> 20, (self.0 >> 20) * 10 / 1024) {
+            (mib @ ..1024, _) => write!(f, "{mib} MiB"),
+            (_, tenths) if tenths % 10 == 0 => write!(f, "{} GiB", tenths / 10),
+            (_, tenths) => write!(f, "{}.{} GiB", tenths / 10, tenths % 10),
+        }
+    }
+}
+
 /// Says whether any string of some list meets a test.
 pub type Any<'a> = &'a dyn Fn(&dyn Fn(&[u8]) -> bool) -> bool;
 

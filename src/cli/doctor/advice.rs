@@ -11,7 +11,7 @@ use tamer_core::limits::schedulers::Scheduler;
 use tamer_core::policy::container::Runtime;
 
 /// A variable of tamer's, without its prefix, and a value.
-pub type Assignment = (&'static str, &'static str);
+pub type Assignment<'a> = (&'static str, &'a str);
 
 /// A new value for one of a cgroup's limits.
 #[derive(Clone, Copy)]

@@ -6,13 +6,19 @@ use crate::cgroups::Cgroup;
 use crate::style::{Explanation, explain, mebibytes, plural};
 use tamer_core::limits::census::{Scope, TaskLimit};
 use tamer_core::limits::host;
+use tamer_core::limits::memory::SetBy;
 use tamer_core::limits::process::Rlimit;
 use tamer_core::log::Cause;
 use tamer_core::policy::budget::{Bound, Budget};
 use tamer_core::policy::denial::Denial;
 use tamer_core::policy::refusal::Refusal;
 use tamer_core::policy::{memory, mpi};
+use tamer_core::settings::Fitted;
+use tamer_core::steps::descriptors::{NO_LIMIT, REPORTED};
 use tamer_sys::Linux;
+
+/// Few workers are smaller.
+const LITTLE_FOR_A_CPU: u64 = 48 << 20;
 
 impl Examination<'_> {
     fn explained(&mut self, what: &str, cause: &dyn Cause, problem: bool, commands: impl IntoIterator<Item = String>) {
@@ -81,17 +87,47 @@ impl Examination<'_> {
     /// A limit near the host's own memory misleads no program by much.
     pub fn memory(&mut self) {
         let is_said = self.findings.iter().any(|finding| finding.cause == "oom_killed");
-        if let Some(limit) = memory::work_out(&self.subject.process, &self.subject.launch).limit
-            && let Some((host, _)) = host::memory(&Linux)
+        let Some(limit) = memory::work_out(&self.subject.process, &self.subject.launch).limit.filter(|_| !is_said)
+        else {
+            return;
+        };
+        let (cpus, size) = (self.diagnosis.budget as u64, mebibytes(limit.total));
+        if cpus > 2 && limit.total / cpus < LITTLE_FOR_A_CPU && matches!(limit.set_by, SetBy::Cgroup(_)) {
+            let fitting = recorded::cpus_that_fit(limit.total, 0).min(cpus / 2);
+            let message = format!(
+                "The memory limit of {size} leaves {} for each of {cpus} CPUs, so a program that starts a worker for each \
+                 will be killed. tamer fits Jest, Vitest, pytest-xdist, gunicorn and Celery by itself, and any other with \
+                 TAMER_CPUS={fitting}.",
+                mebibytes(limit.total / cpus)
+            );
+            // A process that is running has got past its start.
+            let problem = self.surroundings.pid.is_none() && !self.cure().is_empty();
+            self.add("worker_memory", problem, message, self.surroundings.load(Some(("CPUS", &fitting.to_string()))));
+        }
+        if let Some((host, _)) = host::memory(&Linux)
             && limit.total <= host / 2
-            && !(is_said || self.subject.settings.report_memory_limit)
+            && self.subject.settings.memory != Fitted::All
         {
             let message = format!(
-                "Some programs size their buffers for {} of memory, but the limit is {}. With TAMER_MEMORY=limit they see the limit.",
-                mebibytes(host),
-                mebibytes(limit.total)
+                "Some programs size their buffers for {} of memory, but the limit is {size}. With tamer, sort, mksquashfs \
+                 and ImageMagick see the limit, and with TAMER_MEMORY=limit every program does.",
+                mebibytes(host)
             );
             self.add("memory", false, message, self.surroundings.load(Some(("MEMORY", "limit"))));
+        }
+    }
+
+    pub fn open_files(&mut self) {
+        let line = self.surroundings.rlimits.lines().find_map(|line| line.strip_prefix("Max open files"));
+        let limits: Vec<u64> = line.unwrap_or_default().split_whitespace().map_while(|it| it.parse().ok()).collect();
+        if let [soft, hard @ (NO_LIMIT..)] = limits[..] {
+            let cure = self.cure();
+            let message = format!(
+                "The limit on open files is {hard}. Programs that make a table of that size, or close each descriptor in \
+                 turn, fail or never start: HAProxy, xinetd, Celery. tamer reports {REPORTED} to them."
+            );
+            let by_hand = (!cure.is_empty()).then(|| format!("prlimit --nofile={} -- COMMAND", soft.min(REPORTED)));
+            self.add("open_files", !cure.is_empty(), message, cure.into_iter().chain(by_hand));
         }
     }
 

@@ -106,6 +106,7 @@ fn diagnose(mut subject: Subject, pid: Option<u32>) -> Diagnosis {
     examination.count(&budget);
     examination.ranks(&budget);
     examination.memory();
+    examination.open_files();
     examination.stacks();
     examination.denied_calls();
     examination.settings();

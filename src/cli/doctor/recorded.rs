@@ -3,11 +3,14 @@
 use super::advice::Raise;
 use super::events::{Memory, Refusals};
 use super::finding::Finding;
+use super::pinner;
 use super::surroundings::Surroundings;
 use super::throttling::{Periods, Throttling};
 use super::victim::{KernelLog, Victim, Workload};
 use crate::style::{mebibytes, plural};
 use crate::subject::Subject;
+use tamer_core::cpus::Cpus;
+use tamer_core::settings::Fitted;
 
 /// Turns what the kernel has recorded in a cgroup into findings.
 pub struct Adviser<'a> {
@@ -32,6 +35,11 @@ pub fn at_limit(room: u64, refused: Option<&Refusals>) -> String {
 /// A tenth of the limit or less is left.
 pub fn is_nearly_full(room: u64, max: u64) -> bool {
     room <= max / 10
+}
+
+/// How many workers fit in `limit` bytes, if one has been seen to reach `seen` before it was killed.
+pub fn cpus_that_fit(limit: u64, seen: u64) -> u64 {
+    (limit / (256 << 20).max(4 * seen)).max(1)
 }
 
 impl Adviser<'_> {
@@ -114,7 +122,7 @@ impl Adviser<'_> {
 
     pub fn oom_killed(&self, memory: &Memory, log: &KernelLog) -> Option<Finding> {
         let victim = (memory.oom_kills > 0).then(|| Victim::of(&memory.cgroup, log))?;
-        let killed = match (memory.oom_kills, victim.name) {
+        let killed = match (memory.oom_kills, &victim.name) {
             (1, Some(name)) => format!("1 process ({name})"),
             (count, Some(name)) => format!("{count} processes (the last was {name})"),
             (count, None) => plural(count, "process"),
@@ -126,8 +134,22 @@ impl Adviser<'_> {
             );
             return Some(Finding::new("oom_killed", true, message, []));
         };
-        let raise = self.surroundings.raise(&limit.cgroup, Raise::Mebibytes(limit.bytes.div_ceil(1 << 19)));
-        let (remedy, with_tamer) = self.for_memory(victim.workload);
+        let cpus =
+            self.budget.or(self.subject.map(|it| it.budget().cpus)).unwrap_or_else(|| pinner::online().count()) as u64;
+        let fitting = cpus_that_fit(limit.bytes, victim.bytes);
+        // The kernel kills the largest process. If that was small, there were many.
+        let has_workers = victim.workload.is_none() && cpus > 2 && fitting < cpus && victim.bytes < limit.bytes / 2;
+        let (remedy, with_tamer, times) = if has_workers {
+            let fitting = fitting.min(cpus / 2);
+            let remedy = format!(
+                "If the program starts a worker for each of its {cpus} CPUs, they don't fit: TAMER_CPUS={fitting} gives it fewer."
+            );
+            (remedy, self.surroundings.load(Some(("CPUS", &fitting.to_string()))), cpus / fitting)
+        } else {
+            let (remedy, with_tamer) = self.for_memory(victim.workload);
+            (remedy.into(), with_tamer, 2)
+        };
+        let raise = self.surroundings.raise(&limit.cgroup, Raise::Mebibytes(limit.bytes.div_ceil(1 << 20) * times));
         let (size, cgroup) = (mebibytes(limit.bytes), &limit.cgroup.name);
         let message = format!("{what}. The limit is {size} (cgroup {cgroup}). {remedy}");
         Some(Finding::new("oom_killed", true, message, with_tamer.into_iter().chain(raise)))
@@ -135,7 +157,8 @@ impl Adviser<'_> {
 
     /// What helps besides a higher limit, and the commands for it.
     fn for_memory(&self, workload: Option<Workload>) -> (&'static str, Vec<String>) {
-        let sees_limit = self.subject.is_some_and(|subject| subject.settings.report_memory_limit);
+        let memory = self.subject.map_or(Fitted::Known, |subject| subject.settings.memory);
+        let has_tamer = self.subject.is_some_and(Subject::preloads_tamer);
         match workload {
             Some(Workload::Build) => (
                 "A build needs fewer jobs at once (a lower -j), or a higher limit. With TAMER_JOBS=fit, its default, \
@@ -146,13 +169,17 @@ impl Adviser<'_> {
                     _ => self.surroundings.load(None),
                 },
             ),
-            Some(Workload::SizedByHost) if !sees_limit => (
+            Some(Workload::SizedByHost) if memory != Fitted::All => (
                 "That program sizes its buffers by the host's memory. With TAMER_MEMORY=limit it sees the limit.",
                 self.surroundings.load(Some(("MEMORY", "limit"))),
             ),
-            None if !sees_limit => (
+            Some(Workload::Known) if memory == Fitted::None || !has_tamer => (
+                "That program sizes its buffers by the host's memory. With TAMER_MEMORY=auto, its default, tamer shows it the limit.",
+                self.surroundings.load((memory == Fitted::None).then_some(("MEMORY", "auto"))),
+            ),
+            None if memory != Fitted::All => (
                 "Raise the limit. If this was a build, fewer jobs help too; if the program sizes itself by the host's \
-                 memory, as sort, mksquashfs and ImageMagick do, so does TAMER_MEMORY=limit.",
+                 memory, so does TAMER_MEMORY=limit.",
                 Vec::new(),
             ),
             _ => ("Raise the limit.", Vec::new()),

@@ -95,7 +95,8 @@ fn fewer_cpus(group: &Group, groups: &[Group]) -> Option<Advice> {
 }
 
 fn fewer_jobs(group: &Group) -> Option<Advice> {
-    Some(Advice { name: "-j", value: group.signs.jobs?.to_string() })
+    let name = if group.cause == "oom_workers" { "TAMER_CPUS" } else { "-j" };
+    Some(Advice { name, value: group.signs.jobs?.to_string() })
 }
 
 /// A killed process does not show how much it wanted, so this is a first step.

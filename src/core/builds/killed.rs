@@ -1,21 +1,22 @@
 //! A child that the OOM killer has ended gets one line from its parent, with the fix.
 
 use super::known::{Kind, Runner, program};
-use super::shortage::{Bound, Bytes};
+use super::machine::for_each_child;
+use super::shortage::Bound;
 use super::state::Builds;
 use super::system::System;
 use crate::explain;
 use crate::kernel::Lists;
 use crate::limits::mounts::Version;
-use crate::limits::{Files, Process, cgroup};
+use crate::limits::{Files, Life, Process, cgroup};
 use crate::log::{self, Cause, Explainer, Figures};
+use crate::policy::memory::is_sized_by_the_host;
+use crate::settings::Fitted;
 use crate::steps::Call;
-use crate::text::{Lossy, file_name, hash, is_among, mix, number};
+use crate::text::{Bytes, Lossy, file_name, hash, mix, number};
 use core::fmt::Arguments;
 use core::sync::atomic::Ordering::Relaxed;
 
-/// They take a share of the machine's memory, and make do with less on a smaller machine.
-const SIZED_BY_THE_HOST: &str = "mksquashfs sqfstar sort convert magick mogrify montage gm";
 /// How far above the parent a job runner is looked for.
 const GENERATIONS: usize = 16;
 /// The count of kills is read at most once in so many milliseconds, however many children start.
@@ -66,10 +67,12 @@ pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()>
     // The kernel picks the largest process, and each kill explains one death: `timeout` dies of its child's signal.
     (peak >= (limit / 128).clamp(4 << 20, 64 << 20) && is_first_to_explain(call, mix(0, kills))).then_some(())?;
     let name = children.name(pid);
-    let (runner, sees_the_limit) = (fan_out(&process), call.state.settings.report_memory_limit);
+    let (runner, sees_the_limit) = (fan_out(&process), call.state.settings.memory != Fitted::None);
     let has_copies = name.as_ref().is_some_and(|name| children.others_named(name, pid).any(|it| is_alive(kernel, it)));
     let name = name.as_deref().unwrap_or_default();
-    let kill = Kill { fix: Fix::of(name, [peak, limit], sees_the_limit, runner, has_copies), bound, name };
+    let fix = fewer_cpus(call, name, [peak, limit]).map(Fix::FewerCpus);
+    let kill =
+        Kill { fix: fix.unwrap_or(Fix::of(name, [peak, limit], sees_the_limit, runner, has_copies)), bound, name };
     call.log_once(log::Kind::Killed, None, hash(name), &mut |say| {
         say(
             format_args!("the kernel killed {} (pid {pid})", Lossy(if name.is_empty() { b"a child" } else { name })),
@@ -77,6 +80,28 @@ pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()>
         );
     });
     Some(())
+}
+
+/// The count that fits, where this process has asked for one and the child has copies. A child with no name was forked.
+#[inline(never)]
+fn fewer_cpus(call: &Call<impl System>, name: &[u8], [peak, limit]: [u64; 2]) -> Option<u32> {
+    let (kernel, process, count) = (call.kernel, call.process(), call.state.count_told()? as u64);
+    let own = process
+        .life()
+        .filter(|life| Runner::of(&process, &life.name).is_none() && Kind::of_compiler(name).is_none())?;
+    let (mut copies, mut mapped) = (1, 0);
+    for_each_child(kernel, &own, &mut |pid| {
+        let child = Process::with_pid(kernel, pid);
+        let is_copy = |life: Life| if name.is_empty() { life.is_only_forked } else { name.starts_with(&life.name) };
+        if child.life().is_some_and(is_copy) {
+            copies += 1;
+            mapped = mapped.max(child.status_number("VmData").unwrap_or(0) << 10);
+        }
+    });
+    // They all grow at once, so none had reached its size. What they have asked the kernel for is a better sign.
+    let each = if mapped == 0 { 4 * peak } else { mapped.clamp(peak, 4 * peak) } * (copies / count.max(1)).max(1);
+    let fitting = (limit * 3 / 4 / each.max(1)).min(count / 2).max(1);
+    (copies > 1 && count > 1 && peak < limit - limit / 8).then_some(fitting as u32)
 }
 
 fn is_alive(files: &impl Files, pid: u32) -> bool {
@@ -122,6 +147,7 @@ fn fan_out(process: &Process<impl Files>) -> Option<Runner> {
 enum Fix {
     /// With the runner's option for that, if there is one, and whether `TAMER_HOLD` would help.
     FewerJobs(Option<&'static str>, bool),
+    FewerCpus(u32),
     ReportTheLimit,
     MoreMemory,
 }
@@ -134,7 +160,7 @@ impl Fix {
         runner: Option<Runner>,
         has_copies: bool,
     ) -> Self {
-        if !sees_the_limit && is_among(SIZED_BY_THE_HOST, name) {
+        if !sees_the_limit && is_sized_by_the_host(name) {
             Self::ReportTheLimit
         } else if (runner.is_some() || has_copies) && peak < limit - limit / 8 {
             let has_waited = Kind::of_compiler(name).is_some() || runner.is_some_and(|it| it.repeats_one_command);
@@ -169,10 +195,13 @@ impl Cause for Kill<'_> {
                     format_args!("{set}{}{comma} fewer jobs at once{open}{option}{close}, or {more}.", Lossy(name)),
                 );
             }
+            Fix::FewerCpus(cpus) => {
+                explain("oom_workers", format_args!("It may start one for each CPU: set TAMER_CPUS={cpus}, or {more}."))
+            }
             Fix::ReportTheLimit if group.is_some() => {
                 explain(
                     "oom_host_memory",
-                    format_args!("It sizes itself by the host's memory: set TAMER_MEMORY=limit."),
+                    format_args!("It sizes itself by the host's memory: set TAMER_MEMORY=auto."),
                 );
             }
             _ if group.is_some() => {
@@ -183,8 +212,9 @@ impl Cause for Kill<'_> {
     }
 
     fn figures(&self) -> Figures {
-        let Bound::Memory(limit, Some(_)) = self.bound else { return Figures::default() };
-        Figures { memory_limit: Some(limit), ..Figures::default() }
+        let memory_limit = if let Bound::Memory(limit, Some(_)) = self.bound { Some(limit) } else { None };
+        let jobs = if let Fix::FewerCpus(cpus) = self.fix { Some(cpus) } else { None };
+        Figures { memory_limit, jobs, ..Figures::default() }
     }
 }
 

@@ -9,20 +9,8 @@ use crate::limits::cgroup::Group;
 use crate::limits::{Files, Process, host};
 use crate::log::{Cause, Event, Explainer, Figures, Kind};
 use crate::steps::Call;
+use crate::text::Bytes;
 use core::fmt;
-
-/// Displays bytes as people say them: `450 MiB`, `1.5 GiB`.
-pub struct Bytes(pub u64);
-
-impl fmt::Display for Bytes {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        match (self.0 >> 20, (self.0 >> 20) * 10 / 1024) {
-            (mib @ ..1024, _) => write!(f, "{mib} MiB"),
-            (_, tenths) if tenths % 10 == 0 => write!(f, "{} GiB", tenths / 10),
-            (_, tenths) => write!(f, "{}.{} GiB", tenths / 10, tenths % 10),
-        }
-    }
-}
 
 pub enum Bound {
     /// In bytes. With no cgroup, it is the machine's.

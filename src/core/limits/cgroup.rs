@@ -184,6 +184,8 @@ pub struct Level<'a, F> {
     pub version: Version,
     pub folder: &'a mut Path,
     pub group: &'a [u8],
+    /// No ancestor of it is in sight.
+    pub is_top: bool,
     fault: &'a mut Option<Fault>,
 }
 
@@ -239,7 +241,7 @@ pub fn for_each_level<F: Files>(
             found.or_note(if buffers.folder.is_empty() { USUAL_MOUNT } else { buffers.folder }, &mut fault)?;
         let (mut group, folder) = (&**buffers.group, &mut *buffers.folder);
         loop {
-            visit(&mut Level { files: process.files, version, folder, group, fault: &mut fault });
+            visit(&mut Level { files: process.files, version, folder, group, is_top: below == 0, fault: &mut fault });
             let last = group.iter().rev().position(|&byte| byte == b'/')? + 1;
             below = below.checked_sub(last)?;
             group = group.get(..group.len() - last)?;

@@ -63,10 +63,21 @@ impl Memory {
 
 fn total(level: &mut Level<impl Files>) -> Option<u64> {
     let file = if level.version == Version::V1 { "memory.limit_in_bytes" } else { "memory.max" };
-    level.limit(file, |text| match number(text) {
+    let own = level.limit(file, |text| match number(text) {
         Some(UNLIMITED..) => Limit::Absent,
         _ => cgroup::number_or_max(text),
-    })
+    });
+    let above = (level.version == Version::V1 && level.is_top).then(|| hidden_total(level)).flatten();
+    own.into_iter().chain(above).min()
+}
+
+/// Version 1 tells of a limit above the container, as an ECS task's is. Only the host's own top has `cgroup.sane_behavior`.
+#[inline(never)]
+fn hidden_total(level: &mut Level<impl Files>) -> Option<u64> {
+    level.read("cgroup.sane_behavior", |_| Some(())).is_none().then_some(())?;
+    let limit =
+        level.read_within::<256, u64>("memory.stat", |line| number(line.strip_prefix(b"hierarchical_memory_limit ")?));
+    limit.filter(|&bytes| bytes < UNLIMITED)
 }
 
 fn figures(level: &mut Level<impl Files>) -> Option<(u64, u64)> {

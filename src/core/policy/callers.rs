@@ -10,9 +10,11 @@ use crate::text::{Any, commas, file_name, is_among, matches_any};
 use core::cell::Cell;
 
 /// These get the real machine, with no pin moved and no failure logged. So do each scheduler's own programs.
-pub const SEE_HOST_PROGRAMS: [&str; 11] = [
+pub const SEE_HOST_PROGRAMS: [&str; 12] = [
     // They show or set real CPU numbers.
     "taskset numactl numastat chrt chcpu cset cpupower tuna irqbalance numad turbostat likwid-*",
+    // It shows and sets real limits.
+    "prlimit",
     // They describe the hardware.
     "lscpu lstopo* hwloc-* lshw hwinfo inxi cpuid sosreport sos",
     // They show the load of every CPU, and index by the numbers in /proc/stat.

@@ -1,5 +1,6 @@
-//! The machine's memory under `TAMER_MEMORY=limit`.
+//! The machine's memory, for a program that sees its limit as that.
 
+use super::callers::Names;
 use super::cpu_files::Output;
 use crate::explain;
 use crate::limits::launcher::Launch;
@@ -9,6 +10,27 @@ use crate::limits::{Files, Found, Process, host};
 use crate::log::{Cause, Explainer};
 use crate::text::{Lossy, is_among, number, split_once, words};
 use core::fmt::Write;
+
+/// These take a share of the machine's memory, and give the same output with less. With each, the options by which the
+/// user says how much, and the MiB below which it refuses to run.
+const SIZED_BY_THE_HOST: [(&str, &str, u64); 3] = [
+    ("sort", "", 0),
+    ("mksquashfs sqfstar", "-mem", 64),
+    ("magick magick-im* convert convert-im* mogrify mogrify-im* montage montage-im* composite composite-im* gm", "", 0),
+];
+
+pub fn is_sized_by_the_host(program: &[u8]) -> bool {
+    SIZED_BY_THE_HOST.iter().any(|(names, ..)| is_among(names, program))
+}
+
+/// For such a program, the least memory to report, in bytes. mksquashfs refuses a `-mem` that is near the total.
+#[inline(never)]
+pub fn least_for(program: Names, process: &Process<impl Files>) -> Option<u64> {
+    let (_, options, least) =
+        SIZED_BY_THE_HOST.iter().find(|(names, ..)| program.iter().any(|it| is_among(names, it)))?;
+    let has_own_size = !options.is_empty() && process.find_argument(|it| is_among(options, it).then_some(())).is_some();
+    (!has_own_size).then_some(least << 20)
+}
 
 /// The cgroup's limit, or else the scheduler's, where that is below the host's memory.
 #[inline(never)]
@@ -50,6 +72,34 @@ pub fn write_meminfo(memory: &Memory, real: &mut dyn Source, to: &mut Output) ->
             }
             None => to.put_piece(&piece)?,
         }
+    }
+    Some(())
+}
+
+/// A NUMA node has the same part of the limit as of the `host`'s bytes. Its lines are `Node N KEY: NUMBER kB`.
+#[inline(never)]
+pub fn write_node_meminfo(memory: &Memory, host: u64, real: &mut dyn Source, to: &mut Output) -> Option<()> {
+    let (mut buffer, mut on_node) = ([0; 512], 0);
+    let mut lines = Lines::new(real, &mut buffer);
+    while let Some(piece) = lines.next_piece() {
+        let field = split_once(piece.bytes, b':').filter(|(_, value)| value.ends_with(b"kB"));
+        let Some((label, kib)) = field.and_then(|(label, value)| Some((label, number::<u64>(words(value).next()?)?)))
+        else {
+            to.put_piece(&piece)?;
+            continue;
+        };
+        let key = words(label).last()?;
+        on_node = if key == b"MemTotal" { kib >> 10 } else { on_node };
+        let [total, free] =
+            [memory.total, memory.free].map(|bytes| (bytes >> 10).saturating_mul(on_node) / (host >> 20).max(1));
+        let figure = match key {
+            b"MemTotal" => total,
+            b"MemFree" => free,
+            b"MemUsed" => total.saturating_sub(free),
+            _ if is_among(CACHES, key) || key == b"FilePages" => 0,
+            _ => kib.min(total.saturating_sub(free)),
+        };
+        writeln!(to, "{}:{figure:1$} kB", Lossy(label), 30usize.saturating_sub(label.len())).ok()?;
     }
     Some(())
 }

@@ -23,6 +23,7 @@ pub mod runtime_pin;
 pub mod sharing;
 pub mod start;
 pub mod supply;
+pub mod tools;
 pub mod view;
 pub mod virtual_files;
 pub mod waiting;

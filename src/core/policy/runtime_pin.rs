@@ -54,7 +54,6 @@ pub fn freed_copies(process: &Process<impl Files>, start_cpus: usize) -> u64 {
 pub struct RuntimePin {
     /// That thread is now on fewer CPUs than it had.
     is_in_force: AtomicBool,
-    pub is_in_forked_child: AtomicBool,
     /// The process was forked from such a thread.
     pub is_freed: AtomicBool,
     /// One more than [`freed_copies`] has found, or 0.
@@ -136,7 +135,6 @@ impl RuntimePin {
             pin.is_freed.fetch_or(is_freed, Relaxed);
             pin.forget();
         }
-        self.is_in_forked_child.store(true, Relaxed);
         if self.is_in_force() && acts {
             free(self, kernel, earlier);
         }

@@ -14,6 +14,7 @@ pub enum Content {
     SiblingList,
     SiblingMask,
     Meminfo,
+    NodeMeminfo,
     Loadavg,
 }
 
@@ -35,7 +36,7 @@ pub enum Readers {
 #[derive(Debug, PartialEq)]
 pub struct VirtualFile {
     name: &'static str,
-    /// `None` is each CPU's `topology` folder.
+    /// `None` is each CPU's `topology` folder, or each NUMA node's folder.
     folder: Option<&'static str>,
     pub content: Content,
     pub readers: Readers,
@@ -45,7 +46,7 @@ const fn row(name: &'static str, folder: Option<&'static str>, content: Content)
     VirtualFile { name, folder, content, readers: Readers::All }
 }
 
-static FILES: [VirtualFile; 11] = [
+static FILES: [VirtualFile; 12] = [
     row("online", Some("/sys/devices/system/cpu"), Content::List),
     row("present", Some("/sys/devices/system/cpu"), Content::List),
     // It prints only the CPUs that are present, but would first read the topology of every possible one.
@@ -60,6 +61,7 @@ static FILES: [VirtualFile; 11] = [
     row("thread_siblings_list", None, Content::SiblingList),
     row("core_cpus", None, Content::SiblingMask),
     row("thread_siblings", None, Content::SiblingMask),
+    row("meminfo", None, Content::NodeMeminfo),
     row("meminfo", Some("/proc"), Content::Meminfo),
     row("loadavg", Some("/proc"), Content::Loadavg),
 ];
@@ -79,7 +81,7 @@ const ENDINGS: [u32; FILES.len()] = {
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Candidate {
     pub file: &'static VirtualFile,
-    /// Whose `topology` folder it is in.
+    /// The CPU or the node whose folder it is in.
     pub cpu: Option<usize>,
 }
 
@@ -94,9 +96,13 @@ impl Candidate {
     #[inline(never)]
     fn named_by(path: &[u8]) -> Option<Self> {
         let name = file_name(path);
-        let file = FILES.iter().find(|file| file.name.as_bytes() == name)?;
         let folder = path.strip_suffix(name)?;
+        let node = || number::<usize>(file_name(folder.strip_suffix(b"/")?).strip_prefix(b"node")?);
+        let file = FILES
+            .iter()
+            .find(|file| file.name.as_bytes() == name && (file.content != Content::NodeMeminfo || node().is_some()))?;
         let cpu = match file.folder {
+            None if file.content == Content::NodeMeminfo => node(),
             None => Some(cpu_of_folder(file_name(folder.strip_suffix(b"/topology/")?))?),
             // Monitors open every process's `stat`.
             Some(_) if file.content == Content::Stat && folder != b"/proc/" => return None,
@@ -124,6 +130,9 @@ impl Candidate {
         let name = self.file.name;
         match (self.file.folder, self.cpu.unwrap_or(0)) {
             (Some(folder), _) => Text::of(format_args!("{folder}/{name}")),
+            (None, node) if self.file.content == Content::NodeMeminfo => {
+                Text::of(format_args!("/sys/devices/system/node/node{node}/{name}"))
+            }
             (None, cpu) => Text::of(format_args!("/sys/devices/system/cpu/cpu{cpu}/topology/{name}")),
         }
     }

@@ -2,6 +2,7 @@
 
 use super::call::Call;
 use super::pass::Pass;
+use super::tools;
 use crate::cpus::SharedCpus;
 use crate::explain;
 use crate::kernel::Kernel;
@@ -109,6 +110,7 @@ pub(super) fn freed_copies(call: &Call<impl Kernel>) -> usize {
 #[inline]
 pub(super) fn for_caller(call: &Call<impl Kernel>) -> Result<usize, Pass> {
     let cached = cached(call)?;
+    tools::fit(call, cached.cpus());
     unless_whole_host(cached, by_rule(call, cached))
 }
 
@@ -119,6 +121,8 @@ fn unless_whole_host(cached: CachedCount, cpus: usize) -> Result<usize, Pass> {
 
 #[inline]
 fn by_rule(call: &Call<impl Kernel>, cached: CachedCount) -> usize {
+    let cached =
+        tools::most(call).filter(|&most| most < cached.cpus()).map_or(cached, |most| cached.with(most, false, true));
     let is_open = !(cached.is_whole_host() && cached.budget() == cached.cpus()) || is_among_ranks(call);
     let is_open = |rule: &Rule| is_open || (matches!(rule, Rule::Spins(_)) && freed_copies(call) > 0);
     match call.caller_flags().count_rule().filter(is_open).map_or(cached.cpus(), |rule| apply(call, rule, cached)) {

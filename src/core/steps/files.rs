@@ -7,11 +7,11 @@ use super::pass::Pass;
 use super::{count, load, memory};
 use crate::errno::Errno;
 use crate::kernel::{Kernel, Opened};
-use crate::limits::FileId;
+use crate::limits::{FileId, host};
 use crate::policy::callers::CallerFlag;
 use crate::policy::cpu_files::{self, Output};
 use crate::policy::load::write_loadavg;
-use crate::policy::memory::write_meminfo;
+use crate::policy::memory::{write_meminfo, write_node_meminfo};
 use crate::policy::view::{View, WithSecond};
 use crate::policy::virtual_files::{CPU_FOLDER, Candidate, Content, Readers};
 use crate::text::Text;
@@ -37,7 +37,9 @@ pub fn swap(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Op
         }
         result
     });
-    if !candidate.file.content.is_live() {
+    if candidate.file.content == Content::NodeMeminfo {
+        // Its copy is not made anew.
+    } else if !candidate.file.content.is_live() {
         let _ = count::answered(call, result.map(|()| count::situation(call).budget));
     } else if let (Ok(()), Some((word, bit))) = (result, live_copy_bit(call, opened.number())) {
         word.fetch_or(bit, Relaxed);
@@ -70,7 +72,7 @@ pub fn refresh(call: &Call<impl Kernel>, opened: &mut impl Opened) {
 
 #[inline(never)]
 fn is_wanted(call: &Call<impl Kernel>, Candidate { file, .. }: Candidate) -> bool {
-    (file.content != Content::Meminfo || call.state.settings.report_memory_limit)
+    (!matches!(file.content, Content::Meminfo | Content::NodeMeminfo) || memory::may_see_limit(call))
         && !matches!(file.readers, Readers::Program(name) if !call.state.names().contains(&name.as_bytes()))
 }
 
@@ -98,7 +100,7 @@ fn replace(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Ope
         return Err(Pass::LiveFile);
     }
     match candidate.file.content {
-        Content::Meminfo => replace_meminfo(call, candidate, opened),
+        Content::Meminfo | Content::NodeMeminfo => replace_meminfo(call, candidate, opened),
         Content::Loadavg => {
             let scale = load::scale(call)?;
             let write = |to: &mut Output| write_loadavg(scale, &mut call.kernel.open(c"/proc/loadavg").ok()?, to);
@@ -115,7 +117,11 @@ fn replace(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Ope
 fn replace_meminfo(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Opened) -> Result<(), Pass> {
     let memory = memory::memory(call)?;
     fill(call, candidate, ROOM, opened, &|to| {
-        write_meminfo(&memory, &mut call.kernel.open(candidate.path().as_c_str()).ok()?, to)
+        let real = &mut call.kernel.open(candidate.path().as_c_str()).ok()?;
+        match candidate.file.content {
+            Content::NodeMeminfo => write_node_meminfo(&memory, host::memory(call.kernel)?.0, real, to),
+            _ => write_meminfo(&memory, real, to),
+        }
     })
 }
 
@@ -155,7 +161,7 @@ fn write_view(call: &Call<impl Kernel>, mut candidate: Candidate, cpus: usize, t
             cpu_files::read_positions(view, &mut real()?, positions)?;
             cpu_files::write_cpuinfo(view, positions, &mut real()?, to)
         })?,
-        Content::Meminfo | Content::Loadavg => None,
+        Content::Meminfo | Content::NodeMeminfo | Content::Loadavg => None,
     }
 }
 

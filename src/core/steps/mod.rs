@@ -8,6 +8,7 @@ mod binding;
 mod call;
 pub mod count;
 pub mod current_cpu;
+pub mod descriptors;
 pub mod files;
 mod hand_on;
 pub mod life;
@@ -25,6 +26,7 @@ pub mod shell;
 pub mod start;
 mod state;
 pub mod tasks;
+mod tools;
 pub mod watch;
 mod writer;
 

@@ -38,7 +38,7 @@ impl Cause for Pass {
             Self::NoDescriptor => "there is no descriptor to spare",
             Self::OddFile => "the real file does not list the view's CPUs",
             Self::Failed(error) => return explain!(to, "libc", ("the file could not be made ({error})"), ("")),
-            Self::HostsMemory => "TAMER_MEMORY is host",
+            Self::HostsMemory => "TAMER_MEMORY leaves this program the host's memory",
             Self::NoMemoryLimit => "no memory limit is below the host's memory",
             Self::ReadsMemoryLimit => "this caller reads the cgroup itself",
         };

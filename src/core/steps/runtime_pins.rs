@@ -73,7 +73,7 @@ fn is_dropped(call: &Call<impl Kernel>, is_main_thread: bool) -> bool {
     } else if call.caller_has(CallerFlag::Binds) {
         (pin.is_freed.load(Relaxed) && is_main_thread) || count::freed_copies(call) > 1
     } else {
-        pin.is_in_forked_child.load(Relaxed)
+        call.state.is_forked_child.load(Relaxed)
             && call.code().is_some_and(|code| pins_forked_children(|name| code.defines(name)))
     }
 }

@@ -65,6 +65,12 @@ pub struct State {
     pub(super) cpus_of_rank: AtomicU16,
     pub(crate) runtime_pin: RuntimePin,
     pub(super) has_judged_binding: AtomicBool,
+    pub(super) is_forked_child: AtomicBool,
+    /// The most that a known tool's workers fit for, or the highest number; 0 until an interpreter asks.
+    pub(super) cpus_for_workers: AtomicU16,
+    /// The real hard limit on open files, once a lower one has been reported, and whether the program has set it so.
+    pub(super) hidden_open_files: AtomicU64,
+    pub(super) has_set_open_files: AtomicBool,
     pub(super) queue: Queue,
     /// Creations that have passed the reserve, and that `pids.current` may not show yet.
     pub(super) under_way: AtomicU32,
@@ -106,6 +112,10 @@ impl State {
             before_pin: SharedCpus::new(),
             runtime_pin: bytemuck::zeroed(),
             has_judged_binding: AtomicBool::new(false),
+            is_forked_child: AtomicBool::new(false),
+            cpus_for_workers: AtomicU16::new(0),
+            hidden_open_files: AtomicU64::new(0),
+            has_set_open_files: AtomicBool::new(false),
             settings: Settings::DEFAULT,
             mask: SharedCpus::new(),
             mask_cpus: 0,
@@ -148,6 +158,13 @@ impl State {
     #[inline]
     pub fn is_sandboxed(&self) -> bool {
         self.filters.load(Relaxed) != 0
+    }
+
+    /// The count that the program has asked for and got, or would have got without tamer.
+    pub(crate) fn count_told(&self) -> Option<usize> {
+        let (cached, most) = (self.status.cached(), self.cpus_for_workers.load(Relaxed));
+        let cpus = if most == 0 { cached.cpus() } else { cached.cpus().min(most.into()) };
+        cached.is_asked().then(|| if self.acts() { cpus } else { self.host_cpus.load(Relaxed).into() })
     }
 
     /// The length of the kernel's masks.
@@ -224,6 +241,7 @@ impl State {
     /// A forked child has none of its parent's waiters, and works out a budget of its own.
     pub(super) fn become_child(&self) {
         self.queue.reset();
+        self.is_forked_child.store(true, Relaxed);
         self.room_for_a_pool.store(0, Relaxed);
         self.under_way.store(0, Relaxed);
         self.long_waits.store(0, Relaxed);

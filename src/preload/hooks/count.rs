@@ -1,5 +1,6 @@
 //! The number of CPUs. `_SC_NPROCESSORS_CONF` stays true: it bounds the numbers that rseq gives, which no hook sees.
 
+use super::descriptors::soft_limit;
 use super::memory::pages;
 use crate::process::call;
 use core::ffi::{c_int, c_long};
@@ -16,6 +17,8 @@ unsafe extern "C" fn sysconf(from: ReturnAddress, name: c_int) -> c_long {
         }
         libc::_SC_PHYS_PAGES => pages("sysconf", from).map(|[total, _]| total),
         libc::_SC_AVPHYS_PAGES => pages("sysconf", from).map(|[_, free]| free),
+        // SAFETY: it takes any integer.
+        libc::_SC_OPEN_MAX => Some(soft_limit("sysconf", from, unsafe { real!("sysconf", name) })),
         _ => None,
     };
     // SAFETY: it takes any integer.

@@ -6,6 +6,7 @@ mod affinity;
 mod builds;
 mod count;
 mod current_cpu;
+mod descriptors;
 mod exec;
 mod files;
 mod fork;

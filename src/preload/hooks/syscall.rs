@@ -2,12 +2,14 @@
 
 use super::affinity::{narrow, pin};
 use super::current_cpu;
+use super::descriptors::limits;
 use super::lifetime::sandboxing;
 use super::real_syscall::forward;
 use super::watched::{self, watched_calls};
 use crate::process::call;
 use crate::results::{from_errno, to_errno};
 use core::ffi::{c_int, c_long};
+use core::ptr::{null, null_mut};
 use tamer_core::steps::pins::Thread;
 use tamer_sys::loader::Next;
 use tamer_sys::site::ReturnAddress;
@@ -56,7 +58,8 @@ macro_rules! export_syscall {
 
 macro_rules! export_with_watched_calls {
     ($($name:ident $arguments:tt -> $result:ty, $number:ident, $maker:ident, $describe:expr $(, fail if $test:expr)?;)*) => {
-        export_syscall!(SYS_sched_getaffinity, SYS_sched_setaffinity, SYS_getcpu, SYS_seccomp, SYS_prctl, $($number),*);
+        export_syscall!(SYS_sched_getaffinity, SYS_sched_setaffinity, SYS_getcpu, SYS_seccomp, SYS_prctl,
+            SYS_getrlimit, SYS_setrlimit, SYS_prlimit64, $($number),*);
     };
 }
 
@@ -101,6 +104,20 @@ unsafe extern "C" fn body(
             }
             result
         }
+        // SAFETY: these are the caller's own arguments, or other limits.
+        libc::SYS_getrlimit => unsafe {
+            limits("getrlimit", from, [0, a as c_int], null(), b as *mut _, &|_| real() as c_int).into()
+        },
+        // SAFETY: as above.
+        libc::SYS_setrlimit => unsafe {
+            let real = |new| forward(number, [a, new as usize, 0, 0, 0, 0]) as c_int;
+            limits("setrlimit", from, [0, a as c_int], b as *const _, null_mut(), &real).into()
+        },
+        // SAFETY: as above.
+        libc::SYS_prlimit64 => unsafe {
+            let real = |new| forward(number, [a, b, new as usize, d, 0, 0]) as c_int;
+            limits("prlimit", from, [a as c_int, b as c_int], c as *const _, d as *mut _, &real).into()
+        },
         // libseccomp learns what the kernel can do from calls with a stray flag, or with no filter.
         libc::SYS_seccomp => match (a as u32, b as u32, c) {
             (libc::SECCOMP_SET_MODE_STRICT, 0, _) | (libc::SECCOMP_SET_MODE_FILTER, _, 1..) => {

@@ -1,0 +1,193 @@
+//! Tools that start a worker for each CPU, and the count that fits their workers into a memory limit.
+//!
+//! A count from memory would slow a run that fits. So it is cut only where even the least workers could not fit.
+
+use crate::limits::environment::Environment;
+use crate::limits::{Files, Process};
+use crate::text::{Text, file_name, is_among, words};
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Tool {
+    pub name: &'static str,
+    /// Its scripts, or its module.
+    scripts: &'static str,
+    /// With one of these the user has chosen the workers, unless its value is one that stands for the count.
+    options: &'static str,
+    variables: &'static str,
+    /// Where else it finds options, if it goes by the count only when it is told to. Those start with a variable.
+    told_in: &'static str,
+    /// The MiB that one more worker takes, by `scripts/worker-size`: in the smallest project, and in a real one.
+    least: u64,
+    pub usual: u64,
+    /// How many it usually starts for each CPU.
+    per_cpu: u64,
+}
+
+const fn tool(name: &'static str, scripts: &'static str, options: &'static str, [least, usual]: [u64; 2]) -> Tool {
+    Tool { name, scripts, options, variables: "", told_in: "", least, usual, per_cpu: 1 }
+}
+
+const TOOLS: [Tool; 5] = [
+    tool("Jest", "jest jest.js", "-w --maxWorkers --max-workers -i --runInBand", [45, 200]),
+    Tool {
+        variables: "VITEST_MAX_WORKERS VITEST_MAX_FORKS VITEST_MAX_THREADS",
+        ..tool("Vitest", "vitest vitest.mjs", "--maxWorkers --max-workers --no-file-parallelism", [16, 90])
+    },
+    Tool {
+        variables: "PYTEST_XDIST_AUTO_NUM_WORKERS",
+        told_in: "PYTEST_ADDOPTS pytest.ini .pytest.ini pytest.toml pyproject.toml tox.ini setup.cfg",
+        ..tool("pytest-xdist", "pytest py.test", "-n --numprocesses --maxprocesses", [20, 100])
+    },
+    // Its manual has a configuration with `2 * cpu_count() + 1`. Preloaded workers share most of their memory.
+    Tool {
+        variables: "WEB_CONCURRENCY",
+        per_cpu: 2,
+        ..tool("gunicorn", "gunicorn", "-w --workers --preload", [16, 60])
+    },
+    tool("Celery", "celery", "-c --concurrency --autoscale -P --pool", [4, 60]),
+];
+
+const BY_THE_COUNT: &str = "auto logical prefork";
+/// A script's name comes after no more of its interpreter's arguments.
+const FIRST_ARGUMENTS: usize = 8;
+
+/// Reads a tool's options, one word at a time.
+#[derive(Default)]
+struct Choice {
+    awaits_value: bool,
+    is_by_count: bool,
+    is_users: bool,
+}
+
+impl Choice {
+    fn take(&mut self, tool: &Tool, word: &[u8]) {
+        let attached = |option: &[u8]| {
+            let rest = word.strip_prefix(option)?;
+            rest.strip_prefix(b"=").or((rest.is_empty() || option.len() == 2).then_some(rest))
+        };
+        let value = if self.awaits_value { Some(word) } else { words(tool.options.as_bytes()).find_map(attached) };
+        self.awaits_value = value.is_some_and(<[u8]>::is_empty);
+        match value.filter(|_| !self.awaits_value) {
+            Some(value) if is_among(BY_THE_COUNT, value) => self.is_by_count = true,
+            Some(_) => self.is_users = true,
+            None => {}
+        }
+    }
+
+    fn take_line(&mut self, tool: &Tool, line: &[u8]) {
+        let words = line.split(|byte| b" \t\"',[]=".contains(byte)).filter(|word| !word.is_empty());
+        words.take_while(|word| !word.starts_with(b"#")).for_each(|word| self.take(tool, word));
+    }
+}
+
+impl Tool {
+    /// The one that the process runs, unless its user has chosen the workers.
+    #[inline(never)]
+    pub fn of(process: &Process<impl Files>, environment: &dyn Environment) -> Option<&'static Self> {
+        let (mut tool, mut choice, mut index, mut is_module) = (None::<&Self>, Choice::default(), 0, false);
+        process.find_argument(|argument| {
+            match tool {
+                Some(tool) => choice.take(tool, argument),
+                // `npx jest` only starts it.
+                None if is_module || argument.contains(&b'/') => {
+                    tool = const { &TOOLS }.iter().find(|tool| is_among(tool.scripts, file_name(argument)));
+                }
+                None => {}
+            }
+            (index, is_module) = (index + 1, argument == b"-m");
+            (tool.is_none() && index >= FIRST_ARGUMENTS).then_some(())
+        });
+        let tool = tool.filter(|tool| !tool.variables.split(' ').any(|name| environment.has(name)))?;
+        let mut places = tool.told_in.split_ascii_whitespace();
+        if let Some(variable) = places.next().filter(|_| !choice.is_by_count && !choice.is_users) {
+            environment.get(variable).inspect(|line| choice.take_line(tool, line));
+            places.for_each(|file| _ = choice.read_file(tool, process.files, file));
+        }
+        (!choice.is_users && !choice.awaits_value && (choice.is_by_count || tool.told_in.is_empty())).then_some(tool)
+    }
+
+    /// For a `limit` in bytes; `None` where `count` may fit. `cores` is the fewest that the tool could make of that.
+    pub fn fitting(&self, limit: u64, count: usize, cores: usize) -> Option<usize> {
+        let (mebibytes, workers) = (limit >> 20, if self.told_in.is_empty() { count } else { cores });
+        // The tool itself takes as much as a worker at least. With a count of 1, `cpu_count() - 1` is no worker.
+        let fitting = ((mebibytes * 3 / 4 / (self.usual * self.per_cpu)) as usize).max(2);
+        ((workers as u64 + 1) * self.least > mebibytes && fitting < count).then_some(fitting)
+    }
+}
+
+impl Choice {
+    /// Other tools' options stand in these files too, so only one that asks for the count means anything.
+    #[inline(never)]
+    fn read_file(&mut self, tool: &Tool, files: &impl Files, name: &str) -> Option<()> {
+        let mut own = Self::default();
+        files.find::<256, ()>(Text::<24>::tail_of(name.as_bytes()).as_c_str(), |line| {
+            own.take_line(tool, line);
+            own.is_by_count.then_some(())
+        })?;
+        self.is_by_count = true;
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{Tree, seeded};
+    use proptest::prelude::*;
+
+    fn found(command: &str, variable: &str, file: &str) -> Option<&'static str> {
+        let tree = Tree::default().with("/proc/self/cmdline", &command.replace(' ', "\0")).with("pyproject.toml", file);
+        Tool::of(&Process::this(&tree), &&[variable][..]).map(|tool| tool.name)
+    }
+
+    #[test]
+    fn a_tool_is_known_however_it_is_started_and_the_users_number_wins() {
+        for (command, name) in [
+            ("node /app/node_modules/.bin/jest --watchAll=false", Some("Jest")),
+            ("node --experimental-vm-modules node_modules/jest/bin/jest.js", Some("Jest")),
+            ("node /usr/bin/npx jest", None),
+            ("node ./jest.js --maxWorkers=50%", None),
+            ("node ./jest.js -i", None),
+            ("node .bin/vitest run", Some("Vitest")),
+            ("python -m coverage run -m pytest -n auto", Some("pytest-xdist")),
+            ("python /venv/bin/pytest -nlogical tests", Some("pytest-xdist")),
+            ("python -m pytest", None),
+            ("python -m pytest -n 8", None),
+            ("python -m pytest -n auto --maxprocesses=8", None),
+            ("python -m pip install pytest", None),
+            ("python /bin/gunicorn -c conf.py app", Some("gunicorn")),
+            ("python -m gunicorn -w4 app", None),
+            ("python -m celery -A app worker -P prefork", Some("Celery")),
+            ("python -m celery -A app worker --pool=threads", None),
+        ] {
+            assert_eq!(found(command, "", ""), name, "{command}");
+        }
+        assert_eq!(found("python -m gunicorn app", "WEB_CONCURRENCY=4", ""), None);
+    }
+
+    #[test]
+    fn pytest_is_told_in_a_variable_or_a_file_too() {
+        for (variable, file, is_found) in [
+            ("PYTEST_ADDOPTS=-q -n auto", "", true),
+            ("", "[tool.pytest]\naddopts = [\n \"-n\",\n \"auto\"]", true),
+            ("", "addopts = '--numprocesses=auto'", true),
+            ("", "# addopts = -n auto\naddopts = -n 4", false),
+            ("PYTEST_ADDOPTS=-n4", "addopts = -n auto", false),
+        ] {
+            assert_eq!(found("python -m pytest", variable, file).is_some(), is_found, "{variable}{file}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(seeded())]
+
+        #[test]
+        fn only_what_cannot_fit_is_cut(row in 0..TOOLS.len(), mebibytes in 0..40_000u64, count in 1..512usize) {
+            let tool = &TOOLS[row];
+            if let Some(fitting) = tool.fitting(mebibytes << 20, count, count) {
+                prop_assert!((count as u64 + 1) * tool.least > mebibytes && (2..count).contains(&fitting));
+                prop_assert!(fitting == 2 || fitting as u64 * tool.per_cpu * tool.usual < mebibytes);
+            }
+        }
+    }
+}
