@@ -13,15 +13,12 @@ metadata:
 spec:
   # A pod that this policy can't handle starts without tamer.
   failurePolicy: Ignore
-  reinvocationPolicy: Never
+  # Webhooks come after it, and one may change a container's resources, as the Vertical Pod Autoscaler does.
+  reinvocationPolicy: IfNeeded
   matchConstraints:
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods]}
   matchConditions:
-    - name: has-no-tamer-yet
-      expression: >-
-        !object.spec.?volumes.orValue([]).exists(volume, volume.name in ['tamer', 'tamer-preload']) &&
-        !(object.spec.?initContainers.orValue([]) + object.spec.containers).exists(it, it.name == 'tamer')
     - name: runs-on-linux
       expression: >-
         object.spec.?os.?name.orValue('linux') == 'linux' &&
@@ -31,6 +28,15 @@ spec:
   variables:
     - name: image
       expression: "'TAMER-IMAGE'"
+    - name: isNew
+      expression: >-
+        !object.spec.?volumes.orValue([]).exists(volume, volume.name in ['tamer', 'tamer-preload']) &&
+        !(object.spec.?initContainers.orValue([]) + object.spec.containers).exists(it, it.name == 'tamer')
+    # The place of the init container, if this policy has added one already, or -1.
+    - name: added
+      expression: >-
+        object.metadata.?annotations[?'tamer-preload'].hasValue() ?
+          object.spec.?initContainers.orValue([]).map(it, string(it.name)).indexOf('tamer') : -1
     - name: observes
       expression: >-
         object.metadata.?labels[?'tamer'].or(namespaceObject.metadata.?labels[?'tamer']).orValue('') == 'observe'
@@ -54,14 +60,19 @@ spec:
     - name: environments
       expression: >-
         variables.containers.map(it, {'path': it.path, 'entries': it.spec.?env.orValue([]),
+          'hasEnvFrom': dyn(has(it.spec.envFrom)),
           'names': dyn(it.spec.?env.orValue([]).map(entry, string(entry.name))),
           'preload': dyn(it.spec.?env.orValue([]).map(entry, string(entry.name)).lastIndexOf('LD_PRELOAD'))})
   # It is one patch, so that a pod gets all of it or none. The init container asks for what the first container does. It
   # runs alone, so the pod's requests, its quality of service class and its use of a quota stay as they were.
+  # A variable in `env` would override a TAMER_MODE from `envFrom`, which no policy can see.
   mutations:
     - patchType: JSONPatch
       jsonPatch:
         expression: >-
+          !variables.isNew ?
+            [variables.added].map(place, place >= 0, JSONPatch{op: 'copy', from: '/spec/containers/0/resources',
+              path: '/spec/initContainers/' + string(place) + '/resources'}) :
           variables.containers.map(it, !has(it.spec.volumeMounts),
             JSONPatch{op: 'add', path: it.path + '/volumeMounts', value: []}) +
           variables.containers.map(it, JSONPatch{op: 'add', path: it.path + '/volumeMounts/-',
@@ -71,7 +82,8 @@ spec:
               name: 'tamer-preload', mountPath: '/etc/ld.so.preload', subPath: 'ld.so.preload', readOnly: true}}) +
           variables.containers.map(it, !has(it.spec.env), JSONPatch{op: 'add', path: it.path + '/env', value: []}) +
           variables.environments.map(it, variables.observes && !('TAMER_MODE' in it.names),
-            JSONPatch{op: 'add', path: it.path + '/env/-', value: {'name': 'TAMER_MODE', 'value': 'observe'}}) +
+            JSONPatch{op: 'add', path: it.path + '/env/-',
+              value: {'name': bool(it.hasEnvFrom) ? 'TAMER_DEFAULT_MODE' : 'TAMER_MODE', 'value': 'observe'}}) +
           variables.environments.map(it, variables.reachesMusl && it.preload < 0,
             JSONPatch{op: 'add', path: it.path + '/env/-', value: {'name': 'LD_PRELOAD', 'value': '/.tamer/libtamer.so'}}) +
           variables.environments.map(it, variables.reachesMusl && it.preload >= 0 && has(it.entries[it.preload].value),

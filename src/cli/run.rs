@@ -43,6 +43,9 @@ pub fn run(options: &RunOptions) -> Result<u8> {
     if !preload_list::is_unwanted(names[0], linkage, &&entries[..], has_argument) {
         environment.insert("LD_PRELOAD".into(), preloads(&subject, names)?);
     }
+    if settings.mode != Mode::Off && settings.log.is_some() {
+        with_writer(&subject, names, |writer| writer.create_file());
+    }
     if settings.mode != Mode::Off && callers::is_selected(settings, names) {
         let asker = Asker { executable: found.executable.map(|it| it.file.id), ..subject.asker() };
         let budget = std::cell::LazyCell::new(|| Budget::work_out(&subject.process, &asker));
@@ -132,8 +135,14 @@ fn judge(subject: &Subject, found: &Inspected, remedy: &Remedy, budget: &Budget)
     }
 }
 
-fn log(subject: &Subject, [program, _]: Names, event: &Event) {
-    let writer = Writer {
+fn log(subject: &Subject, names: Names, event: &Event) {
+    if Some(event.kind.level()) <= subject.settings.log {
+        with_writer(subject, names, |writer| _ = writer.write(event));
+    }
+}
+
+fn with_writer(subject: &Subject, [program, _]: Names, work: impl FnOnce(&Writer<Linux>)) {
+    work(&Writer {
         kernel: &Linux,
         settings: &subject.settings,
         program,
@@ -141,10 +150,7 @@ fn log(subject: &Subject, [program, _]: Names, event: &Event) {
         stderr: Linux.stderr(),
         local_rank: subject.launch.local_rank,
         log_file_has_failed: &AtomicBool::new(false),
-    };
-    if Some(event.kind.level()) <= subject.settings.log {
-        writer.write(event);
-    }
+    });
 }
 
 /// std's own `exec` resets SIGPIPE.

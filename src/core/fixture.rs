@@ -135,8 +135,8 @@ impl Tree {
         self.with(
             &format!("{folder}/stat"),
             &format!(
-                "{pid} ({name}) {state} {parent} {}{started} {}{exit_signal} 1\n",
-                "0 ".repeat(17),
+                "{pid} ({name}) {state} {parent} 0 1 {}{started} {}{exit_signal} 1\n",
+                "0 ".repeat(15),
                 "5 ".repeat(15)
             ),
         )

@@ -57,6 +57,7 @@ impl Level {
 #[repr(C)] // What every hook reads comes first, in one cache line.
 pub struct Settings {
     pub mode: Mode,
+    has_mode: bool,
     pub move_pins: bool,
     /// Whether busy workers divide the CPUs of their spinning pools, and of every other caller.
     pub share_pools: bool,
@@ -96,13 +97,20 @@ pub struct Variable {
 const NAMES: &str = "a list of names, with *, in up to 511 bytes";
 const COUNT: &str = "a whole number from 0";
 
-pub static VARIABLES: [Variable; 19] = [
+pub static VARIABLES: [Variable; 20] = [
     Variable {
         name: "TAMER_MODE",
         meaning: "Whether tamer acts, only logs what it would do, or does nothing",
         valid: "on, observe or off",
         default: "on",
-        apply: |s, value| choice(value, Mode::Off, Mode::On, &[("observe", Mode::Observe)]).map(|it| s.mode = it),
+        apply: |s, value| mode(value).map(|it| (s.mode, s.has_mode) = (it, true)),
+    },
+    Variable {
+        name: "TAMER_DEFAULT_MODE",
+        meaning: "The mode where TAMER_MODE is not set, for a site that must not override its users' own",
+        valid: "on, observe or off",
+        default: "on",
+        apply: |s, value| mode(value).map(|it| s.mode = if s.has_mode { s.mode } else { it }),
     },
     Variable {
         name: "TAMER_CPUS",
@@ -116,7 +124,7 @@ pub static VARIABLES: [Variable; 19] = [
         meaning: "How many threads a program may start for each CPU, for fitting the count to a task limit; 0 ignores \
                   task limits",
         valid: COUNT,
-        default: "8",
+        default: "8, and 37 for nginx",
         apply: |s, value| count(value).map(|it| s.threads_per_cpu = it),
     },
     Variable {
@@ -260,6 +268,7 @@ pub enum Mistake {
 impl Settings {
     pub const DEFAULT: Self = Self {
         mode: Mode::On,
+        has_mode: false,
         move_pins: true,
         share_pools: true,
         share_cpus: false,
@@ -282,6 +291,15 @@ impl Settings {
         hold: Text::new(),
         log_file: Text::new(),
     };
+
+    /// For a known program that needs other defaults. The user's variables come after it.
+    #[inline]
+    pub fn fit_program(&mut self, names: [&[u8]; 2]) {
+        // With `aio threads` each worker has 33 threads. A cut of under a tenth is not made, so that is added.
+        if names.iter().any(|name| matches!(*name, b"nginx" | b"nginx-debug" | b"openresty")) {
+            self.threads_per_cpu = 37;
+        }
+    }
 
     /// Whether `apply` would take the variable.
     #[inline(never)]
@@ -323,6 +341,10 @@ fn is_off(value: &[u8]) -> bool {
 fn choice<T: Copy>(value: &[u8], off: T, on: T, words: &[(&str, T)]) -> Option<T> {
     let is_on = is_among("on 1 true yes", value);
     one_of(value, words).or(is_off(value).then_some(off)).or(is_on.then_some(on))
+}
+
+fn mode(value: &[u8]) -> Option<Mode> {
+    choice(value, Mode::Off, Mode::On, &[("observe", Mode::Observe)])
 }
 
 fn count(value: &[u8]) -> Option<u32> {

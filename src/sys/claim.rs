@@ -10,10 +10,12 @@ use core::time::Duration;
 use rustix::fs::{CWD, FlockOperation, Mode, OFlags, Timespec, Timestamps, flock, fstat, futimens, openat};
 use tamer_core::text::mix;
 
-/// As the nanoseconds of the access time, it says that the other three figures are a Bloom filter.
+/// As the nanoseconds of the access time, it says that the two counts of seconds are in use.
 const IN_USE: i64 = 0x7a3e_7a3e >> 2;
-/// Nanoseconds stay below 10^9.
-const BITS: u64 = 29;
+/// They hold the latest eight topics, in 15 bits each. An older one may be written again, but a new one is not lost.
+const TOPICS: u32 = 8;
+const BITS: u32 = 15;
+const HALF: u32 = TOPICS * BITS / 2;
 const TRIES: usize = 100;
 
 /// Adds `topic`, and says whether it was new. `None` where the file is not this user's.
@@ -22,14 +24,11 @@ pub fn claim(path: &CStr, topic: u64) -> Option<bool> {
     let file = openat(CWD, path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty()).ok()?;
     let read = || {
         let stat = fstat(&file).ok()?;
-        let filter = [stat.st_atime, stat.st_mtime, stat.st_mtime_nsec as i64];
-        let old = if stat.st_atime_nsec as i64 == IN_USE { filter } else { [0; 3] };
-        let mut hash = topic;
-        let new = old.map(|word| {
-            hash = mix(hash, 1);
-            word | 1 << ((hash >> 32) % BITS)
-        });
-        Some((new != old).then_some(new))
+        let both = (stat.st_atime as u128) << HALF | stat.st_mtime as u128;
+        let old = if stat.st_atime_nsec as i64 == IN_USE { both } else { 0 };
+        let new = u128::from(mix(topic, 1) >> (64 - BITS)).max(1);
+        let is_new = (0..TOPICS).all(|place| old >> (place * BITS) & ((1 << BITS) - 1) != new);
+        Some(is_new.then(|| [HALF, 0].map(|shift| ((old << BITS | new) >> shift & ((1 << HALF) - 1)) as i64)))
     };
     if read()?.is_none() {
         return Some(false);
@@ -40,7 +39,7 @@ pub fn claim(path: &CStr, topic: u64) -> Option<bool> {
         }
         clock::sleep(Duration::from_micros(100));
     }
-    let Some([accessed, tv_sec, tv_nsec]) = read()? else { return Some(false) };
+    let Some([accessed, tv_sec]) = read()? else { return Some(false) };
     let last_access = Timespec { tv_sec: accessed, tv_nsec: IN_USE };
-    futimens(&file, &Timestamps { last_access, last_modification: Timespec { tv_sec, tv_nsec } }).ok().map(|()| true)
+    futimens(&file, &Timestamps { last_access, last_modification: Timespec { tv_sec, tv_nsec: 0 } }).ok().map(|()| true)
 }

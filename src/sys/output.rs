@@ -16,12 +16,19 @@ use tamer_core::kernel::Output;
 use tamer_core::limits::FileId;
 use tamer_core::text::Text;
 
+const F_SETSIG: usize = 10;
+const F_GETSIG: usize = 11;
 const AT_ONCE: SendFlags = SendFlags::DONTWAIT.union(SendFlags::NOSIGNAL);
 const WRITE: OFlags = OFlags::WRONLY.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC).union(OFlags::NOCTTY);
 
 fn descriptor(number: i32) -> BorrowedFd<'static> {
     // SAFETY: it is only handed to the kernel, which answers EBADF if it is closed.
     unsafe { BorrowedFd::borrow_raw(number) }
+}
+
+fn async_signal() -> Result<usize, Errno> {
+    // SAFETY: it takes no pointer.
+    unsafe { syscall(libc::SYS_fcntl, [2, F_GETSIG]) }
 }
 
 pub fn is_terminal(descriptor: i32) -> bool {
@@ -73,6 +80,18 @@ impl Output for Linux {
 
     fn claim(&self, path: &CStr, topic: u64) -> bool {
         claim::claim(path, topic).unwrap_or(true)
+    }
+
+    /// The signal for asynchronous I/O is `SIGIO` whether that is 0, as by default, or its own number.
+    fn mark_stderr(&self) {
+        if async_signal() == Ok(0) {
+            // SAFETY: it takes no pointer.
+            let _ = unsafe { syscall(libc::SYS_fcntl, [2, F_SETSIG, libc::SIGIO as usize]) };
+        }
+    }
+
+    fn is_stderr_marked(&self) -> bool {
+        async_signal() == Ok(libc::SIGIO as usize)
     }
 
     fn map_marker(&self, path: &CStr, offset: u64) {

@@ -49,8 +49,6 @@ impl Probes for Linux {
             Probed::SetMempolicy => (libc::SYS_set_mempolicy, [INVALID, 0, 0, 0, 0, 0]),
             Probed::SchedSetaffinity => (libc::SYS_sched_setaffinity, [0, 8, 0, 0, 0, 0]),
             Probed::SchedSetscheduler => (libc::SYS_sched_setscheduler, [0; 6]),
-            Probed::PidfdOpen => (libc::SYS_pidfd_open, [0; 6]),
-            Probed::PidfdGetfd => (libc::SYS_pidfd_getfd, [0, 0, INVALID, 0, 0, 0]),
         };
         // SAFETY: the kernel rejects each of these before it acts.
         match unsafe { syscall(number, arguments) } {

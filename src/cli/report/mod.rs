@@ -3,6 +3,7 @@
 //! Bytes flow one way: `input` unpacks a file, `scan` finds the JSON in it, `envelope` takes off what a log driver
 //! added, `sums` groups the records, and `verdict` judges the groups.
 
+mod changes;
 mod envelope;
 mod input;
 mod legacy;
@@ -49,7 +50,8 @@ pub fn report(files: &[PathBuf], json: bool) -> Result<()> {
         lines: sums.records,
         skipped: sums.skipped.values().sum(),
         over_limit: sums.skipped.get(&Skip::OverLimit).copied().unwrap_or(0),
-        verdict: Verdict::of(&groups, is_whole),
+        verdict: Verdict::of(&groups, is_whole, &sums),
+        changes: sums.changes.values().cloned().collect(),
         groups,
         notes,
     };

@@ -1,5 +1,6 @@
 //! The report, and its form as text. The verdict comes last, where it stays on the screen.
 
+use super::changes::Change;
 use super::sums::Group;
 use super::verdict::Verdict;
 use crate::style::{self, BAD, BOLD, GOOD, NOTABLE, PLAIN, line, plural};
@@ -17,6 +18,7 @@ pub struct Report {
     /// Among the skipped.
     pub over_limit: u64,
     pub groups: Vec<Group>,
+    pub changes: Vec<Change>,
     /// What could not be read, and why.
     pub notes: Vec<String>,
     pub verdict: Verdict,
@@ -38,6 +40,14 @@ pub fn print(report: &Report, to: &mut dyn Write) -> io::Result<()> {
             if !group.fix.is_empty() {
                 line(to, PLAIN, format_args!("    {}", group.fix))?;
             }
+        }
+        writeln!(to)?;
+    }
+    if !report.changes.is_empty() {
+        line(to, BOLD, "What tamer changed")?;
+        for Change { program, message, undo } in &report.changes {
+            line(to, PLAIN, format_args!("  {program}: {message}"))?;
+            line(to, PLAIN, format_args!("      To undo it: {undo}"))?;
         }
         writeln!(to)?;
     }

@@ -1,5 +1,6 @@
 //! Records summed by cause and program, and the lines that were not records.
 
+use super::changes::{self, Change};
 use super::signs::Signs;
 use super::skip::Skip;
 use super::waits::Waits;
@@ -9,8 +10,9 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use tamer_core::log::{FORMAT_VERSION, Level, Record};
 
-/// These three bound the memory. Past this many groups, new ones are summed together.
+/// These four bound the memory. Past this many groups, new ones are summed together.
 const MOST_GROUPS: usize = 2000;
+const MOST_CHANGES: usize = 200;
 const MOST_NAMES: usize = 8;
 const LONGEST_FIELD: usize = 1024;
 const OTHERS: &str = "(others)";
@@ -42,6 +44,8 @@ pub struct Group {
 pub struct Sums {
     groups: BTreeMap<(String, String), Group>,
     waits: Waits<usize>,
+    /// By the program, and the setting that undoes it.
+    pub changes: BTreeMap<(String, String), Change>,
     pub records: u64,
     pub skipped: BTreeMap<Skip, u64>,
 }
@@ -61,6 +65,13 @@ impl Sums {
         let group = self.groups.entry(key).or_insert_with(new);
         group.add(record, program);
         self.waits.note(record, group.number);
+        if let Some(undo) =
+            changes::undo(record).filter(|undo| self.changes.len() < MOST_CHANGES && undo.len() <= LONGEST_FIELD)
+        {
+            let program = cut(record.program);
+            let change = || Change { program: program.into(), message: cut(record.message).into(), undo: undo.clone() };
+            self.changes.entry((without_figures(program), undo.clone())).or_insert_with(change);
+        }
         self.records += 1;
         Ok(())
     }

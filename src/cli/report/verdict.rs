@@ -1,7 +1,7 @@
 //! Whether tamer cured what the log shows, and the value to set.
 
 use super::signs::Signs;
-use super::sums::Group;
+use super::sums::{Group, Sums};
 use crate::style::plural;
 use serde::Serialize;
 
@@ -31,7 +31,7 @@ struct Advice {
 
 impl Verdict {
     /// `groups` has the worst first. A log that was not read whole can show a failure, but not a cure.
-    pub fn of(groups: &[Group], is_whole: bool) -> Self {
+    pub fn of(groups: &[Group], is_whole: bool, sums: &Sums) -> Self {
         let find = |test: fn(&Signs) -> bool| groups.iter().find(|group| test(&group.signs));
         let about = |group: &Group| format!("{} ({})", group.program, group.cause);
         if let Some(group) = find(Signs::failed) {
@@ -55,13 +55,29 @@ impl Verdict {
         } else if let Some(group) = find(|signs| signs.jobs.is_some()) {
             let what = format!("Cured: {} held jobs back until they fitted", about(group));
             Self::new(Some(true), what, Vec::from_iter(fewer_jobs(group)), "")
+        } else if groups.is_empty() && sums.skipped.is_empty() {
+            Self::new(
+                None,
+                "Nothing happened: the log is empty".into(),
+                Vec::new(),
+                "tamer is silent when all is well.",
+            )
         } else if groups.is_empty() {
             let why = "tamer is silent when all is well, and TAMER_LOG=info shows that it is loaded.";
             Self::new(None, "No verdict: there is no event".into(), Vec::new(), why)
         } else {
-            let what =
-                if find(|signs| signs.cures > 0).is_some() { "Cured: no call failed" } else { "Nothing to cure" };
-            Self::new(Some(true), what.into(), Vec::new(), "There is nothing to set.")
+            let has_changes = !sums.changes.is_empty();
+            let what = match find(|signs| signs.cures > 0) {
+                Some(_) => "Cured: no call failed",
+                None if has_changes => "No call failed",
+                None => "Nothing to cure",
+            };
+            let advice = if has_changes {
+                "If the job fails only with tamer, undo one of the changes."
+            } else {
+                "There is nothing to set."
+            };
+            Self::new(Some(true), what.into(), Vec::new(), advice)
         }
     }
 

@@ -80,6 +80,10 @@ pub trait Output {
 
     /// Notes `topic` on a file in `/proc/PID`, for as long as that process lives. False if it was there already.
     fn claim(&self, path: &CStr, topic: u64) -> bool;
+    /// Notes on the open file that descriptor 2 is that it has been redirected inside a job. The note stays with it
+    /// through `exec`, into a new session or namespace.
+    fn mark_stderr(&self);
+    fn is_stderr_marked(&self) -> bool;
     /// Maps one page that can't be touched.
     fn map_marker(&self, path: &CStr, offset: u64);
 }
@@ -121,8 +125,6 @@ pub enum Probed {
     SetMempolicy,
     SchedSetaffinity,
     SchedSetscheduler,
-    PidfdOpen,
-    PidfdGetfd,
 }
 
 impl Probed {

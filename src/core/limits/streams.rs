@@ -2,7 +2,7 @@
 
 use super::lines::Lines;
 use super::{FileId, Files, Process, Stat};
-use crate::text::{Text, file_name, hex, mix, words};
+use crate::text::{Text, file_name, hex, mix, number, split_once, words};
 use core::ffi::CStr;
 
 /// A shell or a test runner saves its own stderr on a descriptor below this.
@@ -53,13 +53,36 @@ pub fn descriptors_of<F: Files>(process: &Process<F>, stream: Stream) -> impl It
     all.filter(move |&(_, file)| Stream::of(file) == stream)
 }
 
-/// Whether a write to the same file, opened anew, is safe from the process's next. `fdinfo` has `flags:\tOCTAL`.
+/// `fdinfo` has `flags:\tOCTAL`.
+fn flags(process: &Process<impl Files>, number: i32) -> Option<i32> {
+    let flags = |line: &[u8]| i32::from_str_radix(str::from_utf8(line.strip_prefix(b"flags:")?).ok()?.trim(), 8).ok();
+    process.files.find::<48, _>(numbered(process, "fdinfo/", number).as_c_str(), flags)
+}
+
+/// Whether a write to the same file, opened anew, is safe from the process's next.
 #[inline(never)]
 pub fn can_be_reopened(process: &Process<impl Files>, number: i32) -> bool {
-    let flags = |line: &[u8]| i32::from_str_radix(str::from_utf8(line.strip_prefix(b"flags:")?).ok()?.trim(), 8).ok();
-    let path = numbered(process, "fdinfo/", number);
     descriptor(process, number).is_some_and(|it| it.mode & libc::S_IFMT != libc::S_IFREG)
-        || process.files.find::<48, _>(path.as_c_str(), flags).is_some_and(|flags| flags & libc::O_APPEND != 0)
+        || flags(process, number).is_some_and(|flags| flags & libc::O_APPEND != 0)
+}
+
+/// Whether it is open only for appending.
+#[inline(never)]
+pub fn is_a_log(process: &Process<impl Files>, number: i32) -> bool {
+    flags(process, number)
+        .is_some_and(|flags| flags & (libc::O_APPEND | libc::O_ACCMODE) == libc::O_APPEND | libc::O_WRONLY)
+}
+
+/// systemd names a service's stderr in `JOURNAL_STREAM=DEVICE:INODE`. It is a socket, which can't be reopened.
+///
+/// This reads the kernel's copy of the environment, since another thread may be in `setenv`.
+#[inline(never)]
+pub fn journal(process: &Process<impl Files>) -> Option<Stream> {
+    let mut file = process.files.open(process.path("environ").as_c_str()).ok()?;
+    Lines::new(&mut file, &mut [0; 256]).ended_by(0).find(|entry| {
+        let (device, inode) = split_once(entry.strip_prefix(b"JOURNAL_STREAM=")?, b':')?;
+        Some(Stream::of((number(device)?, number(inode)?)))
+    })
 }
 
 /// What another process's maps and environment show.

@@ -3,7 +3,7 @@
 use super::callers::SHELLS;
 use crate::limits::launcher::{MPI_LAUNCHERS, starts_ranks};
 use crate::limits::streams::{Stream, Traces, descriptor};
-use crate::limits::{Files, Process};
+use crate::limits::{Files, Life, Process};
 use crate::log::{Event, Kind};
 use crate::text::{Text, file_name, hash, is_among, mix};
 
@@ -15,6 +15,10 @@ const JOB_STARTERS: &str =
 const CALLS_THAT_MAKE_TASKS: &str = "pthread_create thrd_create fork vfork posix_spawn* system popen forkpty daemon";
 /// A wait this long is logged before it ends.
 pub const LONG_WAIT_MS: u32 = 5000;
+
+pub fn starts_jobs(program: &[u8]) -> bool {
+    is_among(JOB_STARTERS, program) || starts_ranks(program)
+}
 
 /// How hard a line tries to reach the person, from a process whose stderr was redirected inside the job.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,10 +82,15 @@ impl Audience {
         // A launcher's own stderr, and the rank's that it forwards to that.
         let mut forwarding = None;
         let (mut is_captured, mut follows_leader) = (is_merged_into_a_pipe(process), true);
+        // The first process of a container leads a session. One that `unshare` or `nsenter` has started does not.
+        let is_cut_off = |life: &Life| (life.parent, life.session) == (0, 0);
+        let mut has_hidden_parent = process.life().as_ref().is_some_and(is_cut_off);
         for (generation, (ancestor, life)) in process.ancestors().take(GENERATIONS).enumerate() {
+            has_hidden_parent = is_cut_off(&life);
             let is_launcher = is_among(MPI_LAUNCHERS, &life.name);
             job.is_scheduler_task = !is_launcher && starts_ranks(&life.name);
             if job.is_scheduler_task || is_among(JOB_STARTERS, &life.name) {
+                has_hidden_parent = false;
                 break;
             }
             let (traces, shell) = (Traces::of(&ancestor, library), Shell::of(&ancestor));
@@ -100,6 +109,9 @@ impl Audience {
             is_captured = is_in_job && is_merged_into_a_pipe(&ancestor);
             follows_leader = is_in_job || (follows_leader && shell.is_some());
             job.leader = if follows_leader { Some(life.pid) } else { job.leader };
+        }
+        if has_hidden_parent && is_captured {
+            job.stderr = None;
         }
         if let Some((_, ranks)) = forwarding.filter(|&(launchers, _)| launchers == job.stderr) {
             job.stderr = ranks;

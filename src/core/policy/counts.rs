@@ -113,5 +113,7 @@ pub fn is_python_thread_pool(code: &impl Code) -> bool {
     // From 3.13 they ask through `os.process_cpu_count`.
     let depth = usize::from(is_in(0, "os"));
     // The process pool is in the same module, but is made from another.
-    is_in(depth, "concurrent.futures.thread") || (depth..depth + 2).all(|depth| is_in(depth, "multiprocessing.pool"))
+    // Nor does a pool of interpreters wait for I/O, which 3.14 builds on the pool of threads.
+    (is_in(depth, "concurrent.futures.thread") && !is_in(depth + 1, "concurrent.futures.interpreter"))
+        || (depth..depth + 2).all(|depth| is_in(depth, "multiprocessing.pool"))
 }

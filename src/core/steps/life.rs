@@ -32,6 +32,7 @@ pub struct Arrival<'a> {
 pub fn begin(state: &mut State, kernel: &impl Kernel, arrival: &Arrival) -> bool {
     // The lists among the settings are not touched unless they may have been set.
     let (mut has_settings, mut has_mistakes) = (false, false);
+    state.settings.fit_program(arrival.names);
     if let Some(environment) = arrival.environment {
         for_each_setting(environment, &mut |name, value| {
             has_settings = true;
@@ -59,8 +60,11 @@ pub fn begin(state: &mut State, kernel: &impl Kernel, arrival: &Arrival) -> bool
     if (arrival.is_loaded)(&|name| is_among(TOPOLOGY_LIBRARIES, name)) {
         state.keep_cpu_real();
     }
-    if has_settings && !matches!(*state.settings.log_file, [] | [b'/', ..]) {
-        anchor_log_file(state, kernel);
+    // A relative path would leave an empty file in each folder that a process starts in.
+    match has_settings.then(|| state.settings.log_file.first()).flatten() {
+        Some(b'/') => Logger::new(state, kernel).create_file(),
+        Some(_) => _ = anchor_log_file(state, kernel),
+        None => {}
     }
     has_mistakes
 }

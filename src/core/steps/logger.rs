@@ -7,6 +7,7 @@ use crate::limits::Process;
 use crate::limits::streams::{MARKER_FILE, Stream};
 use crate::log::repeats::{Repeats, Sighting, Tally};
 use crate::log::{Event, Kind};
+use crate::policy::audience::starts_jobs;
 use crate::settings::Settings;
 use crate::text::file_name;
 use core::sync::atomic::Ordering::Relaxed;
@@ -76,6 +77,28 @@ impl<'a, K: Kernel> Logger<'a, K> {
         {
             state.has_stderr_marker.store(true, Relaxed);
             kernel.map_marker(MARKER_FILE, Stream::of(stderr).marker());
+        }
+    }
+
+    /// A child is about to run a program with another stderr than its parent began with. If that parent ends, or the
+    /// program enters a pid namespace, nothing else would show that this is not the job's.
+    pub fn before_exec(&self) {
+        let (state, kernel) = (self.state, self.kernel);
+        let is_child =
+            state.is_forked_child.load(Relaxed) || kernel.with_thread(|thread| thread.is_in_vfork.load(Relaxed));
+        if is_child
+            && self.wants(Kind::Failed)
+            && kernel.stderr() != state.stderr
+            && !state.names().into_iter().any(starts_jobs)
+            && !kernel.is_terminal(2)
+        {
+            kernel.mark_stderr();
+        }
+    }
+
+    pub fn create_file(&self) {
+        if self.wants(Kind::Failed) {
+            self.writer().create_file();
         }
     }
 

@@ -58,6 +58,11 @@ pub fn before_child(call: &Call<impl Kernel>) {
     }
 }
 
+/// For `exec`, where it is safe to look at the program.
+pub fn before_exec(call: &Call<impl Kernel>) {
+    call.logger().before_exec();
+}
+
 /// After `chroot`, or for another user, the loader would not find it, and would say so on stderr.
 pub(super) fn is_library_gone(call: &Call<impl Kernel>, environment: &dyn Environment) -> bool {
     let library = call.kernel.library_path();

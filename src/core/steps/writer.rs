@@ -2,13 +2,13 @@
 
 use crate::errno::Errno;
 use crate::explain;
-use crate::kernel::{Kernel, ProbeResult, Probed};
+use crate::kernel::Kernel;
 use crate::limits::streams::{self, Stream};
 use crate::limits::{FileId, Process};
 use crate::log::{Event, Explainer, Kind, Level, Line, Origin, write_event};
 use crate::policy::audience::{Audience, Urgency, topic};
 use crate::settings::Settings;
-use crate::text::{Text, number, split_once};
+use crate::text::{Text, contains};
 use core::fmt::Write;
 use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -40,6 +40,15 @@ impl<K: Kernel> Writer<'_, K> {
     /// False if the line is one that a job gets once, and was not written here.
     pub fn write(&self, event: &Event) -> bool {
         self.write_anywhere(event, true)
+    }
+
+    /// So that a run in which nothing happens leaves an empty log. With `%p` that would be one for every process.
+    #[inline(never)]
+    pub fn create_file(&self) {
+        let path = &self.settings.log_file;
+        if !path.is_empty() && !contains(path, "%p") && self.kernel.stat(path.as_c_str()).is_none() {
+            let _ = self.kernel.append(path.as_c_str(), b"");
+        }
     }
 
     /// For the count of a line that was written here.
@@ -109,16 +118,24 @@ impl<K: Kernel> Writer<'_, K> {
         // Descriptor 2 may have been reused for data.
         let (now, urgency) = (self.kernel.stderr(), Urgency::of(event));
         let own = self.stderr.filter(|&file| Some(file) == now);
+        // A server may have pointed it at a log of its own, as nginx does.
+        let own_log = now.filter(|_| {
+            own.is_none() && urgency >= Urgency::Failure && streams::is_a_log(&Process::this(self.kernel), 2)
+        });
         if self.settings.log_to_own_stderr || self.settings.log > Some(Level::Warn) {
-            return own.map_or(Destination::Nowhere, Destination::Own);
+            return own.or(own_log).map_or(Destination::Nowhere, Destination::Own);
         }
         let null = self.kernel.stat(c"/dev/null").map(|it| it.id);
         if now.is_some() && now == null {
             return Destination::Nowhere;
         }
         let job = Audience::of(&Process::this(self.kernel), self.stderr.map(Stream::of), self.library);
-        let last_resort = own.filter(|_| urgency == Urgency::Refusal);
+        let last_resort = own.filter(|_| urgency == Urgency::Refusal).or(own_log);
         let destination = match (now, job.stderr.filter(|&it| Some(it) != null.map(Stream::of))) {
+            // Whoever redirected it has ended, or is in another pid namespace.
+            (Some(now), Some(jobs)) if Stream::of(now) == jobs && self.kernel.is_stderr_marked() => {
+                return last_resort.map_or(Destination::Nowhere, Destination::Own);
+            }
             (Some(now), Some(jobs)) if Stream::of(now) == jobs => Destination::Own(now),
             (_, Some(jobs)) if urgency > Urgency::Notice => Destination::Audience(jobs, job.generations, last_resort),
             _ => return last_resort.map_or(Destination::Nowhere, Destination::Own),
@@ -161,25 +178,13 @@ impl<K: Kernel> Writer<'_, K> {
                 streams::descriptors_of(&ancestor, jobs).any(|(number, file)| write(&ancestor, life.pid, number, file))
             })
         };
-        // Some seccomp filters kill for these calls.
-        let may_copy = || {
-            let is_allowed = |call| kernel.try_in_child(call) == Some(ProbeResult::Allowed);
-            !process.has_seccomp_filter() || [Probed::PidfdOpen, Probed::PidfdGetfd].into_iter().all(is_allowed)
-        };
         streams::descriptors_of(&process, jobs).any(|(number, file)| kernel.write_to_descriptor(number, file, line))
             || by_ancestor(&|ancestor, _, number, file| {
                 streams::can_be_reopened(ancestor, number)
                     && kernel.write_to_path(streams::descriptor_path(ancestor, number).as_c_str(), file, line)
             })
-            || (self.journal_stream() == Some(jobs) && kernel.write_to_journal(line))
-            || (may_copy() && by_ancestor(&|_, pid, number, file| kernel.write_to_copy(pid, number, file, line)))
-    }
-
-    /// systemd names a service's stderr in `JOURNAL_STREAM=DEVICE:INODE`. It is a socket, which can't be reopened.
-    fn journal_stream(&self) -> Option<Stream> {
-        self.kernel.with_environment(|environment| {
-            let (device, inode) = split_once(environment.get("JOURNAL_STREAM")?, b':')?;
-            Some(Stream::of((number(device)?, number(inode)?)))
-        })
+            || (streams::journal(&process) == Some(jobs) && kernel.write_to_journal(line))
+            // Some seccomp filters kill for these calls.
+            || (!process.has_seccomp_filter() && by_ancestor(&|_, pid, number, file| kernel.write_to_copy(pid, number, file, line)))
     }
 }

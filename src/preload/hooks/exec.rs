@@ -145,6 +145,7 @@ unsafe fn exec(name: &'static str, from: ReturnAddress, program: Program, lists:
         let (mut lists, confine) = prepare_lists(&call, program, lists, &|path, lists| {
             hold::before_exec(&call, &BUILDS, lists);
             killed::before_exec(&call, path);
+            start::before_exec(&call);
         });
         to_errno(start::launch(&call, confine, &mut lists, |lists| from_errno(real(program, lists.get()))))
     }

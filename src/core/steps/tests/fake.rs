@@ -273,6 +273,14 @@ impl Output for Fake {
         self.system_call().topics.borrow_mut().insert(topic)
     }
 
+    fn mark_stderr(&self) {
+        self.system_call();
+    }
+
+    fn is_stderr_marked(&self) -> bool {
+        false
+    }
+
     fn map_marker(&self, _: &CStr, _: u64) {
         self.system_call();
     }
