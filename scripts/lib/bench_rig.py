@@ -21,8 +21,8 @@ WIDE = "--host-cpus 64 --quota 2 --pids 4096"
 class Bench:
     def __init__(self, library: Path) -> None:
         self.folder = library.parent
-        self.tamer = {"LD_PRELOAD": str(library), "TAMER_LOG": "off"}
-        self.empty = {"LD_PRELOAD": str(self.folder / "empty.so"), "TAMER_LOG": "off"}
+        self.tamer = {"LD_PRELOAD": str(library), "TAMER_LOG": "error"}
+        self.empty = {"LD_PRELOAD": str(self.folder / "empty.so"), "TAMER_LOG": "error"}
         self.missed = 0
 
     def build(self) -> None:

@@ -122,9 +122,9 @@ pub static VARIABLES: [Variable; 20] = [
     Variable {
         name: "TAMER_THREADS_PER_CPU",
         meaning: "How many threads a program may start for each CPU, for fitting the count to a task limit; 0 ignores \
-                  task limits",
+                  task limits. Unset, it is 37 for nginx",
         valid: COUNT,
-        default: "8, and 37 for nginx",
+        default: "8",
         apply: |s, value| count(value).map(|it| s.threads_per_cpu = it),
     },
     Variable {
@@ -450,7 +450,8 @@ mod tests {
     fn the_stated_defaults_are_the_real_ones() {
         let plain = VARIABLES.iter().filter(|variable| variable.valid != NAMES);
         for variable in plain.filter(|variable| !["TAMER_CPUS", "TAMER_LOG_FILE"].contains(&variable.name)) {
-            let settings = with(variable.name, variable.default).unwrap();
+            let mut settings = with(variable.name, variable.default).unwrap();
+            settings.has_mode = false;
             assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT), "{}", variable.name);
         }
     }

@@ -13,7 +13,7 @@ SECTIONS {
         *(.text.*Executable7inspect* .text.*tamer_sys..files* .text.*6memory8readable* .text.*before_child*)
         *(.text.*6runner5admit* .text.*9take_role* .text.*6killed7started* .text.*16kills_on_machine* .text.*11of_compiler*)
         *(.text.*Lines10next_piece* .text.*5clock4read* .text.*State5names* .text.*Logger*7repeats* .text.*Logger*6tables* .text.*10runner_row*)
-        *(.text.*before_fork* .text.*from_bytes_until_nul* .text.execv .text.*10executable7read_go*)
+        *(.text.*before_fork* .text.*before_exec* .text.*from_bytes_until_nul* .text.execv .text.*10executable7read_go*)
         *(.text.startup* .text.mem* .text.bcmp .text.execve .text.vfork .text.fork .text.wait* .text.*5hooks4wait*)
     }
 } INSERT AFTER .rodata;

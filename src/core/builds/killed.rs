@@ -70,7 +70,7 @@ pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()>
     let (runner, sees_the_limit) = (fan_out(&process), call.state.settings.memory != Fitted::None);
     let has_copies = name.as_ref().is_some_and(|name| children.others_named(name, pid).any(|it| is_alive(kernel, it)));
     let name = name.as_deref().unwrap_or_default();
-    let fix = fewer_cpus(call, name, [peak, limit]).map(Fix::FewerCpus);
+    let fix = fewer_cpus(call, pid, name, [peak, limit]).map(Fix::FewerCpus);
     let kill =
         Kill { fix: fix.unwrap_or(Fix::of(name, [peak, limit], sees_the_limit, runner, has_copies)), bound, name };
     call.log_once(log::Kind::Killed, None, hash(name), &mut |say| {
@@ -84,7 +84,7 @@ pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()>
 
 /// The count that fits, where this process has asked for one and the child has copies. A child with no name was forked.
 #[inline(never)]
-fn fewer_cpus(call: &Call<impl System>, name: &[u8], [peak, limit]: [u64; 2]) -> Option<u32> {
+fn fewer_cpus(call: &Call<impl System>, pid: u32, name: &[u8], [peak, limit]: [u64; 2]) -> Option<u32> {
     let (kernel, process, count) = (call.kernel, call.process(), call.state.count_told()? as u64);
     let own = process
         .life()
@@ -101,7 +101,9 @@ fn fewer_cpus(call: &Call<impl System>, name: &[u8], [peak, limit]: [u64; 2]) ->
     // They all grow at once, so none had reached its size. What they have asked the kernel for is a better sign.
     let each = if mapped == 0 { 4 * peak } else { mapped.clamp(peak, 4 * peak) } * (copies / count.max(1)).max(1);
     let fitting = (limit * 3 / 4 / each.max(1)).min(count / 2).max(1);
-    (copies > 1 && count > 1 && peak < limit - limit / 8).then_some(fitting as u32)
+    // Some parents reap them only at the end. The kernel kills the largest, so a small victim was one of many.
+    let had_copies = peak < limit / 4 && call.logger().tables().children.others_named(name, pid).nth(1).is_some();
+    ((copies > 1 || had_copies) && count > 1 && peak < limit - limit / 8).then_some(fitting as u32)
 }
 
 fn is_alive(files: &impl Files, pid: u32) -> bool {

@@ -15,7 +15,7 @@ use core::fmt::Write;
 /// user says how much, and the MiB below which it refuses to run.
 const SIZED_BY_THE_HOST: [(&str, &str, u64); 3] = [
     ("sort", "", 0),
-    ("mksquashfs sqfstar", "-mem", 64),
+    ("mksquashfs sqfstar", "-mem -*-queue", 64),
     ("magick magick-im* convert convert-im* mogrify mogrify-im* montage montage-im* composite composite-im* gm", "", 0),
 ];
 

@@ -14,40 +14,47 @@ pub struct Tool {
     /// With one of these the user has chosen the workers, unless its value is one that stands for the count.
     options: &'static str,
     variables: &'static str,
-    /// Where else it finds options, if it goes by the count only when it is told to. Those start with a variable.
+    /// A variable with more options.
+    more: &'static str,
+    /// The files with pytest's `addopts`. It goes by the count only when it is told to.
     told_in: &'static str,
     /// The MiB that one more worker takes, by `scripts/worker-size`: in the smallest project, and in a real one.
     least: u64,
     pub usual: u64,
     /// How many it usually starts for each CPU.
     per_cpu: u64,
+    /// With a count of 1, `cpu_count() - 1` is no worker.
+    fewest: usize,
 }
 
 const fn tool(name: &'static str, scripts: &'static str, options: &'static str, [least, usual]: [u64; 2]) -> Tool {
-    Tool { name, scripts, options, variables: "", told_in: "", least, usual, per_cpu: 1 }
+    Tool { name, scripts, options, variables: "", more: "", told_in: "", least, usual, per_cpu: 1, fewest: 2 }
 }
 
 const TOOLS: [Tool; 5] = [
-    tool("Jest", "jest jest.js", "-w --maxWorkers --max-workers -i --runInBand", [45, 200]),
+    // With 2 it would run the tests in its own process, which a test that leaves a timer then keeps from ending.
+    Tool { fewest: 3, ..tool("Jest", "jest jest.js", "-w --maxWorkers --max-workers -i --runInBand", [45, 200]) },
     Tool {
         variables: "VITEST_MAX_WORKERS VITEST_MAX_FORKS VITEST_MAX_THREADS",
         ..tool("Vitest", "vitest vitest.mjs", "--maxWorkers --max-workers --no-file-parallelism", [16, 90])
     },
     Tool {
         variables: "PYTEST_XDIST_AUTO_NUM_WORKERS",
-        told_in: "PYTEST_ADDOPTS pytest.ini .pytest.ini pytest.toml pyproject.toml tox.ini setup.cfg",
+        more: "PYTEST_ADDOPTS",
+        told_in: "pytest.ini .pytest.ini pytest.toml pyproject.toml tox.ini setup.cfg",
         ..tool("pytest-xdist", "pytest py.test", "-n --numprocesses --maxprocesses", [20, 100])
     },
     // Its manual has a configuration with `2 * cpu_count() + 1`. Preloaded workers share most of their memory.
     Tool {
         variables: "WEB_CONCURRENCY",
+        more: "GUNICORN_CMD_ARGS",
         per_cpu: 2,
-        ..tool("gunicorn", "gunicorn", "-w --workers --preload", [16, 60])
+        ..tool("gunicorn", "gunicorn gunicorn.app.wsgiapp", "-w --workers --preload", [16, 60])
     },
     tool("Celery", "celery", "-c --concurrency --autoscale -P --pool", [4, 60]),
 ];
 
-const BY_THE_COUNT: &str = "auto logical prefork";
+const BY_THE_COUNT: &str = "auto logical prefork processes";
 /// A script's name comes after no more of its interpreter's arguments.
 const FIRST_ARGUMENTS: usize = 8;
 
@@ -57,10 +64,13 @@ struct Choice {
     awaits_value: bool,
     is_by_count: bool,
     is_users: bool,
+    /// By `-o addopts=`.
+    ignores_files: bool,
 }
 
 impl Choice {
     fn take(&mut self, tool: &Tool, word: &[u8]) {
+        self.ignores_files |= word.starts_with(b"addopts=");
         let attached = |option: &[u8]| {
             let rest = word.strip_prefix(option)?;
             rest.strip_prefix(b"=").or((rest.is_empty() || option.len() == 2).then_some(rest))
@@ -78,6 +88,20 @@ impl Choice {
         let words = line.split(|byte| b" \t\"',[]=".contains(byte)).filter(|word| !word.is_empty());
         words.take_while(|word| !word.starts_with(b"#")).for_each(|word| self.take(tool, word));
     }
+
+    /// An entry goes on in the indented lines below it.
+    #[inline(never)]
+    fn is_in_file(tool: &Tool, files: &impl Files, name: &str) -> bool {
+        let (mut own, mut is_in_addopts) = (Self::default(), false);
+        files
+            .find::<256, ()>(Text::<24>::tail_of(name.as_bytes()).as_c_str(), |line| {
+                is_in_addopts =
+                    line.starts_with(b"addopts") || (is_in_addopts && line.first().is_none_or(u8::is_ascii_whitespace));
+                is_in_addopts.then(|| own.take_line(tool, line))?;
+                own.is_by_count.then_some(())
+            })
+            .is_some()
+    }
 }
 
 impl Tool {
@@ -89,19 +113,22 @@ impl Tool {
             match tool {
                 Some(tool) => choice.take(tool, argument),
                 // `npx jest` only starts it.
-                None if is_module || argument.contains(&b'/') => {
-                    tool = const { &TOOLS }.iter().find(|tool| is_among(tool.scripts, file_name(argument)));
+                None if is_module || argument.contains(&b'/') || argument.starts_with(b"-m") => {
+                    let name = file_name(argument.strip_prefix(b"-m").unwrap_or(argument));
+                    tool = const { &TOOLS }.iter().find(|tool| is_among(tool.scripts, name));
                 }
                 None => {}
             }
-            (index, is_module) = (index + 1, argument == b"-m");
+            (index, is_module) = (index + 1, is_among("-*m", argument));
             (tool.is_none() && index >= FIRST_ARGUMENTS).then_some(())
         });
         let tool = tool.filter(|tool| !tool.variables.split(' ').any(|name| environment.has(name)))?;
-        let mut places = tool.told_in.split_ascii_whitespace();
-        if let Some(variable) = places.next().filter(|_| !choice.is_by_count && !choice.is_users) {
-            environment.get(variable).inspect(|line| choice.take_line(tool, line));
-            places.for_each(|file| _ = choice.read_file(tool, process.files, file));
+        if !tool.more.is_empty() && !choice.is_by_count && !choice.awaits_value {
+            environment.get(tool.more).inspect(|line| choice.take_line(tool, line));
+        }
+        if !(choice.is_by_count || choice.is_users || choice.ignores_files) {
+            choice.is_by_count =
+                tool.told_in.split_ascii_whitespace().any(|file| Choice::is_in_file(tool, process.files, file));
         }
         (!choice.is_users && !choice.awaits_value && (choice.is_by_count || tool.told_in.is_empty())).then_some(tool)
     }
@@ -109,23 +136,9 @@ impl Tool {
     /// For a `limit` in bytes; `None` where `count` may fit. `cores` is the fewest that the tool could make of that.
     pub fn fitting(&self, limit: u64, count: usize, cores: usize) -> Option<usize> {
         let (mebibytes, workers) = (limit >> 20, if self.told_in.is_empty() { count } else { cores });
-        // The tool itself takes as much as a worker at least. With a count of 1, `cpu_count() - 1` is no worker.
-        let fitting = ((mebibytes * 3 / 4 / (self.usual * self.per_cpu)) as usize).max(2);
+        // The tool itself takes as much as a worker at least.
+        let fitting = ((mebibytes * 3 / 4 / (self.usual * self.per_cpu)) as usize).max(self.fewest);
         ((workers as u64 + 1) * self.least > mebibytes && fitting < count).then_some(fitting)
-    }
-}
-
-impl Choice {
-    /// Other tools' options stand in these files too, so only one that asks for the count means anything.
-    #[inline(never)]
-    fn read_file(&mut self, tool: &Tool, files: &impl Files, name: &str) -> Option<()> {
-        let mut own = Self::default();
-        files.find::<256, ()>(Text::<24>::tail_of(name.as_bytes()).as_c_str(), |line| {
-            own.take_line(tool, line);
-            own.is_by_count.then_some(())
-        })?;
-        self.is_by_count = true;
-        Some(())
     }
 }
 
@@ -151,6 +164,8 @@ mod tests {
             ("node .bin/vitest run", Some("Vitest")),
             ("python -m coverage run -m pytest -n auto", Some("pytest-xdist")),
             ("python /venv/bin/pytest -nlogical tests", Some("pytest-xdist")),
+            ("python -um pytest -n auto", Some("pytest-xdist")),
+            ("python -mpytest -n auto", Some("pytest-xdist")),
             ("python -m pytest", None),
             ("python -m pytest -n 8", None),
             ("python -m pytest -n auto --maxprocesses=8", None),
@@ -162,6 +177,8 @@ mod tests {
         ] {
             assert_eq!(found(command, "", ""), name, "{command}");
         }
+        assert_eq!(found("python -m gunicorn app", "GUNICORN_CMD_ARGS=--preload", ""), None);
+        assert_eq!(found("python -m pytest -o addopts=", "", "addopts = -n auto"), None);
         assert_eq!(found("python -m gunicorn app", "WEB_CONCURRENCY=4", ""), None);
     }
 
@@ -172,6 +189,7 @@ mod tests {
             ("", "[tool.pytest]\naddopts = [\n \"-n\",\n \"auto\"]", true),
             ("", "addopts = '--numprocesses=auto'", true),
             ("", "# addopts = -n auto\naddopts = -n 4", false),
+            ("", "addopts = -q\n[testenv]\ncommands = pytest -n auto", false),
             ("PYTEST_ADDOPTS=-n4", "addopts = -n auto", false),
         ] {
             assert_eq!(found("python -m pytest", variable, file).is_some(), is_found, "{variable}{file}");
@@ -186,7 +204,7 @@ mod tests {
             let tool = &TOOLS[row];
             if let Some(fitting) = tool.fitting(mebibytes << 20, count, count) {
                 prop_assert!((count as u64 + 1) * tool.least > mebibytes && (2..count).contains(&fitting));
-                prop_assert!(fitting == 2 || fitting as u64 * tool.per_cpu * tool.usual < mebibytes);
+                prop_assert!(fitting == tool.fewest || fitting as u64 * tool.per_cpu * tool.usual < mebibytes);
             }
         }
     }

@@ -4,7 +4,7 @@ use crate::process::call;
 use core::ffi::{c_int, c_long};
 use libc::pid_t;
 use tamer_core::kernel::Kernel;
-use tamer_core::steps::descriptors::{self, NO_LIMIT};
+use tamer_core::steps::descriptors::{self, NO_LIMIT, REPORTED};
 use tamer_sys::memory;
 use tamer_sys::site::ReturnAddress;
 
@@ -98,7 +98,10 @@ pub unsafe fn limits(
         // SAFETY: the kernel has just filled it in.
         unsafe {
             let [soft, hard] = old.read_unaligned();
-            old.write_unaligned([report(soft, false), report(hard, new.is_null())]);
+            // A soft limit that somebody has raised must not seem to be above the hard one.
+            if soft <= REPORTED || soft >= NO_LIMIT {
+                old.write_unaligned([report(soft, false), report(hard, new.is_null())]);
+            }
         }
     }
     result
