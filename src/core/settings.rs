@@ -57,7 +57,8 @@ impl Level {
 #[repr(C)] // What every hook reads comes first, in one cache line.
 pub struct Settings {
     pub mode: Mode,
-    has_mode: bool,
+    /// `TAMER_MODE` is set, and so outranks `TAMER_DEFAULT_MODE`.
+    pub has_mode: bool,
     pub move_pins: bool,
     /// Whether busy workers divide the CPUs of their spinning pools, and of every other caller.
     pub share_pools: bool,
