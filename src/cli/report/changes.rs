@@ -28,7 +28,7 @@ pub fn undo(record: &Record<&str>) -> Option<String> {
         (Kind::Held, _) => "TAMER_JOBS=off".into(),
         (Kind::Waited, _) => "TAMER_WAIT=0".into(),
         (Kind::Fitted | Kind::Budget, "shared") if kind == Kind::Fitted || is_lower => "TAMER_SHARE=tasks".into(),
-        (Kind::Cut | Kind::Budget, cause) if figures.memory_limit.is_some() || cause == "memory_limit" => {
+        (Kind::Cut | Kind::Budget, cause) if cause == "worker_memory" || record.message.contains(" MiB of memory") => {
             "TAMER_MEMORY=host".into()
         }
         (Kind::Budget, _) if !is_lower => return None,

@@ -76,7 +76,7 @@ fn total(level: &mut Level<impl Files>) -> Option<u64> {
 fn hidden_total(level: &mut Level<impl Files>) -> Option<u64> {
     level.read("cgroup.sane_behavior", |_| Some(())).is_none().then_some(())?;
     let limit =
-        level.read_within::<256, u64>("memory.stat", |line| number(line.strip_prefix(b"hierarchical_memory_limit ")?));
+        level.read_within::<64, u64>("memory.stat", |line| number(line.strip_prefix(b"hierarchical_memory_limit ")?));
     limit.filter(|&bytes| bytes < UNLIMITED)
 }
 

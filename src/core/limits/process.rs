@@ -88,10 +88,13 @@ impl<'a, F: Files> Process<'a, F> {
 
     pub fn path(&self, name: &str) -> Text<40> {
         let mut path = Text::new();
-        // `write!` would take 400 bytes more of a hook's stack.
+        // `write!` or a list of parts would take more of a hook's stack.
         let mut digits = itoa::Buffer::new();
         let folder = self.pid.map_or("self", |pid| digits.format(pid));
-        path.push_all(&[b"/proc/", folder.as_bytes(), b"/", name.as_bytes()]);
+        path.push(b"/proc/");
+        path.push(folder.as_bytes());
+        path.push(b"/");
+        path.push(name.as_bytes());
         path
     }
 
@@ -209,8 +212,14 @@ impl<'a, F: Files> Process<'a, F> {
 
     #[inline(never)]
     pub fn life(&self) -> Option<Life> {
+        Self::read_life(self.open("stat")?)
+    }
+
+    /// Apart, so that its buffer is not on the stack while the path is made.
+    #[inline(never)]
+    fn read_life(mut file: F::File) -> Option<Life> {
         // Read as one record, since a name may hold a newline. The fields that matter are in the first piece.
-        let (mut file, mut buffer) = (self.open("stat")?, [0; 320]);
+        let mut buffer = [0; 320];
         let mut record = Lines::new(&mut file, &mut buffer).ended_by(0);
         let (pid, rest) = split_once(record.next_piece()?.bytes, b'(')?;
         let mut halves = rest.rsplitn(2, |&byte| byte == b')');

@@ -82,9 +82,7 @@ impl Audience {
         // A launcher's own stderr, and the rank's that it forwards to that.
         let mut forwarding = None;
         let (mut is_captured, mut follows_leader) = (is_merged_into_a_pipe(process), true);
-        // The first process of a container leads a session. One that `unshare` or `nsenter` has started does not.
-        let is_cut_off = |life: &Life| (life.parent, life.session) == (0, 0);
-        let mut has_hidden_parent = process.life().as_ref().is_some_and(is_cut_off);
+        let mut has_hidden_parent = is_itself_cut_off(process);
         for (generation, (ancestor, life)) in process.ancestors().take(GENERATIONS).enumerate() {
             has_hidden_parent = is_cut_off(&life);
             let is_launcher = is_among(MPI_LAUNCHERS, &life.name);
@@ -118,6 +116,16 @@ impl Audience {
         }
         job
     }
+}
+
+/// The first process of a container leads a session. One that `unshare` or `nsenter` has started does not.
+fn is_cut_off(life: &Life) -> bool {
+    (life.parent, life.session) == (0, 0)
+}
+
+#[inline(never)]
+fn is_itself_cut_off(process: &Process<impl Files>) -> bool {
+    process.life().as_ref().is_some_and(is_cut_off)
 }
 
 #[inline(never)]

@@ -5,7 +5,7 @@ use super::pass::Pass;
 use crate::explain;
 use crate::kernel::Kernel;
 use crate::limits::memory::{Memory, SetBy};
-use crate::log::{Explainer, Figures, Kind, WithFigures};
+use crate::log::{Explainer, Kind};
 use crate::policy::callers::CallerFlag;
 use crate::policy::memory::{is_sized_by_the_host, least_for, work_out};
 use crate::settings::Fitted;
@@ -47,9 +47,7 @@ fn read(call: &Call<impl Kernel>) -> Result<Memory, Pass> {
     }
     let (kind, verb) = if call.state.acts() { (Kind::Budget, "reporting") } else { (Kind::Observed, "would report") };
     call.log_once(kind, None, memory.total, &mut |say| {
-        let figures =
-            Figures { memory_limit: Some(memory.total).filter(|_| kind == Kind::Budget), ..Figures::default() };
-        say(format_args!("{verb} {} MiB of memory", memory.total >> 20), &WithFigures(&memory.set_by, figures));
+        say(format_args!("{verb} {} MiB of memory", memory.total >> 20), &memory.set_by);
     });
     found.limit.filter(|_| call.state.acts()).ok_or(Pass::Observing)
 }

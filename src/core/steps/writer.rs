@@ -115,22 +115,16 @@ impl<K: Kernel> Writer<'_, K> {
 
     #[inline(never)]
     fn destination(&self, event: &Event, unless_said_before: bool) -> Destination {
-        // Descriptor 2 may have been reused for data.
         let (now, urgency) = (self.kernel.stderr(), Urgency::of(event));
-        let own = self.stderr.filter(|&file| Some(file) == now);
-        // A server may have pointed it at a log of its own, as nginx does.
-        let own_log = now.filter(|_| {
-            own.is_none() && urgency >= Urgency::Failure && streams::is_a_log(&Process::this(self.kernel), 2)
-        });
         if self.settings.log_to_own_stderr || self.settings.log > Some(Level::Warn) {
-            return own.or(own_log).map_or(Destination::Nowhere, Destination::Own);
+            return self.own(now, urgency, true).map_or(Destination::Nowhere, Destination::Own);
         }
-        let null = self.kernel.stat(c"/dev/null").map(|it| it.id);
+        let null = self.null();
         if now.is_some() && now == null {
             return Destination::Nowhere;
         }
         let job = Audience::of(&Process::this(self.kernel), self.stderr.map(Stream::of), self.library);
-        let last_resort = own.filter(|_| urgency == Urgency::Refusal).or(own_log);
+        let last_resort = self.own(now, urgency, urgency == Urgency::Refusal);
         let destination = match (now, job.stderr.filter(|&it| Some(it) != null.map(Stream::of))) {
             // Whoever redirected it has ended, or is in another pid namespace.
             (Some(now), Some(jobs)) if Stream::of(now) == jobs && self.kernel.is_stderr_marked() => {
@@ -144,6 +138,18 @@ impl<K: Kernel> Writer<'_, K> {
             return Destination::Nowhere;
         }
         destination
+    }
+
+    #[inline(never)]
+    fn null(&self) -> Option<FileId> {
+        Some(self.kernel.stat(c"/dev/null")?.id)
+    }
+
+    /// Descriptor 2 may have been reused for data. Or a server may have pointed it at a log, as nginx does.
+    #[inline(never)]
+    fn own(&self, now: Option<FileId>, urgency: Urgency, if_unchanged: bool) -> Option<FileId> {
+        let is_a_log = || urgency >= Urgency::Failure && streams::is_a_log(&Process::this(self.kernel), 2);
+        now.filter(|_| if now == self.stderr { if_unchanged } else { is_a_log() })
     }
 
     #[inline(never)]
