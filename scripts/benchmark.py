@@ -38,13 +38,15 @@ def main() -> int:
     parts = {part.__name__: part for part in PARTS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=parts, help="run these parts, and leave the table of costs alone")
+    parser.add_argument("--cost", action="store_true", help="run the parts of that table too, and rewrite it")
     rig.add_library_option(parser)
     options = parser.parse_args()
     with rig.library_copy(options.library) as library:
         bench = Bench(library)
         bench.build()
-        tables = [parts[name](bench) for name in options.only or parts]
-    for table in filter(None, tables if options.only else [bench.targets, *tables]):
+        costs = [name for name, part in parts.items() if options.cost and part.__module__ == cost.__name__]
+        tables = [parts[name](bench) for name in costs + (options.only or []) or parts]
+    for table in filter(None, tables if options.only and not costs else [bench.targets, *tables]):
         table.write_into("performance.md")
     return int(bench.missed > 0)
 
