@@ -37,8 +37,6 @@ impl Subject {
         let process = pid.map_or_else(this_process, |pid| Process::with_pid(&Linux, pid));
         let mask = sched::affinity(pid.unwrap_or(0), &mut [0; _]).context("cannot read the affinity mask")?.to_vec();
         let mut settings = Settings::DEFAULT;
-        let name = process.life().map(|life| life.name).unwrap_or_default();
-        settings.fit_program([&name, &name]);
         let mistakes = environment
             .iter()
             .filter_map(|(name, value)| Some((name.clone(), settings.apply(name.as_bytes(), value.as_bytes()).err()?)))

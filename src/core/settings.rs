@@ -123,7 +123,7 @@ pub static VARIABLES: [Variable; 20] = [
     Variable {
         name: "TAMER_THREADS_PER_CPU",
         meaning: "How many threads a program may start for each CPU, for fitting the count to a task limit; 0 ignores \
-                  task limits. Unset, it is 37 for nginx",
+                  task limits",
         valid: COUNT,
         default: "8",
         apply: |s, value| count(value).map(|it| s.threads_per_cpu = it),
@@ -292,15 +292,6 @@ impl Settings {
         hold: Text::new(),
         log_file: Text::new(),
     };
-
-    /// For a known program that needs other defaults. The user's variables come after it.
-    #[inline]
-    pub fn fit_program(&mut self, names: [&[u8]; 2]) {
-        // With `aio threads` each worker has 33 threads. A cut of under a tenth is not made, so that is added.
-        if names.iter().any(|name| matches!(*name, b"nginx" | b"nginx-debug" | b"openresty")) {
-            self.threads_per_cpu = 37;
-        }
-    }
 
     /// Whether `apply` would take the variable.
     #[inline(never)]

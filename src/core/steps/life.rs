@@ -32,7 +32,6 @@ pub struct Arrival<'a> {
 pub fn begin(state: &mut State, kernel: &impl Kernel, arrival: &Arrival) -> bool {
     // The lists among the settings are not touched unless they may have been set.
     let (mut has_settings, mut has_mistakes) = (false, false);
-    state.settings.fit_program(arrival.names);
     if let Some(environment) = arrival.environment {
         for_each_setting(environment, &mut |name, value| {
             has_settings = true;
