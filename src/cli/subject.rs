@@ -58,7 +58,9 @@ impl Subject {
     }
 
     pub fn asker(&self) -> Asker<'_> {
+        let name = self.process.life().map(|life| life.name).unwrap_or_default();
         Asker { freed_tasks: self.threads, ..Asker::new(self.mask.count(), &self.settings, &self.launch) }
+            .for_program(&self.process, &name)
     }
 
     pub fn budget(&self) -> Budget {

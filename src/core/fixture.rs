@@ -170,6 +170,11 @@ impl Files for Tree {
         self.stats.get(path).copied().or_else(|| is_folder().then(Stat::default))
     }
 
+    fn for_each_name(&self, folder: &CStr, visit: &mut dyn FnMut(&[u8])) {
+        let names = self.files.keys().filter_map(|path| path.as_bytes().strip_prefix(folder.to_bytes()));
+        names.filter(|name| !name.contains(&b'/')).for_each(visit);
+    }
+
     fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32)) {
         visit(pid);
     }

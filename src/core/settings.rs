@@ -3,6 +3,7 @@
 use crate::text::{Text, commas, file_name, is_among, number};
 use core::time::Duration;
 
+pub const THREADS_PER_CPU: u32 = 8;
 pub const PREFIX: &str = "TAMER_";
 
 /// A list of names, or a path.
@@ -75,7 +76,7 @@ pub struct Settings {
     pub log_to_own_stderr: bool,
     /// `None` is `off`.
     pub log: Option<Level>,
-    pub threads_per_cpu: u32,
+    pub threads_per_cpu: Option<u32>,
     pub reserve: u32,
     pub cpus: Option<usize>,
     /// `Duration::MAX` is `forever`.
@@ -123,10 +124,10 @@ pub static VARIABLES: [Variable; 20] = [
     Variable {
         name: "TAMER_THREADS_PER_CPU",
         meaning: "How many threads a program may start for each CPU, for fitting the count to a task limit; 0 ignores \
-                  task limits",
+                  task limits. Unset, nginx gets what its configuration needs",
         valid: COUNT,
         default: "8",
-        apply: |s, value| count(value).map(|it| s.threads_per_cpu = it),
+        apply: |s, value| count(value).map(|it| s.threads_per_cpu = Some(it)),
     },
     Variable {
         name: "TAMER_SHARE",
@@ -282,7 +283,7 @@ impl Settings {
         json: false,
         log_to_own_stderr: false,
         log: Some(Level::Warn),
-        threads_per_cpu: 8,
+        threads_per_cpu: None,
         reserve: 0,
         cpus: None,
         wait: Duration::from_secs(2),
@@ -396,7 +397,7 @@ mod tests {
             assert_eq!(with("TAMER_MODE", off).unwrap().mode, Mode::Off, "{off}");
             assert_eq!(with("TAMER_LOG", off).unwrap().log, None);
             assert_eq!(with("TAMER_WAIT", off).unwrap().wait, Duration::ZERO);
-            assert_eq!(with("TAMER_THREADS_PER_CPU", off).unwrap().threads_per_cpu, 0);
+            assert_eq!(with("TAMER_THREADS_PER_CPU", off).unwrap().threads_per_cpu, Some(0));
             assert!(!with("TAMER_PINS", off).unwrap().move_pins);
         }
         assert!(["1", "TRUE", "yes"].iter().all(|on| with("TAMER_FOLLOW", on).unwrap().follow));
@@ -444,6 +445,7 @@ mod tests {
         for variable in plain.filter(|variable| !["TAMER_CPUS", "TAMER_LOG_FILE"].contains(&variable.name)) {
             let mut settings = with(variable.name, variable.default).unwrap();
             settings.has_mode = false;
+            settings.threads_per_cpu.take_if(|threads| *threads == THREADS_PER_CPU);
             assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT), "{}", variable.name);
         }
     }

@@ -1,12 +1,14 @@
 //! The real system, for builds.
 
-use crate::clock;
 use crate::files::Linux;
 use crate::raw::{address, syscall};
+use crate::{claim, clock};
 use bytemuck::Zeroable;
 use core::mem::MaybeUninit;
+use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, statat, utimensat};
 use tamer_core::builds::system::System;
-use tamer_core::limits::Files;
+use tamer_core::kernel::Kernel;
+use tamer_core::limits::{Files, Process};
 use tamer_core::text::{number, words};
 
 /// The oldest System V segment of this size that the user has made, and that nobody else can open.
@@ -79,6 +81,25 @@ impl System for Linux {
             }
             None
         });
+    }
+
+    /// They are the time stamps of a file in `/proc`, which nothing else reads. If the kernel forgets them, or this
+    /// fails, the children read the count themselves.
+    fn post_kills(&self, kills: u32, read_at: u64) {
+        let [last_access, last_modification] =
+            [kills.into(), read_at as i64].map(|tv_sec| Timespec { tv_sec, tv_nsec: claim::IN_USE });
+        let _ = utimensat(
+            CWD,
+            c"/proc/self/oom_score_adj",
+            &Timestamps { last_access, last_modification },
+            AtFlags::empty(),
+        );
+    }
+
+    fn kills_posted_by_parent(&self) -> Option<(u32, u64)> {
+        let path = Process::with_pid(self, self.parent_pid()).path("oom_score_adj");
+        let stat = statat(CWD, path.as_c_str(), AtFlags::empty()).ok()?;
+        (stat.st_atime_nsec as i64 == claim::IN_USE).then_some((stat.st_atime as u32, stat.st_mtime as u64))
     }
 
     fn pending_stop(&self) -> Option<i32> {

@@ -11,7 +11,7 @@ use rustix::fs::{CWD, FlockOperation, Mode, OFlags, Timespec, Timestamps, flock,
 use tamer_core::text::mix;
 
 /// As the nanoseconds of the access time, it says that the two counts of seconds are in use.
-const IN_USE: i64 = 0x7a3e_7a3e >> 2;
+pub(crate) const IN_USE: i64 = 0x7a3e_7a3e >> 2;
 /// They hold the latest eight topics, in 15 bits each. An older one may be written again, but a new one is not lost.
 const TOPICS: u32 = 8;
 const BITS: u32 = 15;

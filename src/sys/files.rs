@@ -38,16 +38,20 @@ impl Drop for File {
 }
 
 impl Linux {
-    /// The first answer that `look` gives for a number in a folder of `/proc`.
+    /// The first answer that `look` gives for a name in the folder.
     #[inline(never)]
-    pub(crate) fn find_number<T>(&self, folder: &CStr, mut look: impl FnMut(u32) -> Option<T>) -> Option<T> {
+    fn find_name<T>(&self, folder: &CStr, mut look: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
         let (folder, mut buffer) = (self.open(folder).ok()?, [MaybeUninit::uninit(); 384]);
         let mut entries = RawDir::new(&*folder.descriptor, &mut buffer);
         loop {
-            if let Some(found) = number(entries.next()?.ok()?.file_name().to_bytes()).and_then(&mut look) {
+            if let Some(found) = look(entries.next()?.ok()?.file_name().to_bytes()) {
                 return Some(found);
             }
         }
+    }
+
+    pub(crate) fn find_number<T>(&self, folder: &CStr, mut look: impl FnMut(u32) -> Option<T>) -> Option<T> {
+        self.find_name(folder, move |name| look(number(name)?))
     }
 }
 
@@ -110,6 +114,13 @@ impl Files for Linux {
 
     fn with_scratch<S: Zeroable, T>(&self, work: impl FnOnce(&mut S) -> T) -> Option<T> {
         memory::with_zeroed(1, |values| values.first_mut().map(work))?
+    }
+
+    fn for_each_name(&self, folder: &CStr, visit: &mut dyn FnMut(&[u8])) {
+        self.find_name::<()>(folder, |name| {
+            visit(name);
+            None
+        });
     }
 
     fn for_each_pid(&self, visit: &mut dyn FnMut(u32)) {

@@ -16,6 +16,10 @@ use tamer_core::text::number;
 impl Kernel for Linux {
     type Site = ReturnAddress;
 
+    fn parent_pid(&self) -> u32 {
+        rustix::process::Pid::as_raw(rustix::process::getppid()) as u32
+    }
+
     fn pid(&self) -> u32 {
         sched::pid()
     }

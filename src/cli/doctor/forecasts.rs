@@ -133,7 +133,7 @@ impl Examination<'_> {
 
     pub fn tasks(&mut self, limit: &TaskLimit, budget: &Budget) {
         let raise = self.raise_tasks(&limit.scope, limit.max.max(limit.used).saturating_mul(4));
-        let full_size = budget.cpus as u64 * u64::from(self.subject.settings.threads_per_cpu);
+        let full_size = budget.cpus as u64 * u64::from(self.subject.asker().threads_per_cpu);
         let copies = limit.room().checked_div(full_size).unwrap_or(u64::MAX);
         if recorded::is_nearly_full(limit.room(), limit.max) {
             let refusal = Refusal::Tasks { limit: limit.clone(), zombies: limit.zombies(&self.subject.process) };
@@ -158,8 +158,8 @@ impl Examination<'_> {
     }
 
     pub fn stacks(&mut self) {
-        let (process, settings) = (&self.subject.process, &self.subject.settings);
-        let threads = self.diagnosis.budget as u64 * u64::from(settings.threads_per_cpu.max(1));
+        let process = &self.subject.process;
+        let threads = self.diagnosis.budget as u64 * u64::from(self.subject.asker().threads_per_cpu.max(1));
         if let (Some(space), Some(stack)) = (process.rlimit(Rlimit::AddressSpace), process.rlimit(Rlimit::Stack))
             && let Some(stacks) = space.checked_div(stack).filter(|&stacks| stacks < threads)
         {

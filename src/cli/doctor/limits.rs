@@ -119,8 +119,7 @@ fn task_row(subject: &Subject, budget: &Budget, limit: &TaskLimit) -> Row {
         Scope::PidMax => ("pid_max", "sysctl".into(), false),
     };
     let asker = subject.asker();
-    let sharers =
-        (is_in_budget && subject.settings.threads_per_cpu > 0).then(|| asker.sharers(&subject.process, limit));
+    let sharers = (is_in_budget && asker.threads_per_cpu > 0).then(|| asker.sharers(&subject.process, limit));
     if let Some(count @ 2..) = sharers {
         set_by += &format!(", shared by {count} processes");
     }

@@ -2,6 +2,7 @@
 
 use super::known::{Kind, Runner, program};
 use super::machine::for_each_child;
+use super::runner::runner_of;
 use super::shortage::Bound;
 use super::state::Builds;
 use super::system::System;
@@ -22,34 +23,38 @@ const GENERATIONS: usize = 16;
 /// The count of kills is read at most once in so many milliseconds, however many children start.
 const STALE: u64 = 100;
 
-/// For a child that is about to call `exec`. Where no parent shares the table, there is nobody to tell.
+/// For a child that is about to call `exec`.
 #[inline]
 pub fn before_exec(call: &Call<impl System>, path: &[u8]) {
-    if let Some(tables) = call.state.shared_tables.get().filter(|_| !path.is_empty()) {
-        tables.children.note_name(call.kernel.pid(), file_name(path));
+    if !path.is_empty() {
+        call.state.children().note_name(call.kernel.pid(), file_name(path));
     }
 }
 
 pub fn spawned(call: &Call<impl System>, pid: u32, lists: &impl Lists) {
-    if call.may_look_at_programs() && call.logger().wants(log::Kind::Killed) {
-        call.logger().tables().children.note_name(pid, program(lists));
+    if call.may_look_at_programs() {
+        call.state.children().note_name(pid, program(lists));
     }
 }
 
-/// Notes the count of kills that the child's life begins with.
+/// Notes the count of kills that the child's life begins with. To read it takes a twentieth of the life of a shell that
+/// runs one short command, so a runner posts it for its jobs.
 #[inline(never)]
 pub fn started(call: &Call<impl System>, builds: &Builds, pid: u32) {
     if !call.is_selected() || !call.logger().wants(log::Kind::Killed) {
         return;
     }
     let (now, last) = (call.kernel.monotonic().as_millis() as u64, builds.kills_at.load(Relaxed));
-    if last == 0 || now >= last + STALE {
-        let kills = kills_on_machine(call.kernel).unwrap_or(0);
+    let is_fresh = |read_at| (read_at..read_at + STALE).contains(&now);
+    if last == 0 || !is_fresh(last) {
+        let posted = (last == 0).then(|| call.kernel.kills_posted_by_parent()).flatten().filter(|it| is_fresh(it.1));
+        let (kills, read_at) = posted.unwrap_or_else(|| (kills_on_machine(call.kernel).unwrap_or(0), now));
         builds.kills.store(kills, Relaxed);
-        builds.kills_at.store(now, Relaxed);
+        builds.kills_at.store(read_at, Relaxed);
         (last == 0).then(|| builds.first_kills.store(kills, Relaxed));
+        runner_of(builds).inspect(|_| call.kernel.post_kills(kills, read_at));
     }
-    call.logger().tables().children.note_kills(pid, builds.kills.load(Relaxed));
+    call.state.children().note_kills(pid, builds.kills.load(Relaxed));
 }
 
 /// SIGKILL has ended a child, and the process has reaped it.
@@ -57,7 +62,7 @@ pub fn started(call: &Call<impl System>, builds: &Builds, pid: u32) {
 #[inline(never)]
 pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()> {
     (call.is_selected() && call.logger().wants(log::Kind::Killed)).then_some(())?;
-    let (kernel, process, children) = (call.kernel, call.process(), &call.logger().tables().children);
+    let (kernel, process, children) = (call.kernel, call.process(), call.state.children());
     let before = children.kills(pid).unwrap_or(builds.first_kills.load(Relaxed));
     let on_machine = kills_on_machine(kernel).filter(|&kills| kills != before)?;
     // The machine's count is of other containers' kills too.
@@ -102,7 +107,7 @@ fn fewer_cpus(call: &Call<impl System>, pid: u32, name: &[u8], [peak, limit]: [u
     let each = if mapped == 0 { 4 * peak } else { mapped.clamp(peak, 4 * peak) } * (copies / count.max(1)).max(1);
     let fitting = (limit * 3 / 4 / each.max(1)).min(count / 2).max(1);
     // Some parents reap them only at the end. The kernel kills the largest, so a small victim was one of many.
-    let had_copies = peak < limit / 4 && call.logger().tables().children.others_named(name, pid).nth(1).is_some();
+    let had_copies = peak < limit / 4 && call.state.children().others_named(name, pid).nth(1).is_some();
     ((copies > 1 || had_copies) && count > 1 && peak < limit - limit / 8).then_some(fitting as u32)
 }
 

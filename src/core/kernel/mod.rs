@@ -15,6 +15,8 @@ pub trait Kernel: Files + Probes + Output {
     type Site: Site;
 
     fn pid(&self) -> u32;
+    /// 0 if it is in another pid namespace.
+    fn parent_pid(&self) -> u32;
     fn tid(&self) -> u32;
     fn pthread_self(&self) -> u64;
     /// Whether `tid`, as the affinity calls take it, is a thread of this process.

@@ -27,6 +27,8 @@ pub trait Files {
     /// Follows links.
     fn stat(&self, path: &CStr) -> Option<Stat>;
 
+    fn for_each_name(&self, folder: &CStr, visit: &mut dyn FnMut(&[u8]));
+
     /// Visits each process that `/proc` lists.
     fn for_each_pid(&self, visit: &mut dyn FnMut(u32));
 

@@ -1,7 +1,7 @@
 //! The CPU budget: the one number behind every answer about CPUs.
 
 use super::container::RaiseIt;
-use super::{request, sharing};
+use super::{nginx, request, sharing};
 use crate::explain;
 use crate::limits::census::TaskLimit;
 use crate::limits::cgroup::{self, Quota};
@@ -9,7 +9,7 @@ use crate::limits::launcher::Launch;
 use crate::limits::schedulers::Grant;
 use crate::limits::{Fault, FileId, Files, Found, Process, host};
 use crate::log::{Cause, Explainer, Figures};
-use crate::settings::Settings;
+use crate::settings::{Settings, THREADS_PER_CPU};
 
 /// To decide that a limit is too high to scan `/proc` for, assume as many sharers as CPUs, and at least this many.
 const ASSUMED_SHARERS: u64 = 64;
@@ -28,6 +28,7 @@ pub struct Asker<'a> {
     pub freed_tasks: u64,
     /// The program that the process is about to become.
     pub executable: Option<FileId>,
+    pub threads_per_cpu: u32,
 }
 
 #[derive(Clone, Debug)]
@@ -71,7 +72,7 @@ impl Budget {
 
     pub fn fit(&mut self, process: &Process<impl Files>, asker: &Asker) {
         self.fit_cpus(process, asker);
-        if self.count > 1 && asker.settings.cpus.is_none() && asker.settings.threads_per_cpu > 0 {
+        if self.count > 1 && asker.settings.cpus.is_none() && asker.threads_per_cpu > 0 {
             self.fit_cgroup(process, asker);
             self.fit_user(process, asker);
         }
@@ -203,7 +204,7 @@ impl Budget {
             return;
         }
         let sharers = asker.sharers(process, limit);
-        let (cpus, threads_per_cpu) = (asker.cpus_that_fit(limit, sharers), asker.settings.threads_per_cpu);
+        let (cpus, threads_per_cpu) = (asker.cpus_that_fit(limit, sharers), asker.threads_per_cpu);
         if !self.is_nearly(cpus) {
             self.lower(cpus, || Bound::Tasks { limit: limit.clone(), sharers, threads_per_cpu });
         }
@@ -213,7 +214,16 @@ impl Budget {
 impl<'a> Asker<'a> {
     /// A process as it starts.
     pub fn new(mask: usize, settings: &'a Settings, launch: &'a Launch) -> Self {
-        Self { mask, settings, launch, parent: None, freed_tasks: 0, executable: None }
+        let threads_per_cpu = settings.threads_per_cpu.unwrap_or(THREADS_PER_CPU);
+        Self { mask, settings, launch, parent: None, freed_tasks: 0, executable: None, threads_per_cpu }
+    }
+
+    /// Allows for a known program that needs more threads, and for the tenth by which a count may stay too high.
+    pub fn for_program(self, process: &Process<impl Files>, program: &[u8]) -> Self {
+        let known =
+            self.settings.threads_per_cpu.is_none().then(|| nginx::threads_of_worker(process, program)).flatten();
+        let needed = known.map_or(0, |threads| threads.saturating_add(threads.div_ceil(9)));
+        Self { threads_per_cpu: self.threads_per_cpu.max(needed), ..self }
     }
 
     fn executable(&self, process: &Process<impl Files>) -> Option<FileId> {
@@ -237,7 +247,7 @@ impl<'a> Asker<'a> {
         let room = |limit: Option<TaskLimit>| {
             limit.filter(|it| !is_ample(it)).map_or(usize::MAX, |it| share(&it, self.sharers(process, &it)))
         };
-        if self.settings.threads_per_cpu == 0 {
+        if self.threads_per_cpu == 0 {
             return usize::MAX;
         }
         room(TaskLimit::of_cgroup(process).limit).min(room(TaskLimit::of_user(process, is_ample)))
@@ -245,7 +255,7 @@ impl<'a> Asker<'a> {
 
     pub fn cpus_that_fit(&self, limit: &TaskLimit, sharers: u64) -> usize {
         let room = limit.room().saturating_add(self.freed_tasks);
-        (room / sharers.saturating_mul(self.settings.threads_per_cpu.into()).max(1)).max(1) as usize
+        (room / sharers.saturating_mul(self.threads_per_cpu.into()).max(1)).max(1) as usize
     }
 }
 

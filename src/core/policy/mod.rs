@@ -12,6 +12,7 @@ pub mod denial;
 pub mod load;
 pub mod memory;
 pub mod mpi;
+pub mod nginx;
 pub mod ordinary;
 pub mod pin_history;
 pub mod pins;

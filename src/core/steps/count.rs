@@ -189,7 +189,8 @@ fn work_out(call: &Call<impl Kernel>, old: CachedCount, is_asked: bool) -> Resul
     }
     let mask = Some(state.mask_cpus).filter(|&count| count > 0).ok_or(Pass::NoMask)?;
     let mut budget = Budget::UNBOUNDED;
-    budget.fit(&call.process(), &Asker { parent, ..Asker::new(mask, &state.settings, &state.launch) });
+    let asker = Asker { parent, ..Asker::new(mask, &state.settings, &state.launch) };
+    budget.fit(&call.process(), &asker.for_program(&call.process(), state.program()));
     let new = old.with(budget.count, budget.is_whole_host() || budget.host == Some(budget.count), is_asked);
     let new = new.with_budget(budget.cpus);
     state.host_cpus.store(budget.host.unwrap_or(mask) as u16, Relaxed);

@@ -4,12 +4,12 @@ use super::state::{State, Tables};
 use super::writer::Writer;
 use crate::kernel::Kernel;
 use crate::limits::Process;
-use crate::limits::streams::{MARKER_FILE, Stream};
+use crate::limits::streams::{MARKER_FILE, Stream, descriptor};
 use crate::log::repeats::{Repeats, Sighting, Tally};
-use crate::log::{Event, Kind};
-use crate::policy::audience::starts_jobs;
+use crate::log::{Event, Kind, children};
+use crate::policy::audience::{Audience, DETACHERS, starts_jobs};
 use crate::settings::Settings;
-use crate::text::file_name;
+use crate::text::{file_name, is_among};
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -52,7 +52,7 @@ impl<'a, K: Kernel> Logger<'a, K> {
         tally.report(&|event| self.writer().write_repeats(event));
     }
 
-    pub(crate) fn tables(&self) -> &'a Tables {
+    fn tables(&self) -> &'a Tables {
         let is_shared = self
             .state
             .has_shared_tables
@@ -72,6 +72,12 @@ impl<'a, K: Kernel> Logger<'a, K> {
     /// Leaves a marker of the stderr that the process began with, if it has another now.
     pub fn before_child(&self) {
         let (state, kernel) = (self.state, self.kernel);
+        if state.children_begun.fetch_update(Relaxed, Relaxed, |begun| begun.checked_add(1))
+            == Ok(children::FIRST as u8)
+            && self.wants(Kind::Failed)
+        {
+            self.tables();
+        }
         if let Some(stderr) = state.stderr.filter(|_| !state.is_sandboxed() && !state.has_stderr_marker.load(Relaxed))
             && kernel.stderr() != Some(stderr)
         {
@@ -106,7 +112,27 @@ impl<'a, K: Kernel> Logger<'a, K> {
         self.before_child();
         if self.wants(Kind::Failed) {
             self.repeats();
+            if !self.state.has_forked.swap(true, Relaxed) {
+                self.mark_stderr_unless_the_jobs();
+            }
         }
+    }
+
+    /// No hook sees `posix_spawn` redirect it, and `before_exec` leaves a process's own redirection alone. Only a child
+    /// that is forked can lose sight of its ancestors. To ask them takes long, and each job of ninja has a pipe of its
+    /// own, so for a pipe only the programs that are made to detach a child ask.
+    #[inline(never)]
+    fn mark_stderr_unless_the_jobs(&self) -> Option<()> {
+        let (kernel, process, began_with) = (self.kernel, Process::this(self.kernel), self.state.stderr?);
+        let own = descriptor(&process, 2).filter(|own| own.id == began_with)?;
+        let is_a_new_file = || {
+            own.mode & libc::S_IFMT == libc::S_IFREG
+                && descriptor(&Process::with_pid(kernel, kernel.parent_pid()), 2).is_some_and(|it| it.id != own.id)
+        };
+        let may_be_lost = is_among(DETACHERS, self.state.program()) || is_a_new_file();
+        (may_be_lost && !kernel.is_stderr_marked() && !kernel.is_terminal(2)).then_some(())?;
+        let jobs = Audience::of(&process, Some(Stream::of(own.id)), self.writer().library).stderr?;
+        (jobs != Stream::of(own.id)).then(|| kernel.mark_stderr())
     }
 
     /// Counts an event. If it has not been seen before, gives its tally, for `write_first`.

@@ -126,10 +126,10 @@ fn key_of(call: &Call<impl Kernel>, path: &ProgramPath) -> Option<ProgramKey> {
     Some(ProgramKey::of(&call.kernel.stat(path.as_c_str())?, file_name(path)))
 }
 
-/// The child of a `vfork` may write only to a table that children share anyway.
+/// The child of a `vfork` may write only to a table that children share anyway. The first start needs none.
 fn ordinary_programs<'a>(call: &Call<'a, impl Kernel>) -> Option<&'a OrdinaryPrograms> {
     let is_in_vfork = call.kernel.with_thread(|thread| thread.is_in_vfork.load(Relaxed));
-    let own = (!is_in_vfork).then_some(&call.state.unshared_tables);
+    let own = (!is_in_vfork && call.state.children_begun.load(Relaxed) > 1).then_some(&call.state.unshared_tables);
     call.state.shared_tables.get().or(own).map(|tables| &tables.ordinary_programs)
 }
 

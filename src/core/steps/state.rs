@@ -3,7 +3,7 @@
 use crate::cpus::{Cpus, SharedCpus};
 use crate::limits::FileId;
 use crate::limits::launcher::Launch;
-use crate::log::children::Children;
+use crate::log::children::{self, Child, Children};
 use crate::log::repeats::Repeats;
 use crate::policy::callers::Names;
 use crate::policy::ordinary::OrdinaryPrograms;
@@ -23,7 +23,7 @@ use once_cell::race::{OnceBool, OnceRef};
 pub(crate) struct Tables {
     pub ordinary_programs: OrdinaryPrograms,
     pub repeats: Repeats,
-    pub children: Children,
+    children: [Child; 128],
 }
 
 /// All that a quiet process touches comes first, down to the head of `settings`, so that it is in one page.
@@ -77,11 +77,15 @@ pub struct State {
     /// Waits that have been logged as long, and have not ended.
     pub(super) long_waits: AtomicU32,
     pub(super) recent_cause: AtomicU64,
-    pub(crate) shared_tables: OnceRef<'static, Tables>,
+    pub(super) shared_tables: OnceRef<'static, Tables>,
     /// Unset until there is something to count, or a child to share with.
     pub(super) has_shared_tables: OnceBool,
     pub(super) log_file_has_failed: AtomicBool,
     pub(super) has_stderr_marker: AtomicBool,
+    /// The children that it has begun to start, or 255.
+    pub(super) children_begun: AtomicU8,
+    pub(super) has_forked: AtomicBool,
+    first_children: [Child; children::FIRST],
     /// The start mask; empty if the kernel would not tell.
     pub(super) mask: SharedCpus,
     pub(crate) settings: Settings,
@@ -145,6 +149,9 @@ impl State {
             has_shared_tables: OnceBool::new(),
             log_file_has_failed: AtomicBool::new(false),
             has_stderr_marker: AtomicBool::new(false),
+            children_begun: AtomicU8::new(0),
+            has_forked: AtomicBool::new(false),
+            first_children: bytemuck::zeroed(),
         }
     }
 
@@ -165,6 +172,12 @@ impl State {
         let (cached, most) = (self.status.cached(), self.cpus_for_workers.load(Relaxed));
         let cpus = if most == 0 { cached.cpus() } else { cached.cpus().min(most.into()) };
         cached.is_asked().then(|| if self.acts() { cpus } else { self.host_cpus.load(Relaxed).into() })
+    }
+
+    #[inline]
+    pub(crate) fn children(&self) -> Children<'_> {
+        let table = self.shared_tables.get().map_or(&[][..], |tables| &tables.children);
+        Children { first: &self.first_children, begun: self.children_begun.load(Relaxed).into(), table }
     }
 
     /// The length of the kernel's masks.

@@ -72,7 +72,7 @@ pub fn enter_vfork(call: &Call<impl Kernel>) -> bool {
     if call.kernel.with_thread(|thread| thread.is_in_vfork.load(Relaxed)) || call.state.is_sandboxed() {
         return false;
     }
-    call.logger().before_fork();
+    call.logger().before_child();
     call.kernel.with_thread(|thread| thread.is_in_vfork.store(true, Relaxed));
     true
 }

@@ -7,8 +7,9 @@ use crate::limits::streams::{self, Stream};
 use crate::limits::{FileId, Process};
 use crate::log::{Event, Explainer, Kind, Level, Line, Origin, write_event};
 use crate::policy::audience::{Audience, Urgency, topic};
+use crate::policy::nginx;
 use crate::settings::Settings;
-use crate::text::{Text, contains};
+use crate::text::{Text, contains, is_among};
 use core::fmt::Write;
 use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -145,10 +146,13 @@ impl<K: Kernel> Writer<'_, K> {
         Some(self.kernel.stat(c"/dev/null")?.id)
     }
 
-    /// Descriptor 2 may have been reused for data. Or a server may have pointed it at a log, as nginx does.
+    /// Descriptor 2 may have been reused for data. nginx points it at its error log, and a program that is refused a task
+    /// is failing anyway.
     #[inline(never)]
     fn own(&self, now: Option<FileId>, urgency: Urgency, if_unchanged: bool) -> Option<FileId> {
-        let is_a_log = || urgency >= Urgency::Failure && streams::is_a_log(&Process::this(self.kernel), 2);
+        let is_wanted =
+            urgency == Urgency::Refusal || (urgency == Urgency::Failure && is_among(nginx::NAMES, self.program));
+        let is_a_log = || is_wanted && streams::is_a_log(&Process::this(self.kernel), 2);
         now.filter(|_| if now == self.stderr { if_unchanged } else { is_a_log() })
     }
 

@@ -208,6 +208,10 @@ impl Files for Fake {
         self.system_call().tree.borrow().stat(path)
     }
 
+    fn for_each_name(&self, folder: &CStr, visit: &mut dyn FnMut(&[u8])) {
+        self.system_call().tree.borrow().for_each_name(folder, visit);
+    }
+
     fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32)) {
         self.system_call().tree.borrow().for_each_thread(pid, visit);
     }
@@ -288,6 +292,11 @@ impl Output for Fake {
 
 impl Kernel for Fake {
     type Site = Caller;
+
+    fn parent_pid(&self) -> u32 {
+        self.system_call();
+        0
+    }
 
     fn pid(&self) -> u32 {
         self.system_call().pid.get()
