@@ -20,7 +20,7 @@ use tamer_core::policy::budget::{Asker, Budget};
 use tamer_core::policy::callers::{self, Names};
 use tamer_core::policy::start::{Program, Remedy};
 use tamer_core::policy::{added, preload_list};
-use tamer_core::settings::{Mode, OutOfReach};
+use tamer_core::settings::{Mode, OutOfReach, Settings};
 use tamer_core::steps::Writer;
 use tamer_core::text::file_name;
 use tamer_sys::{Linux, sched};
@@ -29,7 +29,7 @@ const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 
 pub fn run(options: &RunOptions) -> Result<u8> {
-    let flags = options.settings.0.iter().map(|(name, value)| (name.into(), value.clone()));
+    let flags = options.settings.0.iter().map(|(name, value)| (name.into(), anchored(name, value)));
     let subject = Subject::new(None, without_added(std::env::vars_os().chain(flags).collect()))?;
     let (mut command, mut environment) = (options.command.clone(), subject.environment.clone());
     let (program, mut path) = (Path::new(&options.command[0]), ProgramPath::new());
@@ -76,6 +76,18 @@ pub fn run(options: &RunOptions) -> Result<u8> {
     let error = exec(&command, &environment)?;
     say(format_args!("cannot run {}: {error}", program.display()));
     Ok(if error.kind() == io::ErrorKind::NotFound { NOT_FOUND } else { CANNOT_RUN })
+}
+
+/// A job's processes start in many folders, and should share one log. What else the setting may be stays as typed.
+fn anchored(name: &str, value: &OsStr) -> OsString {
+    let is_as_typed = |value: &OsStr| {
+        let mut settings = Settings::DEFAULT;
+        settings.apply(name.as_bytes(), value.as_bytes()).is_ok()
+            && !value.is_empty()
+            && *settings.log_file == *value.as_bytes()
+    };
+    let absolute = std::path::absolute(value).map(OsString::from).ok();
+    absolute.filter(|path| is_as_typed(value) && is_as_typed(path)).unwrap_or_else(|| value.into())
 }
 
 /// The library goes first: preloads such as uid_wrapper call libc directly, and would bypass one that came after them.

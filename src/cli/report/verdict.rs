@@ -60,7 +60,7 @@ impl Verdict {
                 None,
                 "Nothing happened: the log is empty".into(),
                 Vec::new(),
-                "tamer is silent when all is well.",
+                "tamer is silent when all is well. To log every count that it lowers, set TAMER_LOG=info.",
             )
         } else if groups.is_empty() {
             let why = "tamer is silent when all is well, and TAMER_LOG=info shows that it is loaded.";

@@ -1,6 +1,6 @@
 //! A child that the OOM killer has ended gets one line from its parent, with the fix.
 
-use super::known::{Kind, Runner, program};
+use super::known::{Kind, Runner, WRAPPERS, program};
 use super::machine::for_each_child;
 use super::runner::runner_of;
 use super::shortage::Bound;
@@ -11,10 +11,11 @@ use crate::kernel::Lists;
 use crate::limits::mounts::Version;
 use crate::limits::{Files, Life, Process, cgroup};
 use crate::log::{self, Cause, Explainer, Figures};
+use crate::policy::callers::SHELLS;
 use crate::policy::memory::is_sized_by_the_host;
 use crate::settings::Fitted;
 use crate::steps::Call;
-use crate::text::{Bytes, Lossy, file_name, hash, mix, number};
+use crate::text::{Bytes, Lossy, file_name, hash, is_among, mix, number};
 use core::fmt::Arguments;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -79,10 +80,11 @@ pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()>
     let kill =
         Kill { fix: fix.unwrap_or(Fix::of(name, [peak, limit], sees_the_limit, runner, has_copies)), bound, name };
     call.log_once(log::Kind::Killed, None, hash(name), &mut |say| {
-        say(
-            format_args!("the kernel killed {} (pid {pid})", Lossy(if name.is_empty() { b"a child" } else { name })),
-            &kill,
+        let (who, or) = (
+            if name.is_empty() { b"a child" } else { name },
+            if may_be_replaced(name) { " or what it ran" } else { "" },
         );
+        say(format_args!("the kernel killed {}{or} (pid {pid})", Lossy(who)), &kill);
     });
     Some(())
 }
@@ -109,6 +111,10 @@ fn fewer_cpus(call: &Call<impl System>, pid: u32, name: &[u8], [peak, limit]: [u
     // Some parents reap them only at the end. The kernel kills the largest, so a small victim was one of many.
     let had_copies = peak < limit / 4 && call.state.children().others_named(name, pid).nth(1).is_some();
     ((copies > 1 || had_copies) && count > 1 && peak < limit - limit / 8).then_some(fitting as u32)
+}
+
+fn may_be_replaced(name: &[u8]) -> bool {
+    is_among(WRAPPERS, name) || is_among(SHELLS, name)
 }
 
 fn is_alive(files: &impl Files, pid: u32) -> bool {
@@ -171,7 +177,7 @@ impl Fix {
             Self::ReportTheLimit
         } else if (runner.is_some() || has_copies) && peak < limit - limit / 8 {
             let has_waited = Kind::of_compiler(name).is_some() || runner.is_some_and(|it| it.repeats_one_command);
-            Self::FewerJobs(runner.map(|it| it.option[0]), !name.is_empty() && !has_waited)
+            Self::FewerJobs(runner.map(|it| it.option[0]), !name.is_empty() && !may_be_replaced(name) && !has_waited)
         } else {
             Self::MoreMemory
         }
@@ -238,6 +244,7 @@ mod tests {
             ("cc1plus", 990, false, Some("-j"), true, Fix::MoreMemory),
             ("cc1plus", 300, false, None, false, Fix::MoreMemory),
             ("render", 300, false, None, true, Fix::FewerJobs(None, true)),
+            ("env", 300, false, Some("-j"), true, Fix::FewerJobs(Some("-j"), false)),
             ("sort", 990, false, None, false, Fix::ReportTheLimit),
             ("sort", 990, true, None, false, Fix::MoreMemory),
             ("sort", 300, true, Some("-P"), false, Fix::FewerJobs(Some("-P"), false)),

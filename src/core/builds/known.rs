@@ -31,6 +31,9 @@ pub const QUESTIONS: &str = "--version -vV --help -E -M -MM -### -dumpversion -d
 /// These may be called by a compiler's name.
 pub const CACHES: &str = "ccache sccache buildcache distcc icecc";
 
+/// These replace themselves with another program, whose name their parent never learns.
+pub const WRAPPERS: &str = "env nice ionice nohup setsid stdbuf taskset numactl chrt prlimit";
+
 /// A build is known by the process that starts these.
 pub const DRIVERS: &str = "*gcc* *g++* cc c++ *-cc *-c++ *gfortran* clang* collect2 lto-wrapper nvcc ccache sccache";
 

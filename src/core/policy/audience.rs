@@ -12,8 +12,8 @@ const GENERATIONS: usize = 64;
 /// scheduler's own programs.
 const JOB_STARTERS: &str =
     "systemd init sshd* cron crond atd login containerd* conmon runc crun dockerd starter* tmux* screen";
-/// What they start can't see its ancestors.
-pub const DETACHERS: &str = "setsid unshare nsenter bwrap";
+/// What they start can't see its ancestors, or may not look at them.
+pub const DETACHERS: [&[u8]; 7] = [b"setsid", b"unshare", b"nsenter", b"bwrap", b"chroot", b"setpriv", b"runuser"];
 const CALLS_THAT_MAKE_TASKS: &str = "pthread_create thrd_create fork vfork posix_spawn* system popen forkpty daemon";
 /// A wait this long is logged before it ends.
 pub const LONG_WAIT_MS: u32 = 5000;

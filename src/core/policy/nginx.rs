@@ -64,7 +64,7 @@ fn find_configuration(process: &Process<impl Files>, prefix: &mut Path, path: &m
         for word in words(argument) {
             let (letter, value) = match (option.take(), word) {
                 (Some(letter), value) => (letter, value),
-                (None, [b'-', letter, value @ ..]) => (*letter, value),
+                (None, [b'-', b'q', letter, value @ ..] | [b'-', letter, value @ ..]) => (*letter, value),
                 _ => continue,
             };
             match letter {
@@ -111,6 +111,25 @@ fn for_each_match(files: &impl Files, pattern: &Path, [folder, path]: [&mut Path
     });
 }
 
+/// `quote` is the one that is open, from line to line. A quote or a comment can open only at the start of a word.
+fn for_each_directive(line: &[u8], quote: &mut Option<u8>, visit: &mut dyn FnMut(&[u8])) {
+    let (mut start, mut before) = (quote.is_none().then_some(0), b' ');
+    for (at, &byte) in line.iter().enumerate() {
+        let starts_word = b" \t;{}".contains(&before);
+        match (*quote, byte) {
+            _ if before == b'\\' => {}
+            (Some(open), _) => *quote = Some(open).filter(|&open| open != byte),
+            (None, b'#') if starts_word => return,
+            (None, b'"' | b'\'') if starts_word => *quote = Some(byte),
+            (None, b';' | b'{' | b'}') => {
+                start.replace(at + 1).and_then(|start| line.get(start..at)).map_or((), &mut *visit)
+            }
+            _ => {}
+        }
+        before = if before == b'\\' { b'_' } else { byte };
+    }
+}
+
 impl Search {
     const EMPTY: Self = Self {
         included: Text::new(),
@@ -124,10 +143,9 @@ impl Search {
     #[inline(never)]
     fn read(&mut self, files: &impl Files, path: &Path, buffer: &mut [u8]) -> Option<()> {
         files.stat(path.as_c_str()).filter(|file| file.mode & libc::S_IFMT == libc::S_IFREG)?;
-        Lines::new(&mut files.open(path.as_c_str()).ok()?, buffer).for_each(|line| {
-            let code = line.split(|&byte| byte == b'#').next().unwrap_or_default();
-            code.split(|byte| b";{}".contains(byte)).for_each(|directive| self.note(directive));
-        });
+        let mut quote = None;
+        Lines::new(&mut files.open(path.as_c_str()).ok()?, buffer)
+            .for_each(|line| for_each_directive(line, &mut quote, &mut |directive| self.note(directive)));
         Some(())
     }
 
@@ -175,6 +193,8 @@ mod tests {
             ("thread_pool default threads=4 max_queue=9;\naio threads;", 5),
             ("thread_pool disk max_queue=9 threads=100; aio threads=disk;", 101),
             ("thread_pool disk threads=2; aio threads;", 35),
+            ("add_header X '; aio threads;' \"\\\"; aio threads;\n aio threads;\";", 1),
+            ("add_header X \"a #b\" a#b; aio threads;", 33),
             ("include nginx.conf; include /etc/nginx/*;", 1),
         ] {
             assert_eq!(threads("nginx", &[("/etc/nginx/nginx.conf", text)]), Some(expected), "{text}");
@@ -190,7 +210,7 @@ mod tests {
             ("/srv/conf/sites/b.conf.old", "thread_pool old threads=9;"),
             ("/srv/conf/files", "aio threads;"),
         ];
-        for command in ["nginx -c /srv/conf/nginx.conf", "nginx -p/srv", "nginx -c conf/nginx.conf -p /srv"] {
+        for command in ["nginx -c /srv/conf/nginx.conf", "nginx -qp/srv", "nginx -c conf/nginx.conf -p /srv"] {
             assert_eq!(threads(command, &files), Some(33), "{command}");
         }
         assert_eq!(["nginx -p /tmp", "nginx -c other.conf"].map(|it| threads(it, &files)), [Some(1), None]);

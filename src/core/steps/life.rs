@@ -9,6 +9,7 @@ use crate::kernel::Kernel;
 use crate::limits::Process;
 use crate::limits::environment::Environment;
 use crate::log::{Event, Kind};
+use crate::policy::audience::DETACHERS;
 use crate::policy::callers::{self, Names, TOPOLOGY_LIBRARIES};
 use crate::policy::{added, preload_list};
 use crate::settings::{Mode, PREFIX, Settings};
@@ -58,6 +59,9 @@ pub fn begin(state: &mut State, kernel: &impl Kernel, arrival: &Arrival) -> bool
     note_mask(state, kernel);
     if (arrival.is_loaded)(&|name| is_among(TOPOLOGY_LIBRARIES, name)) {
         state.keep_cpu_real();
+    }
+    if DETACHERS.contains(&state.program()) {
+        Logger::new(state, kernel).mark_stderr_unless_the_jobs();
     }
     // A relative path would leave an empty file in each folder that a process starts in.
     match has_settings.then(|| state.settings.log_file.first()).flatten() {

@@ -7,9 +7,9 @@ use crate::limits::Process;
 use crate::limits::streams::{MARKER_FILE, Stream, descriptor};
 use crate::log::repeats::{Repeats, Sighting, Tally};
 use crate::log::{Event, Kind, children};
-use crate::policy::audience::{Audience, DETACHERS, starts_jobs};
+use crate::policy::audience::{Audience, starts_jobs};
 use crate::settings::Settings;
-use crate::text::{file_name, is_among};
+use crate::text::file_name;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -112,27 +112,32 @@ impl<'a, K: Kernel> Logger<'a, K> {
         self.before_child();
         if self.wants(Kind::Failed) {
             self.repeats();
-            if !self.state.has_forked.swap(true, Relaxed) {
+            if !self.state.has_forked.swap(true, Relaxed) && self.has_stderr_file_of_its_own() {
                 self.mark_stderr_unless_the_jobs();
             }
         }
     }
 
-    /// No hook sees `posix_spawn` redirect it, and `before_exec` leaves a process's own redirection alone. Only a child
-    /// that is forked can lose sight of its ancestors. To ask them takes long, and each job of ninja has a pipe of its
-    /// own, so for a pipe only the programs that are made to detach a child ask.
+    /// No hook sees `posix_spawn` redirect stderr, and `before_exec` leaves a process's own redirection alone. So a
+    /// process asks its ancestors, before a child of its own can lose sight of them. That takes long, and each job of
+    /// ninja has a pipe of its own: for a pipe, only the programs that are made to detach another ask.
     #[inline(never)]
-    fn mark_stderr_unless_the_jobs(&self) -> Option<()> {
-        let (kernel, process, began_with) = (self.kernel, Process::this(self.kernel), self.state.stderr?);
-        let own = descriptor(&process, 2).filter(|own| own.id == began_with)?;
-        let is_a_new_file = || {
+    fn has_stderr_file_of_its_own(&self) -> bool {
+        let stderr_of = |process| descriptor(&process, 2);
+        stderr_of(Process::this(self.kernel)).is_some_and(|own| {
             own.mode & libc::S_IFMT == libc::S_IFREG
-                && descriptor(&Process::with_pid(kernel, kernel.parent_pid()), 2).is_some_and(|it| it.id != own.id)
-        };
-        let may_be_lost = is_among(DETACHERS, self.state.program()) || is_a_new_file();
-        (may_be_lost && !kernel.is_stderr_marked() && !kernel.is_terminal(2)).then_some(())?;
-        let jobs = Audience::of(&process, Some(Stream::of(own.id)), self.writer().library).stderr?;
-        (jobs != Stream::of(own.id)).then(|| kernel.mark_stderr())
+                && Some(own.id) == self.state.stderr
+                && stderr_of(Process::with_pid(self.kernel, self.kernel.parent_pid())).is_some_and(|it| it.id != own.id)
+        })
+    }
+
+    #[cold]
+    #[inline(never)]
+    pub fn mark_stderr_unless_the_jobs(&self) -> Option<()> {
+        let (kernel, own) = (self.kernel, Stream::of(self.state.stderr?));
+        (self.wants(Kind::Failed) && !kernel.is_stderr_marked() && !kernel.is_terminal(2)).then_some(())?;
+        let jobs = Audience::of(&Process::this(kernel), Some(own), self.writer().library).stderr?;
+        (jobs != own).then(|| kernel.mark_stderr())
     }
 
     /// Counts an event. If it has not been seen before, gives its tally, for `write_first`.
