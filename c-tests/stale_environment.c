@@ -1,5 +1,5 @@
-/* Makes a call that fails and is logged, while `environ` is an array that has been freed. Another thread's `setenv` does
- * that for a moment. */
+/* Makes a call that fails and is logged, while `environ` is an array that has been freed. Another thread's `setenv`
+ * does that for a moment. */
 #include "check.h"
 
 int main(void) {

@@ -177,6 +177,7 @@ impl Search {
 mod tests {
     use super::*;
     use crate::fixture::Tree;
+    use proptest::prelude::*;
 
     fn threads(command: &str, files: &[(&str, &str)]) -> Option<u32> {
         let tree = Tree::default().with("/proc/self/cmdline", &command.replace(' ', "\0"));
@@ -198,6 +199,16 @@ mod tests {
             ("include nginx.conf; include /etc/nginx/*;", 1),
         ] {
             assert_eq!(threads("nginx", &[("/etc/nginx/nginx.conf", text)]), Some(expected), "{text}");
+        }
+    }
+
+    proptest! {
+        #![proptest_config(crate::fixture::seeded())]
+
+        #[test]
+        fn what_is_quoted_or_a_comment_is_no_directive(text in "( |;|\\{|#|'|a|aio threads;){0,12}") {
+            let file = format!("return \"{text}\n{text}\"; #{text}\nthread_pool a threads=2;");
+            prop_assert_eq!(threads("nginx", &[("/etc/nginx/nginx.conf", &file)]), Some(3));
         }
     }
 

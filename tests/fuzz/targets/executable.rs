@@ -21,6 +21,8 @@ impl<'a> Files for Input<'a> {
 
     fn for_each_thread(&self, _: u32, _: &mut dyn FnMut(u32)) {}
 
+    fn for_each_name(&self, _: &CStr, _: &mut dyn FnMut(&[u8])) {}
+
     fn for_each_pid(&self, _: &mut dyn FnMut(u32)) {}
 }
 
