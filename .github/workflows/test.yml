@@ -10,9 +10,18 @@ permissions:
   contents: read
 
 jobs:
-  # The runners have cgroup v2, so the cases that need v1 or Debian's tools are skipped, and counted in the log.
-  # With CI set, the harness would fail them.
-  test:
+  # It skips no case, and no release is made without it. GitHub's own runners lack cgroup v1, so it needs one of yours:
+  # Debian 12, run as root, with Rust and micromamba. A stranger's pull request must not run there.
+  strict:
+    if: github.event_name != 'pull_request'
+    runs-on: [self-hosted, linux, x64]
+    timeout-minutes: 45
+    steps:
+      - uses: actions/checkout@v4
+      - run: .ci/run
+
+  # The cases that need cgroup v1 or Debian's tools are skipped here, and counted in the log. With CI set they would fail.
+  fast:
     strategy:
       matrix:
         runner: [ubuntu-24.04, ubuntu-24.04-arm]
