@@ -10,8 +10,9 @@ static unsigned long mapped_bytes(void) {
 
 static void *start_often(void *unused) {
     unsigned long before = 0;
-    for (int round = 0; round < 12; round++) {
-        if (round == 2) before = mapped_bytes();
+    /* The parent maps its tables once, for its fourth child. */
+    for (int round = 0; round < 14; round++) {
+        if (round == 4) before = mapped_bytes();
         CHECK(by_vfork() == 0);
     }
     result = mapped_bytes() - before;
