@@ -16,12 +16,12 @@ pub trait System: Kernel {
     /// Enlarges each of the process's pipes that is filling up, as far as the kernel lets it.
     fn enlarge_full_pipes(&self);
 
-    /// A TERM, INT, HUP or QUIT that has come, and that the thread is blocking.
     /// Shows the process's children a count of OOM kills, and the millisecond at which it was read.
     fn post_kills(&self, kills: u32, read_at: u64);
 
     fn kills_posted_by_parent(&self) -> Option<(u32, u64)>;
 
+    /// A TERM, INT, HUP or QUIT that has come, and that the thread is blocking.
     fn pending_stop(&self) -> Option<i32>;
 
     fn signal(&self, pid: u32, signal: i32);
