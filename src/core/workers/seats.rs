@@ -131,6 +131,8 @@ impl Look<'_> {
             _ if seat.has_worked_lately(now) => &mut self.tally.busy,
             true if has_had_work => &mut self.tally.busy,
             true => &mut self.tally.starting,
+            // It sleeps now and then on its way to the library.
+            false if self.is_waiting && has_worked => &mut self.tally.starting,
             false if is_expected => &mut self.tally.expected,
             false => &mut self.tally.idle,
         } += 1;
