@@ -3,9 +3,10 @@
 use anyhow::{Context, Result, ensure};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
+use std::ffi::CString;
 use std::{fmt, fs};
-use tamer_core::limits::Process;
-use tamer_core::limits::process::Life;
+use tamer_core::limits::stat::StatLine;
+use tamer_core::limits::{Files, Life, Process};
 use tamer_sys::{Linux, sched};
 
 /// `PF_EXITING`: the kernel has begun to take the thread apart.
@@ -79,7 +80,7 @@ impl fmt::Display for Task {
     }
 }
 
-/// Of `ID (NAME) STATE PARENT ...` in `/proc/ID/stat`, where the flags are field 9 and the times are fields 14 and 15.
+/// What the command needs of `/proc/ID/stat`.
 pub struct Stat {
     /// Running, or waiting for a CPU.
     pub is_runnable: bool,
@@ -100,15 +101,13 @@ impl Stat {
     }
 
     fn read(path: &str) -> Option<Self> {
-        let stat = fs::read(path).ok()?;
-        let after_name = str::from_utf8(stat.rsplit(|&byte| byte == b')').next()?).ok()?;
-        let fields: Vec<_> = after_name.split_ascii_whitespace().collect();
-        let number = |field: usize| fields.get(field - 3)?.parse::<u64>().ok();
-        Some(Self {
-            is_runnable: fields.first() == Some(&"R"),
-            is_exiting: number(9)? & IS_EXITING != 0,
-            parent: number(4)? as u32,
-            ticks: number(14)? + number(15)?,
+        StatLine::read(Linux.open(&CString::new(path).ok()?).ok()?, |line| {
+            Some(Self {
+                is_runnable: line.state()? == b'R',
+                is_exiting: line.field(9)? & IS_EXITING != 0,
+                parent: line.field(4)? as u32,
+                ticks: line.field(14)? + line.field(15)?,
+            })
         })
     }
 }

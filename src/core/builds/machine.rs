@@ -108,7 +108,9 @@ impl<K: System> Machine for Real<'_, K> {
             sight.code = sight.code.max(code);
             let add = if life.is_only_forked { u64::max } else { u64::saturating_add };
             (sight.kib, sight.peak) = (add(sight.kib, kib), add(sight.peak, peak));
-            sight.cpu += kernel.cpu_time(life.pid).unwrap_or_default().as_millis() as u64;
+            // A script does its work in short commands, which no look sees.
+            let of_reaped = process.cpu_of_reaped().unwrap_or(0);
+            sight.cpu += kernel.cpu_time(life.pid).unwrap_or_default().as_millis() as u64 + of_reaped;
             sight.is_busy = sight.is_busy || life.is_busy(kernel);
         });
         Some(sight)

@@ -1,8 +1,8 @@
 //! The limits on tasks, and who uses them up.
 
 use super::cgroup::{self, Group};
-use super::process::{Life, Rlimit};
-use super::{FileId, Files, Found, Process, host};
+use super::process::Rlimit;
+use super::{FileId, Files, Found, Life, Process, host};
 use arrayvec::ArrayVec;
 use core::fmt;
 

@@ -14,8 +14,10 @@ pub mod memory;
 pub mod mounts;
 pub mod process;
 pub mod schedulers;
+pub mod stat;
 pub mod streams;
 
 pub use files::{FileId, Files, Stat};
 pub use limit::{Fault, Found, Limit};
-pub use process::{Life, Process};
+pub use process::Process;
+pub use stat::Life;

@@ -1,6 +1,7 @@
 //! One process's files in `/proc`.
 
 use super::lines::Lines;
+use super::stat::{Life, StatLine};
 use super::{FileId, Files, Stat};
 use crate::text::{Text, file_name, hash, hex, number, split_once, words};
 use core::fmt::Write;
@@ -31,29 +32,6 @@ pub enum Capability {
     SysAdmin = 21,
     SysNice = 23,
     SysResource = 24,
-}
-
-/// From `/proc/PID/stat`: `PID (NAME) STATE PARENT ...`, where the name may hold anything and field 22 is the start.
-///
-/// It has 48 bytes. A walk up the tree keeps many copies on a hook's stack, which has no room for more.
-#[derive(Clone, Debug)]
-pub struct Life {
-    pub pid: u32,
-    pub name: Text<16>,
-    pub is_zombie: bool,
-    /// Or it waits for a CPU or a disk.
-    pub is_running: bool,
-    /// It has made no `exec` since its `fork`, by a flag in field 9.
-    pub is_only_forked: bool,
-    /// It sends no signal as it ends (field 38), like the child in which a system call is tried. `exec` changes that.
-    pub has_no_exit_signal: bool,
-    pub parent: u32,
-    pub session: u32,
-    pub threads: u16,
-    /// Some random bits of where its first stack starts (field 28). 0 if the kernel hides that.
-    pub stack: u16,
-    /// In hundredths of a second since boot.
-    pub started: u64,
 }
 
 impl Life {
@@ -212,31 +190,14 @@ impl<'a, F: Files> Process<'a, F> {
 
     #[inline(never)]
     pub fn life(&self) -> Option<Life> {
-        Self::read_life(self.open("stat")?)
+        StatLine::read(self.open("stat")?, |line| line.life())
     }
 
-    /// Apart, so that its buffer is not on the stack while the path is made.
+    /// The CPU time of the children that it has reaped, and of theirs, in milliseconds.
     #[inline(never)]
-    fn read_life(mut file: F::File) -> Option<Life> {
-        // Read as one record, since a name may hold a newline. The fields that matter are in the first piece.
-        let mut buffer = [0; 320];
-        let mut record = Lines::new(&mut file, &mut buffer).ended_by(0);
-        let (pid, rest) = split_once(record.next_piece()?.bytes, b'(')?;
-        let mut halves = rest.rsplitn(2, |&byte| byte == b')');
-        let (mut fields, name) = (words(halves.next()?), halves.next()?);
-        let state = fields.next()?;
-        Some(Life {
-            pid: number(pid)?,
-            name: Text::tail_of(name),
-            is_zombie: state == b"Z",
-            is_running: matches!(state, b"R" | b"D"),
-            parent: number(fields.next()?)?,
-            session: number(fields.nth(1)?).unwrap_or(0),
-            is_only_forked: number::<u32>(fields.nth(2)?)? & 0x40 != 0,
-            threads: number(fields.nth(10)?).unwrap_or(u16::MAX),
-            started: number(fields.nth(1)?)?,
-            stack: fields.nth(5).and_then(number::<u64>).filter(|&it| it != 0).map_or(0, |it| (it >> 3) as u16 | 1),
-            has_no_exit_signal: fields.nth(9) == Some(b"0"),
+    pub fn cpu_of_reaped(&self) -> Option<u64> {
+        StatLine::read(self.open("stat")?, |line| {
+            Some(line.field(16)?.saturating_add(line.field(17)?).saturating_mul(10))
         })
     }
 
