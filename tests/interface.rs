@@ -4,8 +4,8 @@ use elf::ElfBytes;
 use elf::endian::AnyEndian;
 use std::collections::BTreeSet;
 use std::fs;
-use tamer_core::limits::schedulers::SCHEDULERS;
-use tamer_core::policy::callers::SEE_HOST_PROGRAMS;
+use tamer_core::call::callers::SEE_HOST_PROGRAMS;
+use tamer_core::proc::schedulers::SCHEDULERS;
 use tamer_core::settings::VARIABLES;
 
 const HOOKS: &str = "sysconf get_nprocs \

@@ -7,7 +7,7 @@ use std::iter::successors;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use tamer_core::limits::{Process, cgroup};
+use tamer_core::proc::{Process, cgroup};
 use tamer_core::text::Lossy;
 use tamer_sys::Linux;
 

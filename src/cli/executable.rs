@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use tamer_core::kernel::Probes;
-use tamer_core::limits::executable::{Executable, ProgramPath};
+use tamer_core::start::executable::{Executable, ProgramPath};
 use tamer_sys::Linux;
 
 pub struct Inspected {

@@ -11,17 +11,16 @@ use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::sync::atomic::AtomicBool;
+use tamer_core::budget::fit::{Asker, Budget};
+use tamer_core::call::callers::{self, Names};
 use tamer_core::cpus::Cpus;
 use tamer_core::explain;
 use tamer_core::kernel::Kernel;
-use tamer_core::limits::executable::{ProgramPath, search};
-use tamer_core::log::{Cause, Event, Explainer, Kind, WithFigures};
-use tamer_core::policy::budget::{Asker, Budget};
-use tamer_core::policy::callers::{self, Names};
-use tamer_core::policy::start::{Program, Remedy};
-use tamer_core::policy::{added, preload_list};
-use tamer_core::settings::{Mode, OutOfReach, Settings};
-use tamer_core::steps::Writer;
+use tamer_core::log::{Cause, Event, Explainer, Kind, WithFigures, Writer};
+use tamer_core::settings::{ADDED, Mode, OutOfReach, Settings};
+use tamer_core::start::executable::{ProgramPath, search};
+use tamer_core::start::remedy::{Program, Remedy};
+use tamer_core::start::{added, preload_list};
 use tamer_core::text::file_name;
 use tamer_sys::{Linux, sched};
 
@@ -104,7 +103,7 @@ fn preloads(subject: &Subject, names: Names) -> Result<OsString> {
 
 /// A variable that tamer set for a program further up the tree is not the user's.
 fn without_added(mut environment: Environment) -> Environment {
-    if let Some(note) = environment.remove(OsStr::new(added::VARIABLE)) {
+    if let Some(note) = environment.remove(OsStr::new(ADDED)) {
         let entries = entries(&environment);
         added::unchanged(note.as_bytes(), &&entries[..]).for_each(|name| _ = environment.remove(OsStr::new(name)));
     }

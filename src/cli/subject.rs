@@ -7,12 +7,12 @@ use std::ffi::{OsStr, OsString};
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
+use tamer_core::budget::fit::{Asker, Budget};
 use tamer_core::cpus::Cpus;
-use tamer_core::limits::Process;
-use tamer_core::limits::launcher::Launch;
-use tamer_core::policy::added;
-use tamer_core::policy::budget::{Asker, Budget};
-use tamer_core::settings::{Mistake, Settings};
+use tamer_core::proc::Process;
+use tamer_core::proc::launcher::Launch;
+use tamer_core::settings::{ADDED, Mistake, Settings};
+use tamer_core::start::added;
 use tamer_core::text::split_once;
 use tamer_sys::{Linux, sched, this_process};
 
@@ -80,8 +80,7 @@ impl Subject {
     /// The variables that tamer has set for the running program, and that are not the user's.
     pub fn set_by_tamer(&self) -> Vec<String> {
         let program = std::fs::metadata(self.process.path("exe").to_string()).map(|file| (file.dev(), file.ino()));
-        let (note, entries) =
-            (self.variable(added::VARIABLE).unwrap_or_default().as_bytes(), entries(&self.environment));
+        let (note, entries) = (self.variable(ADDED).unwrap_or_default().as_bytes(), entries(&self.environment));
         let is_its_own = program.is_ok_and(|program| added::is_for(note, program));
         added::unchanged(note, &&entries[..]).filter(|_| is_its_own).map(String::from).collect()
     }

@@ -5,8 +5,8 @@ use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::ffi::CString;
 use std::{fmt, fs};
-use tamer_core::limits::stat::StatLine;
-use tamer_core::limits::{Files, Life, Process};
+use tamer_core::proc::stat::StatLine;
+use tamer_core::proc::{Files, Life, Process};
 use tamer_sys::{Linux, sched};
 
 /// `PF_EXITING`: the kernel has begun to take the thread apart.

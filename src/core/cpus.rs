@@ -122,6 +122,7 @@ pub fn keep_from(mask: &mut [u8], count: usize, first: usize) {
 ///
 /// A reader that races with `store` sees a mix of two sets that were both true lately. Nothing relies on more: the
 /// kernel checks whatever mask comes of it.
+#[derive(bytemuck::Zeroable)]
 #[repr(C)]
 pub struct SharedCpus {
     len: AtomicUsize,
@@ -129,10 +130,6 @@ pub struct SharedCpus {
 }
 
 impl SharedCpus {
-    pub const fn new() -> Self {
-        Self { len: AtomicUsize::new(0), words: [const { AtomicU64::new(0) }; MAX_CPUS / 64] }
-    }
-
     pub fn store(&self, mask: &[u8]) {
         for (index, word) in self.words.iter().enumerate().take(mask.words().max(self.words())) {
             word.store(mask.word(index), Relaxed);
@@ -153,12 +150,6 @@ impl SharedCpus {
         let mut pairs = mask.as_chunks().0.iter().zip(&self.words);
         mask.len() == self.len.load(Relaxed) * 8
             && pairs.all(|(bytes, word)| u64::from_le_bytes(*bytes) == word.load(Relaxed))
-    }
-}
-
-impl Default for SharedCpus {
-    fn default() -> Self {
-        Self::new()
     }
 }
 
@@ -243,7 +234,7 @@ mod tests {
         #[test]
         fn a_mask_agrees_with_a_sorted_list(cpus in cpu_sets(), n in 0..100usize) {
             let mut bytes = mask(cpus.iter().copied());
-            let shared = SharedCpus::new();
+            let shared = bytemuck::zeroed::<SharedCpus>();
             shared.store(&bytes);
             prop_assert!(shared.is_same(&bytes[..]) && shared.is_stored_from(&bytes));
             prop_assert_eq!(shared.fingerprint(), bytes.fingerprint());

@@ -3,13 +3,13 @@
 use crate::cpus::insert;
 use crate::errno::Errno;
 use crate::kernel::{Code, Gil, ProbeResult, Probed, Probes};
-use crate::limits::launcher::Launch;
-use crate::limits::lines::{ReadAt, Source};
-use crate::limits::{FileId, Files, Stat};
 use crate::log::Cause;
-use crate::policy::cpu_files::Output;
+use crate::proc::launcher::Launch;
+use crate::proc::lines::{ReadAt, Source};
+use crate::proc::{FileId, Files, Stat};
 use crate::settings::Settings;
 use crate::text::Text;
+use crate::view::cpu_files::Output;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 use std::cell::Cell;

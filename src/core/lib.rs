@@ -1,23 +1,36 @@
 //! What tamer reads, decides and says. The library and the command share all of it.
 //!
 //! This code runs inside hooks, so it allocates nothing, takes no lock and never panics. It reaches the system only
-//! through the traits of [`kernel`] and [`limits`].
+//! through [`kernel::Kernel`], and each feature's own small trait.
 #![cfg_attr(not(test), no_std)]
 #![forbid(unsafe_code)]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-pub mod builds;
+// What the features share.
+pub mod call;
 pub mod cpus;
 pub mod errno;
 pub mod kernel;
-pub mod limits;
 pub mod log;
-pub mod policy;
+pub mod proc;
 pub mod settings;
+pub mod state;
 pub mod status;
-pub mod steps;
 pub mod text;
+
+// The features.
+pub mod budget;
+pub mod builds;
+pub mod denials;
+pub mod pins;
+pub mod queue;
+pub mod start;
+pub mod view;
 pub mod workers;
 
+pub mod life;
+
+#[cfg(test)]
+mod fake;
 #[cfg(test)]
 mod fixture;

@@ -5,6 +5,8 @@ use core::time::Duration;
 
 pub const THREADS_PER_CPU: u32 = 8;
 pub const PREFIX: &str = "TAMER_";
+/// The variable in which tamer notes the settings that it has added for a program.
+pub const ADDED: &str = "_TAMER_ADDED";
 
 /// A list of names, or a path.
 pub type LongValue = Text<512>;

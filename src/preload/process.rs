@@ -3,8 +3,8 @@
 use core::ffi::c_char;
 use tamer_core::builds::Builds;
 use tamer_core::kernel::Kernel;
-use tamer_core::steps::life::{self, Arrival};
-use tamer_core::steps::{self, State};
+use tamer_core::life::{self, Arrival};
+use tamer_core::state::State;
 use tamer_core::workers::Workers;
 use tamer_sys::once::FillOnce;
 use tamer_sys::site::ReturnAddress;
@@ -18,7 +18,7 @@ pub static WORKERS: Workers = Workers::new();
 #[unsafe(link_section = ".data")]
 pub static BUILDS: Builds = Builds::new();
 
-pub type Call = steps::Call<'static, Linux>;
+pub type Call = tamer_core::call::Call<'static, Linux>;
 
 /// `None` where the call is to be forwarded unchanged.
 #[inline]

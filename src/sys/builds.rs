@@ -8,7 +8,7 @@ use core::mem::MaybeUninit;
 use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, statat, utimensat};
 use tamer_core::builds::system::System;
 use tamer_core::kernel::Kernel;
-use tamer_core::limits::{Files, Process};
+use tamer_core::proc::{Files, Process};
 use tamer_core::text::{number, words};
 
 /// The oldest System V segment of this size that the user has made, and that nobody else can open.

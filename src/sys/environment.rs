@@ -2,7 +2,7 @@
 
 use crate::{loader, next, process};
 use core::ffi::{CStr, c_char, c_int};
-use tamer_core::limits::environment::{Environment, value_among};
+use tamer_core::proc::environment::{Environment, value_among};
 
 /// An array of strings that ends with a null. The kernel takes a null array for an empty one.
 pub type List = *const *const c_char;

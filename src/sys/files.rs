@@ -11,8 +11,8 @@ use core::sync::atomic::Ordering::Relaxed;
 use rustix::fd::{FromRawFd, OwnedFd};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, fcntl_getfl, fstat, openat, statat};
 use tamer_core::errno::Errno;
-use tamer_core::limits::lines::{ReadAt, Source};
-use tamer_core::limits::{FileId, Files, Process, Stat};
+use tamer_core::proc::lines::{ReadAt, Source};
+use tamer_core::proc::{FileId, Files, Process, Stat};
 use tamer_core::text::{Text, number};
 
 /// The running kernel.

@@ -9,8 +9,8 @@ use core::time::Duration;
 use tamer_core::cpus::MaskBuffer;
 use tamer_core::errno::Errno;
 use tamer_core::kernel::{Kernel, PerThread, Woken};
-use tamer_core::limits::FileId;
-use tamer_core::limits::environment::Environment;
+use tamer_core::proc::FileId;
+use tamer_core::proc::environment::Environment;
 use tamer_core::text::number;
 
 impl Kernel for Linux {

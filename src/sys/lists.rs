@@ -9,7 +9,7 @@ use crate::thread_local::with_words;
 use core::ffi::{CStr, c_char};
 use core::sync::atomic::Ordering::Relaxed;
 use rustix::process::{Resource, getrlimit};
-use tamer_core::limits::environment::Environment;
+use tamer_core::proc::environment::Environment;
 
 pub struct Lists {
     own: [List; 2],

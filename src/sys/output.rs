@@ -13,7 +13,7 @@ use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, S
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use tamer_core::errno::Errno;
 use tamer_core::kernel::Output;
-use tamer_core::limits::FileId;
+use tamer_core::proc::FileId;
 use tamer_core::text::Text;
 
 const F_SETSIG: usize = 10;

@@ -7,7 +7,7 @@ use rustix::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
 use rustix::fs::{CWD, MemfdFlags, Mode, OFlags, SealFlags, SeekFrom, openat};
 use rustix::io::FdFlags;
 use tamer_core::errno::Errno;
-use tamer_core::limits::FileId;
+use tamer_core::proc::FileId;
 use tamer_core::text::Text;
 
 pub struct Opened {

@@ -22,7 +22,7 @@ use std::collections::BTreeMap;
 use std::io::{self, Write};
 use sweep::{Tally, sweep};
 use tamer_core::cpus::{Cpus, List};
-use tamer_core::limits::process::Capability;
+use tamer_core::proc::process::Capability;
 use tamer_core::text::{number, words};
 use tamer_sys::this_process;
 

@@ -5,10 +5,10 @@ use super::reach::Barrier;
 use super::surroundings::{Surroundings, Unit, container_id};
 use crate::cgroups::Cgroup;
 use crate::style::quote;
-use tamer_core::limits::census::Scope;
-use tamer_core::limits::process::Rlimit;
-use tamer_core::limits::schedulers::Scheduler;
-use tamer_core::policy::container::Runtime;
+use tamer_core::proc::census::Scope;
+use tamer_core::proc::container::Runtime;
+use tamer_core::proc::process::Rlimit;
+use tamer_core::proc::schedulers::Scheduler;
 
 /// A variable of tamer's, without its prefix, and a value.
 pub type Assignment<'a> = (&'static str, &'a str);

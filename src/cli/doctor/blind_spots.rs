@@ -8,10 +8,10 @@ use crate::style::explain;
 use crate::subject::Subject;
 use std::collections::BTreeSet;
 use std::path::Path;
-use tamer_core::limits::census::TaskLimit;
-use tamer_core::limits::cgroup;
-use tamer_core::policy::budget::{Bound, Budget};
-use tamer_core::policy::memory;
+use tamer_core::budget::fit::{Bound, Budget};
+use tamer_core::proc::census::TaskLimit;
+use tamer_core::proc::cgroup;
+use tamer_core::view::memory;
 
 impl Examination<'_> {
     /// The process, if it has the library in `LD_PRELOAD` to no effect.

@@ -11,11 +11,11 @@ use crate::cgroups::Cgroup;
 use crate::style::explain;
 use crate::subject::Subject;
 use serde::Serialize;
+use tamer_core::budget::fit::Budget;
 use tamer_core::cpus::{Cpus, List};
 use tamer_core::kernel::{Probed, Probes};
-use tamer_core::limits::census::TaskLimit;
-use tamer_core::policy::budget::Budget;
-use tamer_core::policy::view::View;
+use tamer_core::proc::census::TaskLimit;
+use tamer_core::view::shares::View;
 use tamer_sys::Linux;
 
 /// The fields of `--json`.

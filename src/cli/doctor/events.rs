@@ -5,8 +5,8 @@
 
 use crate::cgroups::Cgroup;
 use serde::Serialize;
-use tamer_core::limits::census::Scope;
-use tamer_core::policy::container::{Runtime, is_pod};
+use tamer_core::proc::census::Scope;
+use tamer_core::proc::container::{Runtime, is_pod};
 
 /// Version 1 shows no limit as the largest number of pages.
 const NO_MEMORY_LIMIT: u64 = 1 << 62;

@@ -6,7 +6,7 @@ use super::recorded::Adviser;
 use super::surroundings::Surroundings;
 use super::victim::KernelLog;
 use crate::subject::Subject;
-use tamer_core::policy::callers;
+use tamer_core::call::callers;
 use tamer_core::settings::{Mode, names};
 use tamer_core::status::Activity;
 use tamer_core::text::matches_any;

@@ -4,17 +4,18 @@ use super::examination::Examination;
 use super::recorded;
 use crate::cgroups::Cgroup;
 use crate::style::{Explanation, explain, mebibytes, plural};
-use tamer_core::limits::census::{Scope, TaskLimit};
-use tamer_core::limits::host;
-use tamer_core::limits::memory::SetBy;
-use tamer_core::limits::process::Rlimit;
+use tamer_core::budget::fit::{Bound, Budget};
+use tamer_core::denials::denial::Denial;
+use tamer_core::denials::mpi;
 use tamer_core::log::Cause;
-use tamer_core::policy::budget::{Bound, Budget};
-use tamer_core::policy::denial::Denial;
-use tamer_core::policy::refusal::Refusal;
-use tamer_core::policy::{memory, mpi};
+use tamer_core::proc::census::{Scope, TaskLimit};
+use tamer_core::proc::host;
+use tamer_core::proc::memory::SetBy;
+use tamer_core::proc::process::Rlimit;
+use tamer_core::queue::refusal::Refusal;
 use tamer_core::settings::Fitted;
-use tamer_core::steps::descriptors::{NO_LIMIT, REPORTED};
+use tamer_core::view::descriptors::{NO_LIMIT, REPORTED};
+use tamer_core::view::memory;
 use tamer_sys::Linux;
 
 /// Few workers are smaller.

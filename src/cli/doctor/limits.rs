@@ -4,12 +4,12 @@ use super::pinner::Pin;
 use crate::style::{explain, mebibytes};
 use crate::subject::Subject;
 use serde::Serialize;
+use tamer_core::budget::fit::{Bound, Budget};
 use tamer_core::cpus::{Cpus, List};
-use tamer_core::limits::census::{Scope, TaskLimit};
-use tamer_core::limits::memory::{Memory, SetBy};
-use tamer_core::limits::{Fault, cgroup};
-use tamer_core::policy::budget::{Bound, Budget};
-use tamer_core::policy::memory;
+use tamer_core::proc::census::{Scope, TaskLimit};
+use tamer_core::proc::memory::{Memory, SetBy};
+use tamer_core::proc::{Fault, cgroup};
+use tamer_core::view::memory;
 use tamer_sys::Linux;
 
 #[derive(Serialize)]

@@ -7,8 +7,8 @@ use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs;
-use tamer_core::limits::census::{Scope, TaskLimit};
-use tamer_core::limits::{Files, Process};
+use tamer_core::proc::census::{Scope, TaskLimit};
+use tamer_core::proc::{Files, Process};
 use tamer_core::text::file_name;
 use tamer_sys::Linux;
 

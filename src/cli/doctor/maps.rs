@@ -2,7 +2,7 @@
 
 use crate::tasks;
 use std::ops::Range;
-use tamer_core::limits::Process;
+use tamer_core::proc::Process;
 use tamer_sys::Linux;
 
 /// A file that is mapped: a program, a library or data.

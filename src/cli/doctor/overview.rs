@@ -17,7 +17,7 @@ use crate::tasks::{self, Task};
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
-use tamer_core::limits::census::TaskLimit;
+use tamer_core::proc::census::TaskLimit;
 use tamer_sys::Linux;
 
 /// The fields of `--all --json`.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use std::fmt;
 use std::fs;
 use std::iter::successors;
-use tamer_core::policy::container::Runtime;
+use tamer_core::proc::container::Runtime;
 
 /// The host's files, as seen on the host, and from a container that shares its pid namespace.
 const ROOTS: [&str; 2] = ["", "/proc/1/root"];

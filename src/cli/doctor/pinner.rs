@@ -7,10 +7,12 @@ use crate::subject::{Subject, entries};
 use crate::tasks::{self, Mask, Task};
 use std::iter::successors;
 use std::{fmt, fs};
+use tamer_core::call::callers::{OPENBLAS_FILES, OPENMP_FILES};
 use tamer_core::cpus::{Cpus, MAX_CPUS, insert, parse_list};
-use tamer_core::limits::launcher::starts_ranks;
-use tamer_core::policy::binding::{Binding, Rebind};
-use tamer_core::policy::runtime_pin::{OPENBLAS_FILES, OPENMP_FILES, binding_variable, pins_forked_children, places};
+use tamer_core::pins::binding::{Binding, Rebind};
+use tamer_core::pins::runtime_pin::pins_forked_children;
+use tamer_core::proc::launcher::starts_ranks;
+use tamer_core::proc::openmp::{binding_variable, places};
 use tamer_core::settings::Mode;
 use tamer_core::text::{contains, is_among};
 

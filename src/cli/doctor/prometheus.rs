@@ -11,9 +11,9 @@ use super::throttling::Throttling;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 use std::io::{self, Write};
-use tamer_core::limits::census::TaskLimit;
-use tamer_core::limits::host;
 use tamer_core::log::Printable;
+use tamer_core::proc::census::TaskLimit;
+use tamer_core::proc::host;
 use tamer_sys::Linux;
 
 /// These have a series even where they are not found.

@@ -6,8 +6,8 @@ use serde::Serialize;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
-use tamer_core::limits::Process;
-use tamer_core::limits::executable::{Executable, Go, Linkage, ProgramPath};
+use tamer_core::proc::Process;
+use tamer_core::start::executable::{Executable, Go, Linkage, ProgramPath};
 use tamer_core::status::{self, Activity, Snapshot};
 use tamer_sys::Linux;
 

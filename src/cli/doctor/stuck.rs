@@ -11,9 +11,9 @@ use crate::tasks::{self, Mask, Task};
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use tamer_core::cpus::{Cpus, List};
-use tamer_core::limits::cgroup;
-use tamer_core::policy::binding::cpus_of_job;
-use tamer_core::policy::runtime_pin::BINDING_VARIABLES;
+use tamer_core::pins::binding::cpus_of_job;
+use tamer_core::proc::cgroup;
+use tamer_core::proc::openmp::BINDING_VARIABLES;
 
 /// The other CPUs must have been idle for this much of one CPU's time.
 const IDLE: f64 = 0.25;

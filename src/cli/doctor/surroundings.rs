@@ -3,8 +3,8 @@
 use crate::library;
 use crate::subject::Subject;
 use std::path::Path;
-use tamer_core::limits::cgroup;
-use tamer_core::policy::container::Runtime;
+use tamer_core::proc::cgroup;
+use tamer_core::proc::container::Runtime;
 use tamer_core::text::Lossy;
 
 /// Variables, and files from the process's root.

@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::io::{ErrorKind, Read};
 use std::os::unix::fs::OpenOptionsExt;
-use tamer_core::policy::memory::is_sized_by_the_host;
 use tamer_core::text::is_among;
+use tamer_core::view::memory::is_sized_by_the_host;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Workload {

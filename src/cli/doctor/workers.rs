@@ -6,9 +6,9 @@ use super::maps::MappedFile;
 use crate::style::{explain, plural};
 use crate::tasks::{self, Task};
 use std::collections::BTreeSet;
-use tamer_core::limits::cgroup;
-use tamer_core::policy::budget::{Bound, Budget};
-use tamer_core::policy::supply::has_quota_within;
+use tamer_core::budget::fit::{Bound, Budget};
+use tamer_core::budget::supply::has_quota_within;
+use tamer_core::proc::cgroup;
 use tamer_core::text::is_among;
 use tamer_core::workers::known::may_be_known;
 

@@ -1,8 +1,8 @@
 //! Pairs the start of each long wait with its end, in the same process.
 
 use std::collections::BTreeMap;
+use tamer_core::log::audience::LONG_WAIT_MS;
 use tamer_core::log::{Kind, Level, Record};
-use tamer_core::policy::audience::LONG_WAIT_MS;
 
 /// This bounds the memory.
 const MOST_PROCESSES: usize = 20_000;

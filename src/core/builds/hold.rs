@@ -1,18 +1,19 @@
 //! Where a program waits for memory: a compiler in its constructor, and a repeated command before its `exec`.
 
-use super::known::{CACHES, Kind, QUESTIONS, Runner, leading_program, program};
+use super::Builds;
+use super::known::{CACHES, Family, QUESTIONS, Runner, leading_program, program};
 use super::machine::{Real, size_of};
 use super::outlook::{Outlook, with_margin};
 use super::queue::{self, Machine, Step, Waiter};
 use super::runner::runner_of;
-use super::shortage::{Bound, Shortage};
-use super::state::Builds;
+use super::shortage::{Scarce, Shortage};
 use super::system::System;
+use crate::call::Call;
 use crate::kernel::Lists;
-use crate::limits::Process;
-use crate::policy::audience::LONG_WAIT_MS;
+use crate::log::audience::LONG_WAIT_MS;
+use crate::proc::Process;
 use crate::settings::names;
-use crate::steps::{Call, State};
+use crate::state::State;
 use crate::text::{file_name, is_among, matches_any, words};
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
@@ -22,10 +23,10 @@ use core::time::Duration;
 pub fn at_start<'a, K: System + 'a>(state: &State, builds: &Builds, call: impl FnOnce() -> Option<Call<'a, K>>) {
     let (settings, own_names) = (&state.settings, state.names());
     let named = || own_names.into_iter().find(|name| settings.holds_any && matches_any(names(&settings.hold), name));
-    if let Some(kind) = own_names.into_iter().find_map(Kind::of_compiler).or_else(|| named().map(Kind::named))
+    if let Some(family) = own_names.into_iter().find_map(Family::of_compiler).or_else(|| named().map(Family::named))
         && let Some(call) = call().filter(|call| settings.fit_jobs && !call.state.is_sandboxed())
-        && !(kind.is_compiler() && compiles_nothing(&call))
-        && let Some(index) = Real::join(&call, builds).and_then(|machine| wait(&machine, kind))
+        && !(family.is_compiler() && compiles_nothing(&call))
+        && let Some(index) = Real::join(&call, builds).and_then(|machine| wait(&machine, family))
     {
         builds.row.store(index as u32 + 1, Relaxed);
     }
@@ -44,13 +45,12 @@ pub fn before_exec(call: &Call<impl System>, builds: &Builds, lists: &impl Lists
     #[inline(never)]
     fn hold(call: &Call<impl System>, builds: &Builds, lists: &impl Lists) -> Option<usize> {
         let machine = Some(Real { call, table: builds.table.get()? }).filter(Real::has_limit)?;
-        let (runner, is_in_vfork) =
-            (builds.runner_pid.load(Relaxed), call.kernel.with_thread(|it| it.is_in_vfork.load(Relaxed)));
+        let (runner, is_in_vfork) = (builds.runner_pid.load(Relaxed), call.kernel.is_in_vfork());
         // GNU parallel first starts as many of `sleep` as it can, to find the task limit. A compiler waits by itself.
         let name = program(lists);
         let is_job =
-            runner != call.kernel.pid() && !is_in_vfork && name != b"sleep" && Kind::of_compiler(name).is_none();
-        is_job.then(|| wait(&machine, Kind::repeated(runner, leading_program(lists))))?
+            runner != call.kernel.pid() && !is_in_vfork && name != b"sleep" && Family::of_compiler(name).is_none();
+        is_job.then(|| wait(&machine, Family::repeated(runner, leading_program(lists))))?
     }
     if runner_of(builds).is_some_and(|runner| runner.repeats_one_command) {
         hold(call, builds, lists);
@@ -59,11 +59,11 @@ pub fn before_exec(call: &Call<impl System>, builds: &Builds, lists: &impl Lists
 
 /// Gives the index of the process's row.
 #[inline(never)]
-fn wait(machine: &Real<impl System>, kind: Kind) -> Option<usize> {
+fn wait(machine: &Real<impl System>, family: Family) -> Option<usize> {
     let call = machine.call;
     // The pids in a `/proc` from another namespace are not ours.
     let life = call.process().life().filter(|life| life.pid == call.kernel.pid())?;
-    let (index, mut waiter) = Waiter::arrive(machine.table, machine, (life.pid, life.started), kind)?;
+    let (index, mut waiter) = Waiter::arrive(machine.table, machine, (life.pid, life.started), family)?;
     let began = machine.now();
     while let Step::Wait(milliseconds, outlook) = waiter.step(machine) {
         // To wait a little until a size is known is nothing to tell of.
@@ -92,7 +92,7 @@ fn explain(machine: &Real<impl System>, outlook: &Outlook, build: u32) -> Option
     let starter = Process::with_pid(call.kernel, build);
     let runner = starter.life().and_then(|life| Runner::of(&starter, &life.name));
     let fit = outlook.is_measured.then_some((outlook.largest, jobs));
-    Shortage { bound: Bound::of_memory(&call.process())?, fit, runner }.log(call);
+    Shortage { bound: Scarce::of_memory(&call.process())?, fit, runner }.log(call);
     Some(())
 }
 

@@ -1,21 +1,22 @@
 //! A child that the OOM killer has ended gets one line from its parent, with the fix.
 
-use super::known::{Kind, Runner, WRAPPERS, program};
+use super::Builds;
+use super::known::{Family, Runner, WRAPPERS, program};
 use super::machine::for_each_child;
 use super::runner::runner_of;
-use super::shortage::Bound;
-use super::state::Builds;
+use super::shortage::Scarce;
 use super::system::System;
+use crate::budget::count;
+use crate::call::Call;
 use crate::explain;
 use crate::kernel::Lists;
-use crate::limits::mounts::Version;
-use crate::limits::{Files, Life, Process, cgroup};
-use crate::log::{self, Cause, Explainer, Figures};
-use crate::policy::callers::SHELLS;
-use crate::policy::memory::is_sized_by_the_host;
+use crate::log::{Cause, Explainer, Figures, Kind};
+use crate::proc::launcher::SHELLS;
+use crate::proc::mounts::Version;
+use crate::proc::{Files, Life, Process, cgroup};
 use crate::settings::Fitted;
-use crate::steps::Call;
 use crate::text::{Bytes, Lossy, file_name, hash, is_among, mix, number};
+use crate::view::memory::is_sized_by_the_host;
 use core::fmt::Arguments;
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -42,7 +43,7 @@ pub fn spawned(call: &Call<impl System>, pid: u32, lists: &impl Lists) {
 /// runs one short command, so a runner posts it for its jobs.
 #[inline(never)]
 pub fn started(call: &Call<impl System>, builds: &Builds, pid: u32) {
-    if !call.is_selected() || !call.logger().wants(log::Kind::Killed) {
+    if !call.is_selected() || !call.logger().wants(Kind::Killed) {
         return;
     }
     let (now, last) = (call.kernel.monotonic().as_millis() as u64, builds.kills_at.load(Relaxed));
@@ -62,14 +63,14 @@ pub fn started(call: &Call<impl System>, builds: &Builds, pid: u32) {
 #[cold]
 #[inline(never)]
 pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()> {
-    (call.is_selected() && call.logger().wants(log::Kind::Killed)).then_some(())?;
+    (call.is_selected() && call.logger().wants(Kind::Killed)).then_some(())?;
     let (kernel, process, children) = (call.kernel, call.process(), call.state.children());
     let before = children.kills(pid).unwrap_or(builds.first_kills.load(Relaxed));
     let on_machine = kills_on_machine(kernel).filter(|&kills| kills != before)?;
     // The machine's count is of other containers' kills too.
     let kills = Some(kills_in_cgroup(&process).unwrap_or(on_machine.into())).filter(|&kills| kills > 0)?;
-    let (bound, peak) = (Bound::of_memory(&process)?, kernel.largest_child() << 10);
-    let Bound::Memory(limit, _) = bound else { return None };
+    let (bound, peak) = (Scarce::of_memory(&process)?, kernel.largest_child() << 10);
+    let Scarce::Memory(limit, _) = bound else { return None };
     // The kernel picks the largest process, and each kill explains one death: `timeout` dies of its child's signal.
     (peak >= (limit / 128).clamp(4 << 20, 64 << 20) && is_first_to_explain(call, mix(0, kills))).then_some(())?;
     let name = children.name(pid);
@@ -79,7 +80,7 @@ pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()>
     let fix = fewer_cpus(call, pid, name, [peak, limit]).map(Fix::FewerCpus);
     let kill =
         Kill { fix: fix.unwrap_or(Fix::of(name, [peak, limit], sees_the_limit, runner, has_copies)), bound, name };
-    call.log_once(log::Kind::Killed, None, hash(name), &mut |say| {
+    call.log_once(Kind::Killed, None, hash(name), &mut |say| {
         let (who, or) = (
             if name.is_empty() { b"a child" } else { name },
             if may_be_replaced(name) { " or what it ran" } else { "" },
@@ -92,10 +93,10 @@ pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()>
 /// The count that fits, where this process has asked for one and the child has copies. A child with no name was forked.
 #[inline(never)]
 fn fewer_cpus(call: &Call<impl System>, pid: u32, name: &[u8], [peak, limit]: [u64; 2]) -> Option<u32> {
-    let (kernel, process, count) = (call.kernel, call.process(), call.state.count_told()? as u64);
+    let (kernel, process, count) = (call.kernel, call.process(), count::told(call.state)? as u64);
     let own = process
         .life()
-        .filter(|life| Runner::of(&process, &life.name).is_none() && Kind::of_compiler(name).is_none())?;
+        .filter(|life| Runner::of(&process, &life.name).is_none() && Family::of_compiler(name).is_none())?;
     let (mut copies, mut mapped) = (1, 0);
     for_each_child(kernel, &own, &mut |pid| {
         let child = Process::with_pid(kernel, pid);
@@ -176,7 +177,7 @@ impl Fix {
         if !sees_the_limit && is_sized_by_the_host(name) {
             Self::ReportTheLimit
         } else if (runner.is_some() || has_copies) && peak < limit - limit / 8 {
-            let has_waited = Kind::of_compiler(name).is_some() || runner.is_some_and(|it| it.repeats_one_command);
+            let has_waited = Family::of_compiler(name).is_some() || runner.is_some_and(|it| it.repeats_one_command);
             Self::FewerJobs(runner.map(|it| it.option[0]), !name.is_empty() && !may_be_replaced(name) && !has_waited)
         } else {
             Self::MoreMemory
@@ -185,14 +186,14 @@ impl Fix {
 }
 
 struct Kill<'a> {
-    bound: Bound,
+    bound: Scarce,
     fix: Fix,
     name: &'a [u8],
 }
 
 impl Cause for Kill<'_> {
     fn explain(&self, to: Explainer) {
-        let Bound::Memory(limit, group) = &self.bound else { return };
+        let Scarce::Memory(limit, group) = &self.bound else { return };
         let (limit, more) = (Bytes(*limit), if group.is_some() { "raise the limit" } else { "add memory" });
         let mut explain = |code, fix: Arguments| match group {
             Some(group) => explain!(to, code, ("out of memory, under the {limit} limit of {group}"), ("{fix}")),
@@ -225,7 +226,7 @@ impl Cause for Kill<'_> {
     }
 
     fn figures(&self) -> Figures {
-        let memory_limit = if let Bound::Memory(limit, Some(_)) = self.bound { Some(limit) } else { None };
+        let memory_limit = if let Scarce::Memory(limit, Some(_)) = self.bound { Some(limit) } else { None };
         let jobs = if let Fix::FewerCpus(cpus) = self.fix { Some(cpus) } else { None };
         Figures { memory_limit, jobs, ..Figures::default() }
     }

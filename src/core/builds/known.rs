@@ -1,8 +1,8 @@
 //! The programs that wait for memory, those that run a build's jobs, and what their command lines tell.
 
 use crate::kernel::Lists;
-use crate::limits::{Files, Process};
-use crate::policy::callers::SHELLS;
+use crate::proc::launcher::SHELLS;
+use crate::proc::{Files, Process};
 use crate::text::{file_name, hash, is_among, mix, number, words};
 
 const MIB: u64 = 1 << 10;
@@ -37,12 +37,12 @@ pub const WRAPPERS: &str = "env nice ionice nohup setsid stdbuf taskset numactl 
 /// A build is known by the process that starts these.
 pub const DRIVERS: &str = "*gcc* *g++* cc c++ *-cc *-c++ *gfortran* clang* collect2 lto-wrapper nvcc ccache sccache";
 
-/// What a program that waits for memory is. Those of one kind are taken to need about the same. Never 0.
+/// What a program that waits for memory is. Those of one family are taken to need about the same. Never 0.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Kind(pub u64);
+pub struct Family(pub u64);
 
-impl Kind {
-    /// The kinds below this are the compilers.
+impl Family {
+    /// The families below this are the compilers.
     pub const COMPILERS: usize = COMPILERS.len() + 1;
     const NAMED: u64 = 1 << 63;
     const REPEATED: u64 = 1 << 62;
@@ -231,7 +231,7 @@ mod tests {
 
     #[test]
     fn a_compiler_is_known_under_its_prefix_and_its_version() {
-        let kind = |name: &str| Kind::of_compiler(name.as_bytes());
+        let family = |name: &str| Family::of_compiler(name.as_bytes());
         for (name, plain) in [
             ("clang++-17", "clang"),
             ("x86_64-conda-linux-gnu-clang-19.1", "clang"),
@@ -239,10 +239,10 @@ mod tests {
             ("rust-lld", "ld.lld"),
             ("ld.lld-14", "lld"),
         ] {
-            assert!(kind(name).is_some() && kind(name) == kind(plain), "{name}");
+            assert!(family(name).is_some() && family(name) == family(plain), "{name}");
         }
         for name in ["clangd", "clang-tidy-14", "gcc", "ld-2.17.so", "ld-linux-x86-64.so.2", "lldb", "ldd", "", "14"] {
-            assert_eq!(kind(name), None, "{name}");
+            assert_eq!(family(name), None, "{name}");
         }
     }
 }

@@ -2,12 +2,11 @@
 
 use super::known::{DRIVERS, runner_row};
 use super::queue::{Lineage, Machine, Sight};
-use super::room;
-use super::state::Builds;
 use super::system::System;
 use super::table::{LAYOUT, Table};
-use crate::limits::{Files, Life, Process, cgroup};
-use crate::steps::Call;
+use super::{Builds, room};
+use crate::call::Call;
+use crate::proc::{Files, Life, Process, cgroup};
 use crate::text::{hash, is_among, mix, number, split_once, words};
 use arrayvec::ArrayVec;
 

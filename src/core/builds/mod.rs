@@ -7,6 +7,7 @@
 //! it may start, from the sizes that [`outlook`] expects and what [`machine`] reads. [`runner`] is the gate for tasks,
 //! and [`killed`] explains a child that the kernel has killed all the same.
 
+pub(crate) mod children;
 pub mod hold;
 pub mod killed;
 mod known;

@@ -2,7 +2,7 @@
 //!
 //! Only the first in the queue looks at the others, and builds take turns. Times are in milliseconds, and sizes in KiB.
 
-use super::known::Kind;
+use super::known::Family;
 use super::outlook::Outlook;
 use super::table::{Row, Stage, Table};
 use arrayvec::ArrayVec;
@@ -70,12 +70,12 @@ impl<'a> Waiter<'a> {
         table: &'a Table,
         machine: &impl Machine,
         (pid, born): (u32, u64),
-        kind: Kind,
+        family: Family,
     ) -> Option<(usize, Self)> {
-        if table.running().any(|row| (row.pid(), row.born.get(), row.kind()) == (pid, born, kind)) {
+        if table.running().any(|row| (row.pid(), row.born.get(), row.family()) == (pid, born, family)) {
             return None;
         }
-        let claim = || table.claim(pid, born, kind, machine.now());
+        let claim = || table.claim(pid, born, family, machine.now());
         let (index, row) = claim().or_else(|| {
             look(table, machine);
             claim()
@@ -122,10 +122,10 @@ impl<'a> Waiter<'a> {
     }
 
     fn ahead(&self, now: u64) -> impl Iterator<Item = &Row> {
-        let (place, kind) = (|row: &Row| (row.turn.get(), row.pid()), self.row.kind());
+        let (place, family) = (|row: &Row| (row.turn.get(), row.pid()), self.row.family());
         let own = place(self.row);
         let has_turn = |row: &Row| row.turn.get() != u64::MAX;
-        self.table.waiting(now).filter(move |row| has_turn(row) && place(row) < own && kind.waits_for(row.kind()))
+        self.table.waiting(now).filter(move |row| has_turn(row) && place(row) < own && family.waits_for(row.family()))
     }
 
     /// A linker must not wait for the compiler that has started it.
@@ -134,21 +134,21 @@ impl<'a> Waiter<'a> {
     }
 
     fn outlook(&self, now: u64) -> Outlook {
-        let kind = self.row.kind();
-        let running = self.table.running().filter(|row| kind.waits_for(row.kind()) && !self.is_above(row));
-        Outlook::of(self.table, running, self.ahead(now).map(Row::kind).chain([kind]), now)
+        let family = self.row.family();
+        let running = self.table.running().filter(|row| family.waits_for(row.family()) && !self.is_above(row));
+        Outlook::of(self.table, running, self.ahead(now).map(Row::family).chain([family]), now)
     }
 
     /// Small files may come before large ones. Where one more compiler would gain no speed, caution is free.
     fn fits(&self, outlook: &Outlook, machine: &impl Machine) -> bool {
-        let (table, kind, spare) = (self.table, self.row.kind(), self.table.spare.get());
+        let (table, family, spare) = (self.table, self.row.family(), self.table.spare.get());
         let has_idle_cpu = || {
             table.cpus.raise(if table.cpus.get() == 0 { machine.cpus() } else { 0 });
             outlook.at_work <= table.cpus.get()
         };
-        let large = table.peak_of(kind).map_or(u64::MAX, |peak| 16 * peak).min(kind.first_guess());
+        let large = table.peak_of(family).map_or(u64::MAX, |peak| 16 * peak).min(family.first_guess());
         let would_fit_if_large = (outlook.at_work + 1) * large <= spare.saturating_add(outlook.held) / 4 * 3;
-        outlook.need <= spare && (!kind.is_compiler() || would_fit_if_large || has_idle_cpu())
+        outlook.need <= spare && (!family.is_compiler() || would_fit_if_large || has_idle_cpu())
     }
 
     /// It comes after its own build's waiters, and so among the other builds'. One that a running compiler waits for
@@ -158,7 +158,7 @@ impl<'a> Waiter<'a> {
         self.lineage = Some(lineage);
         let turns = table.waiting(now).filter(|row| row.build.get() == build).map(|row| row.turn.get());
         let last = turns.filter(|&turn| turn != u64::MAX).fold(table.turn.get(), u64::max);
-        let is_awaited = table.running().any(|row| self.row.kind().waits_for(row.kind()) && self.is_above(row));
+        let is_awaited = table.running().any(|row| self.row.family().waits_for(row.family()) && self.is_above(row));
         self.row.build.set(build);
         self.row.turn.set(if is_awaited { 0 } else { last + 1 });
     }
@@ -180,9 +180,9 @@ impl<'a> Waiter<'a> {
 
 /// A process that had started is about to exit.
 pub fn leave(table: &Table, row: &Row, pid: u32, peak: u64, now: u64) {
-    let (kind, peak) = (row.kind(), peak.max(row.peak.get()));
+    let (family, peak) = (row.family(), peak.max(row.peak.get()));
     if row.advance(pid, Stage::Running, Stage::Free) {
-        table.learn(kind, peak);
+        table.learn(family, peak);
         table.leaving.set(pid.into());
         table.changed_at.set(now);
     }
@@ -242,9 +242,8 @@ fn last_peak(table: &Table, row: &Row, now: u64) -> Option<u64> {
     let (peak, seen_at) = (row.peak.get(), row.seen_at.get());
     let (unseen, seen) = (now.saturating_sub(seen_at) + 1, seen_at.saturating_sub(row.started_at.get()) + 1);
     match peak {
-        0 => {
-            (unseen <= LONGEST_BETWEEN_LOOKS && table.peak_of(row.kind()).is_none()).then_some(unseen * FASTEST_GROWTH)
-        }
+        0 => (unseen <= LONGEST_BETWEEN_LOOKS && table.peak_of(row.family()).is_none())
+            .then_some(unseen * FASTEST_GROWTH),
         _ => (unseen <= 2 * STALE).then(|| peak + (peak * unseen / seen).min(unseen * FASTEST_GROWTH)),
     }
 }

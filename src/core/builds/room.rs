@@ -1,9 +1,9 @@
 //! The memory and the tasks that a build has left.
 
-use crate::limits::census::TaskLimit;
-use crate::limits::cgroup::Group;
-use crate::limits::memory::Memory;
-use crate::limits::{Files, Process, host};
+use crate::proc::census::TaskLimit;
+use crate::proc::cgroup::Group;
+use crate::proc::memory::Memory;
+use crate::proc::{Files, Process, host};
 use crate::text::{number, split_once, words};
 
 /// No build reaches a task limit with this much room. Most hosts have one.

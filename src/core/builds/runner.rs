@@ -2,18 +2,19 @@
 //!
 //! To wait at the task limit itself cures nothing: every job holds some tasks and wants one more.
 
+use super::Builds;
 use super::known::{GNU_PARALLEL, RUNNERS, Runner, Style, runner_row};
 use super::machine::{Real, for_each_child, walk};
 use super::queue::Machine;
 use super::room::task_limit;
-use super::shortage::{Bound, Shortage};
-use super::state::{Builds, NO_RUNNER};
+use super::shortage::{Scarce, Shortage};
+use super::state::NO_RUNNER;
 use super::system::System;
 use super::table::Table;
+use crate::call::Call;
 use crate::kernel::Woken;
-use crate::limits::Process;
-use crate::limits::census::TaskLimit;
-use crate::steps::Call;
+use crate::proc::Process;
+use crate::proc::census::TaskLimit;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -295,7 +296,7 @@ impl<K: System> Gate<'_, K> {
         let each = if jobs.largest > 1 { jobs.largest.max(self.runner.tasks) } else { 1 };
         let fitting = ((limit.room() + jobs.tasks + jobs.zombies).min(limit.max).saturating_sub(1) / each).max(1);
         if fitting <= jobs.alive && !self.builds.has_logged.swap(true, Relaxed) {
-            let (bound, runner) = (Bound::Tasks(limit.max, limit.scope), Some(*self.runner));
+            let (bound, runner) = (Scarce::Tasks(limit.max, limit.scope), Some(*self.runner));
             Shortage { bound, fit: Some((each, fitting)), runner }.log(self.call);
         }
     }

@@ -3,22 +3,22 @@
 use super::known::Runner;
 use super::room;
 use super::system::System;
+use crate::call::Call;
 use crate::explain;
-use crate::limits::census::Scope;
-use crate::limits::cgroup::Group;
-use crate::limits::{Files, Process, host};
 use crate::log::{Cause, Event, Explainer, Figures, Kind};
-use crate::steps::Call;
+use crate::proc::census::Scope;
+use crate::proc::cgroup::Group;
+use crate::proc::{Files, Process, host};
 use crate::text::Bytes;
 use core::fmt;
 
-pub enum Bound {
+pub enum Scarce {
     /// In bytes. With no cgroup, it is the machine's.
     Memory(u64, Option<Group>),
     Tasks(u64, Scope),
 }
 
-impl Bound {
+impl Scarce {
     /// The cgroup's limit, unless the machine has less left.
     #[inline(never)]
     pub fn of_memory(process: &Process<impl Files>) -> Option<Self> {
@@ -30,7 +30,7 @@ impl Bound {
     }
 }
 
-impl fmt::Display for Bound {
+impl fmt::Display for Scarce {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self {
             Self::Memory(bytes, Some(group)) => write!(f, "the memory limit of {group} is {}", Bytes(*bytes)),
@@ -41,7 +41,7 @@ impl fmt::Display for Bound {
 }
 
 pub struct Shortage {
-    pub bound: Bound,
+    pub bound: Scarce,
     /// What one job takes, in KiB or tasks, and how many fit. `None` before any job's size is known.
     pub fit: Option<(u64, u64)>,
     pub runner: Option<Runner>,
@@ -60,9 +60,9 @@ impl Cause for Shortage {
     fn explain(&self, to: Explainer) {
         let (bound, (size, jobs)) = (&self.bound, self.fit.unwrap_or_default());
         let (code, each, unit, more): (_, &dyn fmt::Display, _, _) = match bound {
-            Bound::Memory(_, Some(_)) => ("memory_limit", &Bytes(size << 10), "", "raise the limit"),
-            Bound::Memory(_, None) => ("machine_memory", &Bytes(size << 10), "", "add memory"),
-            Bound::Tasks(_, scope) => {
+            Scarce::Memory(_, Some(_)) => ("memory_limit", &Bytes(size << 10), "", "raise the limit"),
+            Scarce::Memory(_, None) => ("machine_memory", &Bytes(size << 10), "", "add memory"),
+            Scarce::Tasks(_, scope) => {
                 (scope.code(), &size, if size == 1 { " process" } else { " threads and processes" }, "raise the limit")
             }
         };
@@ -87,8 +87,8 @@ impl Cause for Shortage {
     fn figures(&self) -> Figures {
         let figures = Figures { jobs: self.fit.and_then(|(_, jobs)| jobs.try_into().ok()), ..Figures::default() };
         match self.bound {
-            Bound::Memory(bytes, _) => Figures { memory_limit: Some(bytes), ..figures },
-            Bound::Tasks(max, _) => Figures { limit: max.try_into().ok(), ..figures },
+            Scarce::Memory(bytes, _) => Figures { memory_limit: Some(bytes), ..figures },
+            Scarce::Tasks(max, _) => Figures { limit: max.try_into().ok(), ..figures },
         }
     }
 }

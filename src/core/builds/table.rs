@@ -3,7 +3,7 @@
 //! Any process may be stopped or killed at any step, so nothing here is a lock. A row changes hands by its `owner`, and a
 //! start counts only if no other came between its decision and its word in `starts`.
 
-use super::known::Kind;
+use super::known::Family;
 use bytemuck::Zeroable;
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::SeqCst;
@@ -54,7 +54,7 @@ pub struct Table {
     /// The build that has last been told why it waits.
     pub told: Word,
     rows_used: Word,
-    /// A kind, and the peak of its recent runs.
+    /// A family, and the peak of its recent runs.
     peaks: [[Word; 2]; 64],
     rows: [Row; 4096],
 }
@@ -73,7 +73,7 @@ pub enum Stage {
 pub struct Row {
     /// Its pid, and in the low two bits its stage.
     owner: Word,
-    kind: Word,
+    family: Word,
     /// By `/proc`, to tell it from a later process with its pid.
     pub born: Word,
     /// While it waits: its build, and its place in the queue.
@@ -109,35 +109,38 @@ impl Table {
     }
 
     /// It comes last in the queue, until it takes a turn.
-    pub fn claim(&self, pid: u32, born: u64, kind: Kind, now: u64) -> Option<(usize, &Row)> {
+    pub fn claim(&self, pid: u32, born: u64, family: Family, now: u64) -> Option<(usize, &Row)> {
         let take = |row: &Row| row.owner.get() == 0 && row.owner.replace(0, Row::owner(pid, Stage::Claimed));
         let (index, row) = self.rows.iter().enumerate().find(|(_, row)| take(row))?;
         self.rows_used.raise(index as u64 + 1);
         [&row.build, &row.kib, &row.peak, &row.cpu, &row.grew_at_cpu].iter().for_each(|word| word.set(0));
-        row.kind.set(kind.0);
+        row.family.set(family.0);
         row.born.set(born);
         row.turn.set(u64::MAX);
         row.seen_at.set(now);
         row.advance(pid, Stage::Claimed, Stage::Waiting).then_some((index, row))
     }
 
-    fn place_of(&self, kind: Kind) -> Option<&[Word; 2]> {
-        let others = (self.peaks.len() - Kind::COMPILERS) as u64;
-        self.peaks
-            .get(if kind.is_compiler() { kind.0 } else { Kind::COMPILERS as u64 + (kind.0 >> 32) % others } as usize)
+    fn place_of(&self, family: Family) -> Option<&[Word; 2]> {
+        let others = (self.peaks.len() - Family::COMPILERS) as u64;
+        self.peaks.get(if family.is_compiler() {
+            family.0
+        } else {
+            Family::COMPILERS as u64 + (family.0 >> 32) % others
+        } as usize)
     }
 
-    pub fn peak_of(&self, kind: Kind) -> Option<u64> {
-        self.place_of(kind).filter(|[whose, _]| whose.get() == kind.0).map(|[_, peak]| peak.get())
+    pub fn peak_of(&self, family: Family) -> Option<u64> {
+        self.place_of(family).filter(|[whose, _]| whose.get() == family.0).map(|[_, peak]| peak.get())
     }
 
     /// The largest counts, but fades: one giant must not slow the rest of the build. Nobody has said that a repeated
     /// command's runs are alike, so after a far smaller one it fades fast.
-    pub fn learn(&self, kind: Kind, kib: u64) {
-        let old = self.peak_of(kind).unwrap_or(0);
-        if let Some([whose, peak]) = self.place_of(kind) {
-            peak.set(kib.max(if kind.may_never_end() && kib < old / 8 { old / 4 } else { old - old / 16 }));
-            whose.set(kind.0);
+    pub fn learn(&self, family: Family, kib: u64) {
+        let old = self.peak_of(family).unwrap_or(0);
+        if let Some([whose, peak]) = self.place_of(family) {
+            peak.set(kib.max(if family.may_never_end() && kib < old / 8 { old / 4 } else { old - old / 16 }));
+            whose.set(family.0);
         }
     }
 }
@@ -160,8 +163,8 @@ impl Row {
         }
     }
 
-    pub fn kind(&self) -> Kind {
-        Kind(self.kind.get())
+    pub fn family(&self) -> Family {
+        Family(self.family.get())
     }
 
     pub fn advance(&self, pid: u32, old: Stage, new: Stage) -> bool {

@@ -1,6 +1,6 @@
 //! What happened, and why.
 
-use super::record::Figures;
+use super::Figures;
 use crate::errno::Errno;
 use crate::settings::{Level, Mistake, VARIABLES};
 use core::fmt::{self, Arguments};

@@ -3,9 +3,8 @@
 //! The fields go straight to a visitor on the stack. The only public way to bring an event to a `Layer` is a
 //! dispatcher, which lives on the heap (`tests/dispatcher.rs`).
 
-use super::event::Event;
-use super::line::Line;
-use super::record::{FIELDS, FORMAT_VERSION, Record, Value};
+use super::record::Value;
+use super::{Event, FIELDS, FORMAT_VERSION, Line, Record};
 use crate::text::Lossy;
 use core::fmt::{self, Arguments, Display, Write};
 use tracing_core::field::{Field, Visit};

@@ -1,6 +1,6 @@
 //! Counts the events that are not printed again.
 
-use super::event::{Event, Explainer, Kind};
+use super::{Event, Explainer, Kind};
 use crate::errno::Errno;
 use crate::explain;
 use crate::settings::Level;

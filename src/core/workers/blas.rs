@@ -5,10 +5,10 @@
 //! lock that it takes before that, until it has them.
 
 use super::known::Role;
-use super::limit::Limit;
+use super::own_size::OwnSize;
 use super::share::Share;
 use super::system::{Controls, System};
-use crate::steps::Call;
+use crate::call::Call;
 use bytemuck::{Zeroable, must_cast};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, AtomicUsize};
@@ -36,7 +36,7 @@ pub struct Blas {
     /// The sizes that tamer and the program last gave it. Any other was set by a way that has no stub, and stands.
     ours: AtomicUsize,
     programs: AtomicUsize,
-    /// A [`Limit`]. This and `phase` are sequentially consistent: each thread writes one, and then reads the other.
+    /// A [`OwnSize`]. This and `phase` are sequentially consistent: each thread writes one, and then reads the other.
     limit: AtomicU64,
     phase: AtomicU8,
     /// When it last made its threads, and on which thread.
@@ -78,7 +78,7 @@ impl Blas {
         match (role, place) {
             (Role::Get, _) => _ = self.change_limit(|limit| limit.after_read(read(size))),
             (Role::Set, _) => self.set(call, variables, argument, |limit| limit.after_set(read(size), argument)),
-            (Role::Configure, _) => self.set(call, variables, 0, |_| Limit::FOR_GOOD),
+            (Role::Configure, _) => self.set(call, variables, 0, |_| OwnSize::FOR_GOOD),
             (Role::Sum | Role::SumByReference, _) if argument > LONG_SUM => self.fit(call, share, variables),
             (Role::Lock, Some(ENDING..)) => {}
             (Role::Lock, Some(ALLOCATING)) if self.may_be_new_thread(call) => {}
@@ -93,12 +93,12 @@ impl Blas {
         self.started_at.store(0, Relaxed);
     }
 
-    fn limit(&self) -> Limit {
+    fn limit(&self) -> OwnSize {
         must_cast(self.limit.load(SeqCst))
     }
 
     /// Gives the old one.
-    fn change_limit(&self, change: impl Fn(Limit) -> Limit) -> Limit {
+    fn change_limit(&self, change: impl Fn(OwnSize) -> OwnSize) -> OwnSize {
         let changed = self.limit.fetch_update(SeqCst, SeqCst, |old| Some(must_cast(change(must_cast(old)))));
         must_cast(changed.unwrap_or_else(|old| old))
     }
@@ -114,7 +114,7 @@ impl Blas {
     fn fit(&self, call: &Call<impl System>, share: &Share, variables: &Variables) {
         // Every calling thread comes here, so nothing is written unless it must be.
         if self.limit() != self.limit().after_use() {
-            self.change_limit(Limit::after_use);
+            self.change_limit(OwnSize::after_use);
         }
         let whole = self.whole.load(Relaxed);
         let Some(room) = self.limit().room().filter(|_| whole > 1) else { return };
@@ -128,7 +128,7 @@ impl Blas {
     }
 
     #[cold]
-    fn set(&self, call: &Call<impl System>, variables: &Variables, size: usize, change: impl Fn(Limit) -> Limit) {
+    fn set(&self, call: &Call<impl System>, variables: &Variables, size: usize, change: impl Fn(OwnSize) -> OwnSize) {
         self.change_limit(change);
         wait_for(call, &|| self.phase.load(SeqCst) != RESIZING);
         // The setter may make the threads.

@@ -1,7 +1,7 @@
 //! The libraries that are divided, and for each the moments at which its source lets its size change.
 
 use super::system::{Library, TORCH_SETTER};
-use crate::policy::counts::{OPENBLAS_VARIABLES, OPENMP_VARIABLES};
+use crate::proc::openmp::{OPENBLAS_VARIABLES, OPENMP_VARIABLES};
 use crate::text::{Text, is_among, number, words};
 
 /// How a library is given its size.

@@ -1,11 +1,13 @@
 //! A library has been loaded, and its constructors are about to run.
 
+use super::Workers;
 use super::known::{KNOWN, Known, MKL_FILES, Role, Way, for_each_spelling, is_other_openmp_code, may_be_known};
 use super::system::{Addresses, Library, System};
-use super::table::{Row, Table, Workers};
+use super::table::{Row, Table};
+use crate::budget::count;
+use crate::call::Call;
 use crate::explain;
 use crate::log::{Explainer, Kind};
-use crate::steps::{Call, count};
 use core::sync::atomic::Ordering::Relaxed;
 
 /// `call` is made only for a library with a known name: most processes have none, and pay nothing more.

@@ -9,9 +9,9 @@
 
 mod blas;
 pub mod known;
-mod limit;
 pub mod load;
 mod openmp;
+mod own_size;
 mod peers;
 mod seats;
 mod share;

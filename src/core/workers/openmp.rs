@@ -5,7 +5,8 @@
 use super::known::{Role, Way};
 use super::share::{Share, WHOLE};
 use super::system::{Controls, Outcome, System};
-use crate::steps::{Call, count};
+use crate::budget::count;
+use crate::call::Call;
 use bytemuck::Zeroable;
 use core::ffi::c_int;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};

@@ -3,11 +3,11 @@
 //! They are its siblings, or as far below one `xargs` or GNU parallel as it is. They were forked from one parent, or run
 //! the same script or start-up code. Nothing here touches a file outside `/proc`, since that could hang on NFS.
 
+use crate::budget::sharing::is_fan_out;
+use crate::budget::supply::SharedWithin;
 use crate::kernel::Kernel;
-use crate::limits::lines::Lines;
-use crate::limits::{Files, Life, Process};
-use crate::policy::sharing::is_fan_out;
-use crate::policy::supply::Scope;
+use crate::proc::lines::Lines;
+use crate::proc::{Files, Life, Process};
 use crate::text::{file_name, hash, is_among, mix, words};
 use core::sync::atomic::AtomicU32;
 use core::sync::atomic::Ordering::Relaxed;
@@ -44,7 +44,7 @@ pub type Queue = [AtomicU32; 1024];
 impl Kin {
     /// `None` for a process that can't be a worker.
     #[inline(never)]
-    pub fn of(process: &Process<impl Kernel>, life: &Life, scope: Scope) -> Option<Self> {
+    pub fn of(process: &Process<impl Kernel>, life: &Life, scope: SharedWithin) -> Option<Self> {
         let fan_out = process.ancestors().take(GENERATIONS).zip(1..).find(|((ancestor, _), _)| is_fan_out(ancestor));
         let (root, depth) = fan_out.map_or((life.parent, 1), |((_, tool), depth)| (tool.pid, depth));
         let (stack, script) =
@@ -76,7 +76,7 @@ impl Kin {
 
     /// Its name is compared first, so that no stranger's arguments are read. That read waits for a stuck process.
     #[inline(never)]
-    pub fn includes(&self, other: &Process<impl Kernel>, life: &Life, scope: Scope) -> bool {
+    pub fn includes(&self, other: &Process<impl Kernel>, life: &Life, scope: SharedWithin) -> bool {
         let has_same_name = first_word(&life.name) == self.name;
         // Once a server has changed its user, the kernel hides each worker's stack from the others.
         let has_same_stack = u64::from(life.stack) == self.stack || (life.stack == 0 && has_same_name);
@@ -134,11 +134,11 @@ fn folder_of(process: &Process<impl Kernel>) -> Option<u64> {
 
 /// A hash of what shows that two processes draw on the same CPUs.
 #[inline(never)]
-fn place_of(process: &Process<impl Files>, life: &Life, scope: Scope) -> Option<u64> {
+fn place_of(process: &Process<impl Files>, life: &Life, scope: SharedWithin) -> Option<u64> {
     let within = match scope {
-        Scope::Cgroup => 0,
-        Scope::Mask => process.mask()?.1,
-        Scope::Session => life.session.into(),
+        SharedWithin::Cgroup => 0,
+        SharedWithin::Mask => process.mask()?.1,
+        SharedWithin::Session => life.session.into(),
     };
     let (mut file, mut buffer) = (process.files.open(process.path("cgroup").as_c_str()).ok()?, [0; 256]);
     let mut lines = Lines::new(&mut file, &mut buffer);

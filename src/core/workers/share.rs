@@ -4,11 +4,12 @@ use super::peers::{Kin, Queue};
 use super::seats::{GRACE, MILLISECOND, Moment, Seats, Sight, Tally};
 use super::system::System;
 use super::words::Words;
+use crate::budget::count;
+use crate::budget::supply::{SharedWithin, Supply};
+use crate::call::Call;
 use crate::explain;
-use crate::limits::{Life, Process};
 use crate::log::{Explainer, Figures, Kind, WithFigures};
-use crate::policy::supply::{Scope, Supply};
-use crate::steps::{Call, count};
+use crate::proc::{Life, Process};
 use crate::text::mix;
 use bytemuck::Zeroable;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -175,7 +176,8 @@ impl Share {
             let cpu = system.cpu_time(pid)?.as_micros() as u64;
             Some(Moment { now, age: now.saturating_sub(started.saturating_mul(10 * MILLISECOND)), cpu })
         };
-        let (own, scope) = (moment(pool.kin.pid, pool.started).unwrap_or_default(), Scope::from_number(pool.scope));
+        let (own, scope) =
+            (moment(pool.kin.pid, pool.started).unwrap_or_default(), SharedWithin::from_number(pool.scope));
         let mut look = self.seats.look(Moment { now, ..own }, is_waiting);
         let (candidates, reads) = pool.kin.candidates(system, &self.queue);
         for pid in candidates.iter().map(|pid| pid.load(Relaxed)).filter(|&pid| pid != pool.kin.pid) {

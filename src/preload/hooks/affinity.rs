@@ -6,8 +6,7 @@ use core::ffi::c_int;
 use libc::{pid_t, pthread_t};
 use tamer_core::cpus::MaskBuffer;
 use tamer_core::errno::Errno;
-use tamer_core::steps::masks;
-use tamer_core::steps::pins::{self, Thread};
+use tamer_core::pins::{self, Thread, masks};
 use tamer_sys::memory;
 use tamer_sys::site::ReturnAddress;
 

@@ -4,7 +4,7 @@ use super::descriptors::soft_limit;
 use super::memory::pages;
 use crate::process::call;
 use core::ffi::{c_int, c_long};
-use tamer_core::steps::count::count;
+use tamer_core::budget::count::count;
 use tamer_sys::site::ReturnAddress;
 
 export!(sysconf, get_nprocs);

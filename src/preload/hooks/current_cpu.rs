@@ -3,7 +3,7 @@
 use super::real_syscall;
 use crate::process::STATE;
 use core::ffi::{c_int, c_uint};
-use tamer_core::steps::current_cpu;
+use tamer_core::pins::current_cpu;
 use tamer_sys::Linux;
 
 #[inline]

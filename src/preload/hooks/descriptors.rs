@@ -4,7 +4,7 @@ use crate::process::call;
 use core::ffi::{c_int, c_long};
 use libc::pid_t;
 use tamer_core::kernel::Kernel;
-use tamer_core::steps::descriptors::{self, NO_LIMIT, REPORTED};
+use tamer_core::view::descriptors::{self, NO_LIMIT, REPORTED};
 use tamer_sys::memory;
 use tamer_sys::site::ReturnAddress;
 

@@ -5,7 +5,7 @@ use crate::process::{BUILDS, Call, call_to_start_a_program};
 use crate::results::{from_errno, to_errno};
 use core::ffi::{CStr, c_char, c_int};
 use tamer_core::builds::{hold, killed};
-use tamer_core::steps::start::{self, Target};
+use tamer_core::start::{self, Target};
 use tamer_sys::environment::{List, current, strings};
 use tamer_sys::lists::Lists;
 use tamer_sys::memory;
@@ -145,7 +145,7 @@ unsafe fn exec(name: &'static str, from: ReturnAddress, program: Program, lists:
         let (mut lists, confine) = prepare_lists(&call, program, lists, &|path, lists| {
             hold::before_exec(&call, &BUILDS, lists);
             killed::before_exec(&call, path);
-            start::before_exec(&call);
+            call.logger().before_exec();
         });
         to_errno(start::launch(&call, confine, &mut lists, |lists| from_errno(real(program, lists.get()))))
     }

@@ -5,8 +5,8 @@ use crate::process::call;
 use core::ffi::{CStr, c_char, c_int, c_uint};
 use libc::{DIR, FILE, dirent64};
 use tamer_core::kernel::Opened as _;
-use tamer_core::policy::virtual_files::{Candidate, cpu_of_folder};
-use tamer_core::steps::files;
+use tamer_core::view::files;
+use tamer_core::view::virtual_files::{Candidate, cpu_of_folder};
 use tamer_sys::replacement::Opened;
 use tamer_sys::site::ReturnAddress;
 

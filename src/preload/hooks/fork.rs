@@ -4,7 +4,7 @@ use super::builds::starting_a_child;
 use crate::process::{WORKERS, call};
 use core::ffi::{c_int, c_void};
 use libc::pid_t;
-use tamer_core::steps::tasks;
+use tamer_core::queue::tasks;
 use tamer_sys::site::ReturnAddress;
 
 /// An argument that is only passed on.

@@ -3,7 +3,9 @@
 use crate::process::{BUILDS, STATE, begin, call, call_to_start_a_program};
 use core::ffi::{c_char, c_int};
 use tamer_core::builds::hold;
-use tamer_core::steps::{life, mpi};
+use tamer_core::denials::mpi;
+use tamer_core::life;
+use tamer_core::start::added;
 use tamer_sys::site::ReturnAddress;
 use tamer_sys::{Linux, environment};
 
@@ -21,7 +23,7 @@ fn construct() {
     let Some(state) = begin() else { return };
     // SAFETY: constructors run before the program has threads of its own.
     unsafe {
-        life::remove_added_variables(state, &Linux, &|name| environment::unset(name));
+        added::remove_others(state, &Linux, &|name| environment::unset(name));
         mpi::switch_if_denied(state, &Linux, &|name, value| environment::set(name, value));
     }
     // SAFETY: this function's own code stays loaded.

@@ -2,8 +2,9 @@
 
 use crate::process::call;
 use core::ffi::{c_int, c_long};
-use tamer_core::steps::memory::memory;
-use tamer_core::steps::{arenas, load};
+use tamer_core::budget::arenas;
+use tamer_core::view::load;
+use tamer_core::view::memory::memory;
 use tamer_sys::process::page_size;
 use tamer_sys::site::ReturnAddress;
 

@@ -3,7 +3,7 @@
 use crate::process::call;
 use core::ffi::{c_int, c_long, c_void};
 use libc::{FILE, SEEK_SET};
-use tamer_core::steps::files;
+use tamer_core::view::files;
 use tamer_sys::replacement::Opened;
 use tamer_sys::site::ReturnAddress;
 

@@ -3,7 +3,7 @@
 use crate::process::{Call, call_to_start_a_program};
 use core::ffi::{c_char, c_int};
 use libc::FILE;
-use tamer_core::steps::shell;
+use tamer_core::queue::shell;
 use tamer_sys::environment;
 use tamer_sys::site::ReturnAddress;
 

@@ -10,7 +10,7 @@ use crate::process::call;
 use crate::results::{from_errno, to_errno};
 use core::ffi::{c_int, c_long};
 use core::ptr::{null, null_mut};
-use tamer_core::steps::pins::Thread;
+use tamer_core::pins::Thread;
 use tamer_sys::loader::Next;
 use tamer_sys::site::ReturnAddress;
 

@@ -6,10 +6,9 @@ use core::ffi::{c_int, c_void};
 use libc::{pthread_attr_t, pthread_t};
 use tamer_core::builds::runner;
 use tamer_core::errno::Errno;
-use tamer_core::steps::pins::{self, NotMade};
-use tamer_core::steps::queue::Tried;
-use tamer_core::steps::runtime_pins;
-use tamer_core::steps::tasks::{self, thread_refused};
+use tamer_core::pins::{self, NotMade, team};
+use tamer_core::queue::Tried;
+use tamer_core::queue::tasks::{self, thread_refused};
 use tamer_sys::attr::Attr;
 use tamer_sys::site::ReturnAddress;
 use tamer_sys::{loader, memory, process};
@@ -35,7 +34,7 @@ unsafe extern "C" fn pthread_create(
     // SAFETY: the attribute is null or initialised.
     let attributes = unsafe { Attr::new(attr) };
     let created = tasks::thread(&call, &|| attributes.demands(), || {
-        let is_plain = attr.is_null() && !runtime_pins::is_in_force(&call);
+        let is_plain = attr.is_null() && !team::is_in_force(&call);
         let pinned = if is_plain { None } else { create_pinned(&call, attributes, thread, &real) };
         match pinned.unwrap_or_else(|| real(None).map_err(NotMade::Other)) {
             Ok(()) => Tried::Made,

@@ -1,8 +1,8 @@
 //! A budget, a one-byte mask, then the text of `/proc/cpuinfo` or `/proc/stat`.
 #![no_main]
 
-use tamer_core::policy::cpu_files::{Output, read_positions, write_cpuinfo, write_stat};
-use tamer_core::policy::view::View;
+use tamer_core::view::cpu_files::{Output, read_positions, write_cpuinfo, write_stat};
+use tamer_core::view::shares::View;
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let [budget, mask, text @ ..] = input else { return };

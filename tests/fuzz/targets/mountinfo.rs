@@ -1,7 +1,7 @@
 //! A line of `mountinfo`, then a line of `/proc/PID/cgroup`.
 #![no_main]
 
-use tamer_core::limits::mounts::{Mount, parse_membership};
+use tamer_core::proc::mounts::{Mount, parse_membership};
 use tamer_core::text::{Text, split_once};
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

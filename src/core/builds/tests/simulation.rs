@@ -1,6 +1,6 @@
 //! A machine on which the busy processes share the CPUs equally, and each grows steadily as it computes.
 
-use crate::builds::known::{Kind, RUNNERS};
+use crate::builds::known::{Family, RUNNERS};
 use crate::builds::queue::{Lineage, Machine, Sight, Step, Waiter, leave, look};
 use crate::builds::runner::{Decision, Jobs, decide, waiting_of};
 use crate::builds::table::{Stage, Table};
@@ -135,9 +135,9 @@ pub fn run(scene: &Scene) -> Outcome {
                 {
                     break;
                 }
-                let (pid, kind) = (pids.next().unwrap(), Kind::of_compiler(job.name.as_bytes()));
+                let (pid, family) = (pids.next().unwrap(), Family::of_compiler(job.name.as_bytes()));
                 let waiter =
-                    table.zip(kind).map(|(table, kind)| Waiter::arrive(table, &world, (pid, now), kind).unwrap());
+                    table.zip(family).map(|(table, family)| Waiter::arrive(table, &world, (pid, now), family).unwrap());
                 assert!(waiter.is_none() || !["server", "client"].contains(&job.name), "an unknown program waits");
                 let (index, has_started) = (next[number], waiter.is_none());
                 world.processes.push(Process {

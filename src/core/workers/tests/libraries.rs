@@ -1,8 +1,8 @@
 //! Which libraries are taken up, and how OpenBLAS's variable is written.
 
 use super::*;
+use crate::fake::Caller;
 use crate::kernel::Site;
-use crate::steps::tests::fake::Caller;
 use crate::workers::Workers;
 use crate::workers::known::Role;
 use crate::workers::load::loaded;

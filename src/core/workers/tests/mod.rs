@@ -4,8 +4,8 @@ mod libraries;
 mod pool;
 
 use super::system::System;
+use crate::fake::{Fake, Process, host};
 use crate::kernel::Kernel;
-use crate::steps::tests::fake::{Fake, Process, host};
 use bytemuck::Zeroable;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};

@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::fixture::seeded;
-use crate::steps::life;
+use crate::life;
 use crate::workers::share::{Share, WHOLE};
 use proptest::prelude::*;
 

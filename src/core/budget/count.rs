@@ -1,0 +1,238 @@
+//! The process's CPU budget: worked out when the program first asks about CPUs, and cached.
+
+use super::fit::{Asker, Bound, Budget};
+use super::rules::{Counts, Range, is_python_thread_pool};
+use super::supply::{Supply, has_quota_within};
+use super::{sharing, tools};
+use crate::call::callers::{CallerFlag, Rule};
+use crate::call::{Call, Pass};
+use crate::explain;
+use crate::kernel::Kernel;
+use crate::log::{Cause, Explainer, Figures, Kind, WithFigures};
+use crate::proc::openmp::{self, binding_variable};
+use crate::state::State;
+use crate::status::{CachedCount, Reported};
+
+/// The count to give in place of libc's.
+#[inline]
+pub fn count(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+    answered(call, report_count(call))
+}
+
+#[inline]
+pub(crate) fn report_count(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+    let cpus = if call.sees_host() { Err(Pass::SeesHost) } else { for_caller(call) }?;
+    call.state.note_reported(Reported::Count);
+    if call.state.acts() { Ok(cpus) } else { Err(Pass::Observing) }
+}
+
+#[inline]
+pub(crate) fn answered(call: &Call<impl Kernel>, answer: Result<usize, Pass>) -> Result<usize, Pass> {
+    call.answered("CPUs", answer, |cpus, say| {
+        say(format_args!("asked about CPUs"), &|to: Explainer| explain!(to, "view", ("the count is {cpus}"), ("")));
+    })
+}
+
+#[inline]
+fn cached(call: &Call<impl Kernel>) -> Result<CachedCount, Pass> {
+    match call.state.status.cached() {
+        cached if cached.is_own() => Ok(cached),
+        old => work_out(call, old, true),
+    }
+}
+
+/// The budget itself, which may be below the count.
+#[inline]
+pub fn budget(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+    let cached = cached(call)?;
+    unless_whole_host(cached, cached.budget())
+}
+
+/// The size that a pool that spins starts with.
+pub(crate) fn for_pools(call: &Call<impl Kernel>) -> Option<usize> {
+    Some(cached(call).ok()?.budget().min(cpus_of_rank(call)))
+}
+
+/// Whether any limit binds. A quota as large as the host does, for processes that share it, and so does a runtime's pin.
+pub(crate) fn is_limited(call: &Call<impl Kernel>) -> bool {
+    match budget(call) {
+        Err(Pass::WholeHost) => {
+            call.state.is_limited_by_a_pin() || has_quota_within(&call.process(), call.state.mask_cpus)
+        }
+        budget => budget.is_ok(),
+    }
+}
+
+pub(crate) fn supply(call: &Call<impl Kernel>) -> Supply {
+    Supply::of(&call.process(), &asker(call.state))
+}
+
+#[inline]
+fn is_among_ranks(call: &Call<impl Kernel>) -> bool {
+    call.state.launch.local_ranks > Some(1) && call.state.settings.share_pools
+}
+
+#[inline(never)]
+fn cpus_of_rank(call: &Call<impl Kernel>) -> usize {
+    call.state.budget.of_rank.get_or(|| {
+        let is_shared = is_among_ranks(call) && !call.state.is_sandboxed() && is_limited(call);
+        let places = || call.kernel.with_environment(openmp::places).unwrap_or(usize::MAX);
+        match freed_copies(call) {
+            0 if is_shared => supply(call).of_a_rank(),
+            0 => usize::MAX,
+            copies => (supply(call).of_a_rank() / copies).min(places()),
+        }
+    })
+}
+
+/// How many copies of the program, this among them, were freed from a runtime's pin, and will load a runtime that binds.
+#[inline(never)]
+pub(crate) fn freed_copies(call: &Call<impl Kernel>) -> usize {
+    let (state, binds) = (call.state, || call.kernel.with_environment(binding_variable).is_some());
+    let may_be = || state.settings.move_pins && !state.is_sandboxed() && binds();
+    let find = || if may_be() { sharing::freed_copies(&call.process(), state.mask_cpus) as usize } else { 0 };
+    state.budget.freed_copies.get_or(|| find() + 1) - 1
+}
+
+/// The count for this caller.
+#[inline]
+pub(crate) fn for_caller(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+    let cached = cached(call)?;
+    tools::fit(call, cached.cpus());
+    unless_whole_host(cached, by_rule(call, cached))
+}
+
+#[inline]
+fn unless_whole_host(cached: CachedCount, cpus: usize) -> Result<usize, Pass> {
+    if cached.is_whole_host() && cpus >= cached.cpus() { Err(Pass::WholeHost) } else { Ok(cpus) }
+}
+
+#[inline]
+fn by_rule(call: &Call<impl Kernel>, cached: CachedCount) -> usize {
+    let cached =
+        tools::most(call).filter(|&most| most < cached.cpus()).map_or(cached, |most| cached.with(most, false, true));
+    let is_open = !(cached.is_whole_host() && cached.budget() == cached.cpus()) || is_among_ranks(call);
+    let is_open = |rule: &Rule| is_open || (matches!(rule, Rule::Spins(_)) && freed_copies(call) > 0);
+    match call.caller_flags().count_rule().filter(is_open).map_or(cached.cpus(), |rule| apply(call, rule, cached)) {
+        1 if call.state.mask_cpus == 1 && call.state.launch.is_launched() => in_a_job_of_one_cpu(call),
+        cpus => cpus,
+    }
+}
+
+/// Most batch jobs have one CPU, and `detectCores() - 1` is how R is taught. The mask stays true.
+#[inline(never)]
+fn in_a_job_of_one_cpu(call: &Call<impl Kernel>) -> usize {
+    let (state, flags) = (call.state, call.caller_flags());
+    let counts = (flags.is_interpreter() || flags.has(CallerFlag::CountsForScripts)) && state.settings.cpus != Some(1);
+    Range { least: 1, wanted: if counts { of_host(state).min(2) } else { 1 } }.within(|| room_for_a_pool(call))
+}
+
+#[inline(never)]
+fn apply(call: &Call<impl Kernel>, rule: Rule, cached: CachedCount) -> usize {
+    let state = call.state;
+    if state.settings.cpus == Some(1) {
+        return 1;
+    }
+    let (mask, host) = (state.mask_cpus, of_host(state));
+    let rank = if matches!(rule, Rule::Spins(_)) { cpus_of_rank(call) } else { usize::MAX };
+    let is_freed = state.budget.freed_copies.get() > 1;
+    let has = Counts { budget: cached.budget(), usual: cached.cpus(), rank, is_freed, mask, host };
+    let is_thread_pool = || call.code().is_some_and(|code| is_python_thread_pool(&code));
+    let range = call.kernel.with_environment(|environment| rule.range(has, environment, is_thread_pool));
+    range.within(|| room_for_a_pool(call))
+}
+
+#[inline(never)]
+fn room_for_a_pool(call: &Call<impl Kernel>) -> usize {
+    let (state, room) = (call.state, &call.state.budget.room_for_a_pool);
+    if state.is_sandboxed() { room.get() } else { room.get_or(|| asker(state).room_for_a_pool(&call.process())) }
+}
+
+/// The size of this caller's view, or 0 before there is a budget. It reads no limit.
+pub(crate) fn of_view(call: &Call<impl Kernel>) -> usize {
+    let cached = call.state.status.cached();
+    if cached.cpus() == 0 { 0 } else { by_rule(call, cached) }
+}
+
+/// Once a budget has been worked out.
+pub(crate) fn of_host(state: &State) -> usize {
+    state.budget.online_cpus.get()
+}
+
+/// The count that the program has asked for and got, or would have got without tamer.
+pub(crate) fn told(state: &State) -> Option<usize> {
+    let (cached, most) = (state.status.cached(), state.budget.for_workers.get());
+    let cpus = if most == 0 { cached.cpus() } else { cached.cpus().min(most) };
+    cached.is_asked().then(|| if state.acts() { cpus } else { of_host(state) })
+}
+
+/// A program that asks only for the load, as make does, is given no count, and so no notice of one.
+pub(crate) fn for_load(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+    #[inline(never)]
+    fn find(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+        call.outside_sandbox()?;
+        let mut budget = Budget::UNBOUNDED;
+        fit(call, &mut budget, None)?;
+        Ok(call.state.budget.for_load.get_or(|| budget.count))
+    }
+    let known = [call.state.status.cached().cpus(), call.state.budget.for_load.get()];
+    known.into_iter().find(|&cpus| cpus > 0).map_or_else(|| find(call), Ok)
+}
+
+pub(super) fn asker(state: &State) -> Asker<'_> {
+    Asker::new(state.mask_cpus, &state.settings, &state.launch)
+}
+
+#[inline(always)]
+fn fit(call: &Call<impl Kernel>, budget: &mut Budget, parent: Option<usize>) -> Result<(), Pass> {
+    let (state, process) = (call.state, call.process());
+    (state.mask_cpus > 0).then_some(()).ok_or(Pass::NoMask)?;
+    budget.fit(&process, &Asker { parent, ..asker(state) }.for_program(&process, state.program()));
+    state.budget.online_cpus.set(budget.host.unwrap_or(state.mask_cpus));
+    Ok(())
+}
+
+/// For a process that may not be able to read its limits later.
+pub(crate) fn work_out_early(call: &Call<impl Kernel>) {
+    let old = call.state.status.cached();
+    if !old.is_own() && !call.program_sees_host() {
+        let _ = work_out(call, old, old.is_asked());
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn work_out(call: &Call<impl Kernel>, old: CachedCount, is_asked: bool) -> Result<CachedCount, Pass> {
+    let (state, parent) = (call.state, Some(old.cpus()).filter(|&cpus| cpus > 0));
+    if state.is_sandboxed() {
+        return parent.map(|_| old).ok_or(Pass::Sandboxed);
+    }
+    let mut budget = Budget::UNBOUNDED;
+    fit(call, &mut budget, parent)?;
+    let new = old.with(budget.count, budget.is_whole_host() || budget.host == Some(budget.count), is_asked);
+    let new = new.with_budget(budget.cpus);
+    if let Err(theirs) = state.status.cache(old, new) {
+        return Ok(theirs);
+    }
+    if parent != Some(budget.count) {
+        state.forget_answers();
+        announce(call, &budget, of_host(state), is_asked);
+    }
+    Ok(new)
+}
+
+#[inline(never)]
+fn announce(call: &Call<impl Kernel>, budget: &Budget, host: usize, is_asked: bool) {
+    let (kind, verb) = match budget.bound {
+        _ if !is_asked => (Kind::Budget, "ready to report"),
+        _ if !call.state.acts() && budget.cpus < host => (Kind::Observed, "would report"),
+        Bound::Tasks { .. } => (Kind::Cut, "reporting"),
+        _ => (Kind::Budget, "reporting"),
+    };
+    call.log_once(kind, None, budget.count as u64, &mut |say| {
+        let (cpus, host_cpus) = (is_asked.then_some(budget.count as u32), Some(host as u32));
+        let cause = WithFigures(budget, Figures { cpus, host_cpus, ..budget.figures() });
+        let spinning = if budget.cpus < budget.count { " (1 to BLAS and OpenMP)" } else { "" };
+        say(format_args!("{verb} {} of {host} CPUs{spinning}", budget.count), &cause)
+    });
+}

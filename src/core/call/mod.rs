@@ -1,0 +1,286 @@
+//! One call to a hook: its name, and who made it.
+
+pub mod callers;
+mod pass;
+
+pub use pass::Pass;
+
+use crate::cpus::MaskBuffer;
+use crate::errno::Errno;
+use crate::kernel::{Code, Kernel, Site};
+use crate::log::logger::Logger;
+use crate::log::{Cause, Event, Kind};
+use crate::proc::{Process, openmp};
+use crate::settings::ADDED;
+use crate::state::State;
+use crate::status::Activity;
+use crate::text::{Text, hash, is_among, mix};
+use callers::{CallerFlag, CallerFlags};
+use core::fmt::Arguments;
+use core::sync::atomic::Ordering::Relaxed;
+
+/// How many slots of the state's table an address may take. Before glibc 2.35 a miss reads `/proc/self/maps`, so two
+/// busy call sites must not keep turning each other out.
+const WAYS: usize = 8;
+
+/// What is known of a call site, in one word: its address's low 36 bits, a hash of its file's name (12 bits), and its
+/// flags (16).
+#[derive(Clone, Copy)]
+struct Caller(u64);
+
+impl Caller {
+    fn is_at(self, address: usize) -> bool {
+        self.0 >> 28 == (address as u64) << 28 >> 28
+    }
+}
+
+pub struct Call<'a, K: Kernel> {
+    pub state: &'a State,
+    pub kernel: &'a K,
+    pub name: &'static str,
+    pub site: K::Site,
+}
+
+impl<K: Kernel> Clone for Call<'_, K> {
+    fn clone(&self) -> Self {
+        *self
+    }
+}
+
+impl<K: Kernel> Copy for Call<'_, K> {}
+
+/// Takes what happened, and why.
+pub type Say<'a> = &'a dyn Fn(Arguments, &dyn Cause);
+
+impl<'a, K: Kernel> Call<'a, K> {
+    /// `None` where every call is forwarded unchanged.
+    #[inline]
+    pub fn new(state: &'a State, kernel: &'a K, name: &'static str, site: K::Site) -> Option<Self> {
+        let call = Self::to_start_a_program(state, kernel, name, site).filter(Self::is_selected)?;
+        let forking_from = kernel.with_thread(|thread| thread.forking_from.load(Relaxed));
+        // The program's own fork handlers run, and call hooks, before `fork` has returned to ours.
+        if forking_from != 0 && forking_from != kernel.pid() {
+            call.become_child();
+        }
+        Some(call)
+    }
+
+    /// A program that is skipped may start one that is not.
+    #[inline]
+    pub fn to_start_a_program(state: &'a State, kernel: &'a K, name: &'static str, site: K::Site) -> Option<Self> {
+        (state.status.activity != Activity::Off).then_some(Self { state, kernel, name, site })
+    }
+
+    #[inline]
+    pub(crate) fn is_selected(&self) -> bool {
+        self.state.status.activity != Activity::Skipped
+    }
+
+    #[cold]
+    pub(crate) fn become_child(&self) {
+        if self.kernel.with_thread(|thread| thread.forking_from.swap(0, Relaxed)) != 0 {
+            self.kernel.with_thread(|thread| thread.is_in_vfork.store(false, Relaxed));
+            self.state.become_child(self.kernel);
+        }
+    }
+
+    pub(crate) fn process(&self) -> Process<'a, K> {
+        Process::this(self.kernel)
+    }
+
+    pub fn logger(&self) -> Logger<'a, K> {
+        Logger::new(self.state, self.kernel)
+    }
+
+    /// A step that needs a system call of its own starts with this.
+    pub(crate) fn outside_sandbox(&self) -> Result<(), Pass> {
+        if self.state.is_sandboxed() { Err(Pass::Sandboxed) } else { Ok(()) }
+    }
+
+    /// Whether a filter of the program's, or of its `vfork` child's, leaves us free to look at what it starts.
+    pub fn may_look_at_programs(&self) -> bool {
+        !self.state.is_sandboxed() && !self.kernel.with_thread(|thread| thread.is_child_sandboxed.load(Relaxed))
+    }
+
+    pub(crate) fn own_mask<'b>(&self, buffer: &'b mut MaskBuffer) -> Option<&'b mut [u8]> {
+        self.outside_sandbox().ok().and_then(|()| self.kernel.affinity(buffer))
+    }
+
+    /// An OpenMP runtime for which the user has named CPUs sees the host too, but for its mask.
+    #[inline]
+    pub fn sees_host(&self) -> bool {
+        self.caller_flags().sees_host() || self.program_sees_host()
+    }
+
+    #[inline]
+    pub(crate) fn program_sees_host(&self) -> bool {
+        self.state.program_sees_host.get_or_init(|| self.judge_program())
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn judge_program(&self) -> bool {
+        let (settings, names) = (&self.state.settings, self.state.names());
+        let (process, is_job) = (self.process(), || self.kernel.with_environment(|it| it.has("PARALLEL_SEQ")));
+        if !self.state.is_sandboxed() && callers::counts_for_one_that_sees_host(settings, names, &process) {
+            return true;
+        } else if callers::program_sees_host(settings, names) {
+            let counts =
+                || callers::is_run_to_count(settings, names, &process, is_job()) && !self.kernel.is_terminal(1);
+            return self.state.is_sandboxed() || !counts();
+        }
+        // A count of schedulers may be relative to the CPUs, or a percentage of them. No fewer threads would start.
+        names.iter().any(|name| is_among(callers::ERLANG, name))
+            && !self.state.is_sandboxed()
+            && !self.kernel.with_environment(|environment| environment.has(ADDED))
+            && callers::sets_erlang_schedulers(&|test| process.find_argument(|it| test(it).then_some(())).is_some())
+    }
+
+    #[inline]
+    pub(crate) fn caller_has(&self, flag: CallerFlag) -> bool {
+        self.caller_flags().has(flag)
+    }
+
+    #[inline]
+    pub(crate) fn caller_flags(&self) -> CallerFlags {
+        CallerFlags(self.caller().0 as u16)
+    }
+
+    #[inline]
+    fn caller(&self) -> Caller {
+        let first = (mix(0, self.site.address() as u64) >> 58) as usize;
+        match self.state.common.callers.get(first).map(|slot| Caller(slot.load(Relaxed))) {
+            Some(known) if known.is_at(self.site.address()) => known,
+            _ => self.look_further(first),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn look_further(&self, first: usize) -> Caller {
+        let slots = self.state.common.callers.iter().cycle().skip(first).take(WAYS);
+        let known = slots.clone().map(|slot| Caller(slot.load(Relaxed))).find(|it| it.is_at(self.site.address()));
+        known.unwrap_or_else(|| {
+            let caller = self.identify();
+            slots
+                .clone()
+                .find(|slot| slot.load(Relaxed) == 0)
+                .or(slots.last())
+                .inspect(|it| it.store(caller.0, Relaxed));
+            caller
+        })
+    }
+
+    fn identify(&self) -> Caller {
+        let code = self.code();
+        let name = self.name_of(code.as_ref());
+        let mut caller_flags = CallerFlags::of(name, code.as_ref());
+        if caller_flags.has(CallerFlag::MapsTopology) {
+            self.state.keep_cpu_real();
+        }
+        if caller_flags.has(CallerFlag::PlacesThreads) && !self.names_any_cpu() {
+            caller_flags.set(CallerFlag::PlacesThreads, false);
+        }
+        if caller_flags.has(CallerFlag::IsOpenMp) {
+            caller_flags.set(CallerFlag::Binds, self.kernel.with_environment(openmp::binding_variable).is_some());
+        }
+        let sees_host = callers::library_sees_host(&self.state.settings, name, caller_flags)
+            || (caller_flags.has(CallerFlag::IsJemalloc) && self.wants_arena_per_cpu())
+            || (self.state.has_hidden_jemalloc && self.state.names().contains(&name));
+        caller_flags.set(CallerFlag::SeesHost, sees_host);
+        Caller((self.site.address() as u64) << 28 | (hash(name) & 0xfff) << 16 | u64::from(caller_flags.0))
+    }
+
+    #[inline(never)]
+    fn names_any_cpu(&self) -> bool {
+        let mut any = false;
+        self.kernel.with_environment(|environment| openmp::for_each_named(environment, &mut |_| any = true));
+        any
+    }
+
+    /// By each place in which jemalloc looks for its options.
+    #[inline(never)]
+    fn wants_arena_per_cpu(&self) -> bool {
+        let wants = callers::wants_arena_per_cpu;
+        let link = || {
+            self.outside_sandbox()
+                .ok()
+                .and_then(|()| self.kernel.read_link(c"/etc/malloc.conf", &mut [0; 256]).map(wants))
+        };
+        self.state.has_hidden_jemalloc
+            || self.kernel.with_environment(|environment| environment.get("MALLOC_CONF").map(wants)) == Some(true)
+            || self.kernel.with_malloc_conf(wants) == Some(true)
+            || link() == Some(true)
+    }
+
+    pub(crate) fn code(&self) -> Option<<K::Site as Site>::Code> {
+        self.site.code(!self.state.is_sandboxed())
+    }
+
+    fn name_of<'b>(&'b self, code: Option<&'b impl Code>) -> &'b [u8] {
+        match code.map(|code| &**code.name()) {
+            Some(b"") => self.state.program(),
+            Some(name) => name,
+            None => b"unknown code",
+        }
+    }
+
+    #[inline(never)]
+    pub(crate) fn caller_name(&self) -> Text<64> {
+        Text::tail_of(self.name_of(self.code().as_ref()))
+    }
+
+    /// Logs at `debug` what came of a call that asked about CPUs or memory, and gives it back.
+    #[inline]
+    pub(crate) fn answered<T>(
+        &self,
+        topic: &str,
+        answer: Result<T, Pass>,
+        explain: impl Fn(&T, Say),
+    ) -> Result<T, Pass> {
+        if self.logger().wants(Kind::Question) {
+            match &answer {
+                Ok(value) => explain(value, &|what, cause| self.log_question(what, cause)),
+                Err(pass @ (Pass::OtherFile | Pass::LiveFile)) => {
+                    self.log_question(format_args!("passed through"), pass)
+                }
+                Err(pass) => self.log_question(format_args!("asked about {topic}"), pass),
+            }
+        }
+        answer
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn log_question(&self, what: Arguments, cause: &dyn Cause) {
+        let event = Event::new(Kind::Question, what, cause);
+        self.logger().write(&Event { call: self.name, caller: &self.caller_name(), ..event });
+    }
+
+    /// Logs an event the first time, and counts it after that. `explain` runs only the first time.
+    ///
+    /// Two events are the same if their call, calling library, kind, error and `detail` are.
+    pub(crate) fn log_once(&self, kind: Kind, error: Option<Errno>, detail: u64, explain: &mut dyn FnMut(Say)) {
+        self.log(kind, error, Some(detail), explain);
+    }
+
+    /// With no `detail`, the event is logged however often it comes.
+    #[inline(never)]
+    pub(crate) fn log(&self, kind: Kind, error: Option<Errno>, detail: Option<u64>, explain: &mut dyn FnMut(Say)) {
+        let logger = self.logger();
+        if !logger.wants(kind) {
+            return;
+        }
+        let tally = detail.map(|detail| {
+            let parts = [self.caller().0 >> 16 & 0xfff, kind as u64, error.map_or(0, |error| error.0 as u64), detail];
+            logger.count(kind, parts.into_iter().fold(hash(self.name.as_bytes()), mix))
+        });
+        if !matches!(tally, Some(None)) {
+            let caller = &self.caller_name();
+            explain(&|what, cause| {
+                let event = Event { call: self.name, caller, error, ..Event::new(kind, what, cause) };
+                logger.write_first(tally.flatten(), &event);
+            });
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! Writes an event where it belongs. The library and `tamer run` both write through this.
+
+use super::audience::{Audience, LOGGING_TO_STDERR, Urgency, topic};
+use super::streams::{self, Stream};
+use super::{Event, Explainer, Kind, Level, Line, Origin, write_event};
+use crate::errno::Errno;
+use crate::explain;
+use crate::kernel::Kernel;
+use crate::proc::{FileId, Process};
+use crate::settings::Settings;
+use crate::text::{Text, contains, is_among};
+use core::fmt::Write;
+use core::mem::MaybeUninit;
+use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+pub struct Writer<'a, K> {
+    pub kernel: &'a K,
+    pub settings: &'a Settings,
+    pub program: &'a [u8],
+    /// The library's file name.
+    pub library: &'a [u8],
+    /// The one that the process began with.
+    pub stderr: Option<FileId>,
+    pub local_rank: u32,
+    pub log_file_has_failed: &'a AtomicBool,
+}
+
+#[derive(Clone, Copy)]
+enum Destination {
+    Nowhere,
+    Own(FileId),
+    /// The process's own stderr is another. It takes the line where the job's can't, if it is given here.
+    Audience(Stream, usize, Option<FileId>),
+}
+
+/// Writes to a descriptor of an ancestor, given that process, its pid, the descriptor's number and its file.
+type WriteTo<'a, K> = &'a dyn Fn(&Process<K>, u32, i32, FileId) -> bool;
+
+impl<K: Kernel> Writer<'_, K> {
+    /// False if the line is one that a job gets once, and was not written here.
+    pub fn write(&self, event: &Event) -> bool {
+        self.write_anywhere(event, true)
+    }
+
+    /// So that a run in which nothing happens leaves an empty log. With `%p` that would be one for every process.
+    #[inline(never)]
+    pub fn create_file(&self) {
+        let path = &self.settings.log_file;
+        if !path.is_empty() && !contains(path, "%p") && self.kernel.stat(path.as_c_str()).is_none() {
+            let _ = self.kernel.append(path.as_c_str(), b"");
+        }
+    }
+
+    /// For the count of a line that was written here.
+    pub fn write_repeats(&self, event: &Event) {
+        self.write_anywhere(event, false);
+    }
+
+    /// A line that the file won't take goes to stderr.
+    #[inline(never)]
+    fn write_anywhere(&self, event: &Event, unless_said_before: bool) -> bool {
+        if !self.settings.log_file.is_empty() {
+            let Err(error) = self.with_line(event, &|line| self.append(line)) else { return true };
+            if !self.log_file_has_failed.swap(true, Relaxed) {
+                self.explain_file(error);
+            }
+        }
+        self.write_to_stderr(event, unless_said_before)
+    }
+
+    fn write_to_stderr(&self, event: &Event, unless_said_before: bool) -> bool {
+        let destination = self.destination(event, unless_said_before);
+        !matches!(destination, Destination::Nowhere)
+            && self.with_line(event, &|line| self.send(destination, line)).is_ok()
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn explain_file(&self, error: Errno) {
+        let cause =
+            |to: Explainer| explain!(to, "log_file", ("{error}"), ("Lines go to stderr until it can be written."));
+        let what = format_args!("cannot write to TAMER_LOG_FILE={}", self.settings.log_file);
+        self.write_to_stderr(&Event::new(Kind::BadSetting, what, &cause), true);
+    }
+
+    /// The line is kept off the stack, unless the process can map nothing more.
+    #[inline(never)]
+    fn with_line(&self, event: &Event, send: &dyn Fn(&[u8]) -> Result<(), Errno>) -> Result<(), Errno> {
+        #[inline(never)]
+        fn on_stack(work: &dyn Fn(&mut MaybeUninit<Line>) -> Result<(), Errno>) -> Result<(), Errno> {
+            work(&mut MaybeUninit::uninit())
+        }
+        let work = |line: &mut MaybeUninit<Line>| {
+            let (pid, unix_millis) = (self.kernel.pid(), self.kernel.since_epoch().as_millis() as u64);
+            let line = line.write(Line::default());
+            write_event(&Origin { pid, program: self.program, unix_millis, json: self.settings.json }, event, line);
+            send(line.as_bytes())
+        };
+        self.kernel.with_scratch(work).unwrap_or_else(|| on_stack(&work))
+    }
+
+    #[inline(never)]
+    fn append(&self, line: &[u8]) -> Result<(), Errno> {
+        let (mut path, mut pattern) = (Text::<528>::new(), &*self.settings.log_file);
+        loop {
+            let added;
+            (added, pattern) = match pattern {
+                [] => return self.kernel.append(path.as_c_str(), line),
+                [b'%', b'p', rest @ ..] => (write!(path, "{}", self.kernel.pid()).ok(), rest),
+                [byte, rest @ ..] => (path.push(&[*byte]), rest),
+            };
+            added.ok_or(Errno::ENAMETOOLONG)?;
+        }
+    }
+
+    #[inline(never)]
+    fn destination(&self, event: &Event, unless_said_before: bool) -> Destination {
+        let (now, urgency) = (self.kernel.stderr(), Urgency::of(event));
+        if self.settings.log_to_own_stderr || self.settings.log > Some(Level::Warn) {
+            return self.own(now, urgency, true).map_or(Destination::Nowhere, Destination::Own);
+        }
+        let null = self.null();
+        if now.is_some() && now == null {
+            return Destination::Nowhere;
+        }
+        let job = Audience::of(&Process::this(self.kernel), self.stderr.map(Stream::of), self.library);
+        let last_resort = self.own(now, urgency, urgency == Urgency::Refusal);
+        let destination = match (now, job.stderr.filter(|&it| Some(it) != null.map(Stream::of))) {
+            // Whoever redirected it has ended, or is in another pid namespace.
+            (Some(now), Some(jobs)) if Stream::of(now) == jobs && self.kernel.is_stderr_marked() => {
+                return last_resort.map_or(Destination::Nowhere, Destination::Own);
+            }
+            (Some(now), Some(jobs)) if Stream::of(now) == jobs => Destination::Own(now),
+            (_, Some(jobs)) if urgency > Urgency::Notice => Destination::Audience(jobs, job.generations, last_resort),
+            _ => return last_resort.map_or(Destination::Nowhere, Destination::Own),
+        };
+        if unless_said_before && urgency.is_once_for_a_job() && !self.is_first_to_say(&job, event) {
+            return Destination::Nowhere;
+        }
+        destination
+    }
+
+    #[inline(never)]
+    fn null(&self) -> Option<FileId> {
+        Some(self.kernel.stat(c"/dev/null")?.id)
+    }
+
+    /// Descriptor 2 may have been reused for data. A program that is refused a task is failing anyway.
+    #[inline(never)]
+    fn own(&self, now: Option<FileId>, urgency: Urgency, if_unchanged: bool) -> Option<FileId> {
+        let is_wanted =
+            urgency == Urgency::Refusal || (urgency == Urgency::Failure && is_among(LOGGING_TO_STDERR, self.program));
+        let is_a_log = || is_wanted && streams::is_a_log(&Process::this(self.kernel), 2);
+        now.filter(|_| if now == self.stderr { if_unchanged } else { is_a_log() })
+    }
+
+    #[inline(never)]
+    fn is_first_to_say(&self, job: &Audience, event: &Event) -> bool {
+        let leader = job.leader.map_or(Process::this(self.kernel), |pid| Process::with_pid(self.kernel, pid));
+        !(job.is_scheduler_task && self.local_rank > 0)
+            && self.kernel.claim(leader.path("personality").as_c_str(), topic(event))
+    }
+
+    fn send(&self, destination: Destination, line: &[u8]) -> Result<(), Errno> {
+        let own = match destination {
+            Destination::Audience(jobs, generations, own) => {
+                if self.send_to_job(jobs, generations, line) {
+                    None
+                } else {
+                    own
+                }
+            }
+            Destination::Own(own) => Some(own),
+            Destination::Nowhere => None,
+        };
+        own.inspect(|&own| _ = self.kernel.write_to_descriptor(2, own, line));
+        Ok(())
+    }
+
+    /// By a descriptor of this process, then by one of an ancestor's.
+    #[inline(never)]
+    fn send_to_job(&self, jobs: Stream, generations: usize, line: &[u8]) -> bool {
+        let (kernel, process) = (self.kernel, Process::this(self.kernel));
+        let by_ancestor = |write: WriteTo<K>| {
+            process.ancestors().take(generations).any(|(ancestor, life)| {
+                streams::descriptors_of(&ancestor, jobs).any(|(number, file)| write(&ancestor, life.pid, number, file))
+            })
+        };
+        streams::descriptors_of(&process, jobs).any(|(number, file)| kernel.write_to_descriptor(number, file, line))
+            || by_ancestor(&|ancestor, _, number, file| {
+                streams::can_be_reopened(ancestor, number)
+                    && kernel.write_to_path(streams::descriptor_path(ancestor, number).as_c_str(), file, line)
+            })
+            || (streams::journal(&process) == Some(jobs) && kernel.write_to_journal(line))
+            // Some seccomp filters kill for these calls.
+            || (!process.has_seccomp_filter() && by_ancestor(&|_, pid, number, file| kernel.write_to_copy(pid, number, file, line)))
+    }
+}

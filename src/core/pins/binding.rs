@@ -1,0 +1,176 @@
+//! A launcher that binds a threaded rank to fewer CPUs than its job can spare. That is explained, and never widened.
+
+use crate::call::Call;
+use crate::call::callers::Rule;
+use crate::explain;
+use crate::kernel::Kernel;
+use crate::log::{Cause, Explainer, Kind};
+use crate::proc::launcher::{Launch, starts_ranks};
+use crate::proc::{Files, Process, cgroup};
+use crate::text::is_among;
+use core::fmt;
+use core::sync::atomic::Ordering::Relaxed;
+
+const GENERATIONS: usize = 8;
+
+/// The processes that start a host's ranks, the command that the user types, and its flag.
+const MPI: [(&str, &str); 2] = [
+    ("mpirun* mpiexec orterun orted prterun prted prte oshrun", "mpirun --bind-to none"),
+    ("hydra_* mpiexec.hydra", "mpiexec -bind-to none"),
+];
+
+/// How to start the ranks instead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Rebind {
+    command: &'static str,
+    /// The value of its last flag, if that takes one.
+    cpus: Option<usize>,
+}
+
+impl Rebind {
+    pub fn launcher(&self) -> &'static str {
+        self.command.split(' ').next().unwrap_or_default()
+    }
+}
+
+impl fmt::Display for Rebind {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.write_str(self.command)?;
+        self.cpus.map_or(Ok(()), |cpus| write!(f, " {cpus}"))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Binding {
+    pub bound_to: usize,
+    /// What the job has on this host for each of its ranks there.
+    pub could_have: usize,
+    pub fix: Rebind,
+}
+
+impl Binding {
+    /// For a process that was started on `bound_to` CPUs, and has `threads` to run.
+    #[inline(never)]
+    pub fn of(process: &Process<impl Files>, launch: &Launch, bound_to: usize, threads: usize) -> Option<Self> {
+        let (launcher, mpi) = launcher_of(process, bound_to).filter(|_| !launch.is_unbound)?;
+        let job = launch.job.as_ref();
+        // A scheduler's daemon has CPUs that are not the job's.
+        let within = match mpi {
+            Some(_) => Process::with_pid(process.files, launcher).mask()?.0,
+            None => job?.allocation.job_cpus?,
+        };
+        let ranks = launch.local_ranks.unwrap_or(1).max(1) as usize;
+        let could_have = cpus_of_job(process, launch, within as usize) / ranks;
+        let fix = match mpi {
+            Some(command) => Rebind { command, cpus: None },
+            None => {
+                let [more, unbind] = job?.scheduler.rebind?;
+                let sharers = if job?.allocation.is_per_task { 1 } else { ranks };
+                let has_enough = job?.cpus(process.files).limit.is_some_and(|step| step.cpus / sharers > bound_to);
+                let cpus = (!has_enough).then_some(threads.min(could_have));
+                Rebind { command: if has_enough { unbind } else { more }, cpus }
+            }
+        };
+        (could_have > bound_to).then_some(Self { bound_to, could_have, fix })
+    }
+}
+
+/// How many CPUs' time the process's job may use on this host, of those `within` its reach.
+#[inline(never)]
+pub fn cpus_of_job(process: &Process<impl Files>, launch: &Launch, within: usize) -> usize {
+    let granted = launch.job.as_ref().and_then(|job| {
+        let tasks = if job.allocation.is_per_task { launch.local_ranks.unwrap_or(1) } else { 1 };
+        let by_tasks = || Some(job.cpus(process.files).limit?.cpus.saturating_mul(tasks as usize));
+        job.allocation.job_cpus.map(|cpus| cpus as usize).or_else(by_tasks)
+    });
+    within.min(granted.unwrap_or(within)).min(cgroup::quota(process).limit.map_or(within, |quota| quota.cpus()))
+}
+
+/// Its pid, and for MPI's the fix. `None` where the mask is a wrapper's work.
+#[inline(never)]
+fn launcher_of(process: &Process<impl Files>, bound_to: usize) -> Option<(u32, Option<&'static str>)> {
+    for (ancestor, life) in process.ancestors().take(GENERATIONS) {
+        if starts_ranks(&life.name) {
+            let is_unbound = ancestor.find_argument(|argument| (argument == b"none").then_some(())).is_some();
+            let mpi = MPI.iter().find(|(names, _)| is_among(names, &life.name)).map(|&(_, command)| command);
+            return (!is_unbound).then_some((life.pid, mpi));
+        }
+        (ancestor.mask()?.0 as usize <= bound_to).then_some(())?;
+    }
+    None
+}
+
+impl Cause for Binding {
+    fn explain(&self, to: Explainer) {
+        let (Self { bound_to, could_have, fix }, launcher) = (self, self.fix.launcher());
+        explain!(
+            to,
+            "launcher_binding",
+            ("{launcher} bound each rank to {bound_to} of the {could_have} CPUs that the job has for it"),
+            ("Start it with {fix}.")
+        );
+    }
+}
+
+/// A mask has been read. Only a pool that goes by `OMP_NUM_THREADS` shows that the variable matters here.
+#[inline]
+pub(crate) fn explain(call: &Call<impl Kernel>) {
+    #[inline(never)]
+    fn write(call: &Call<impl Kernel>, threads: usize) -> Option<()> {
+        let state = call.state;
+        (matches!(call.caller_flags().count_rule()?, Rule::Spins(_)) && call.logger().wants(Kind::Bound))
+            .then_some(())?;
+        (!state.runtime_pin.has_judged_binding.swap(true, Relaxed)).then_some(())?;
+        let binding = Binding::of(&call.process(), &state.launch, state.mask_cpus, threads)?;
+        call.log_once(Kind::Bound, None, 0, &mut |say| say(format_args!("OMP_NUM_THREADS is {threads}"), &binding));
+        Some(())
+    }
+    let threads = call.state.launch.threads as usize;
+    if threads > call.state.mask_cpus {
+        write(call, threads);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{Task, Tree};
+
+    /// The launcher has 8 CPUs, and the rank one.
+    fn fix(launcher: &'static str, variables: &str, quota: &str, wrapper: &str) -> Option<String> {
+        let mut tree = Tree::layout("docker-v2").with("/sys/fs/cgroup/cpu.max", &format!("{quota} 100000"));
+        tree = tree.with_self(Task { pid: 9, parent: 8, ..Task::default() });
+        for (pid, name, mask) in [(8, "sh", wrapper), (7, launcher, "ff")] {
+            tree = tree.with_task(Task { pid, parent: pid - 1, name, ..Task::default() });
+            tree = tree.with(&format!("/proc/{pid}/status"), &format!("Cpus_allowed:\t{mask}"));
+        }
+        let (mut launch, variables) = (Launch::NONE, Vec::from_iter(variables.split(' ')));
+        launch.read(&&variables[..], &tree);
+        Binding::of(&Process::this(&tree), &launch, 1, 4).map(|binding| binding.fix.to_string())
+    }
+
+    #[test]
+    fn each_launcher_has_its_own_flag_and_only_where_cpus_are_spare() {
+        let step = "SLURM_JOB_ID=1 SLURM_STEP_ID=0 SLURM_NODEID=0 SLURM_STEP_TASKS_PER_NODE=2 SLURM_CPUS_ON_NODE=2";
+        let job = |more: &str| format!("{step} SLURM_JOB_CPUS_PER_NODE={more}");
+        for (launcher, variables, quota, wrapper, wanted) in [
+            ("prterun", "OMPI_COMM_WORLD_LOCAL_SIZE=2", "max", "1", Some("mpirun --bind-to none")),
+            (
+                "hydra_pmi_proxy",
+                "MPI_LOCALNRANKS=1 HYDRA_USER_PROVIDED_BINDING=1",
+                "max",
+                "1",
+                Some("mpiexec -bind-to none"),
+            ),
+            ("hydra_pmi_proxy", "MPI_LOCALNRANKS=1", "max", "1", None),
+            ("mpirun", "OMPI_COMM_WORLD_LOCAL_SIZE=8", "max", "1", None),
+            ("mpirun", "OMPI_COMM_WORLD_LOCAL_SIZE=2", "200000", "1", None),
+            ("mpirun", "OMPI_COMM_WORLD_LOCAL_SIZE=1", "max", "ff", None),
+            ("slurmstepd", &job("6(x2)"), "max", "1", Some("srun --cpus-per-task 3")),
+            ("slurmstepd", &job("8 SLURM_CPUS_PER_TASK=4"), "max", "1", Some("srun --cpu-bind=none")),
+            ("slurmstepd", &job("2"), "max", "1", None),
+        ] {
+            assert_eq!(fix(launcher, variables, quota, wrapper).as_deref(), wanted, "{launcher} {variables}");
+        }
+    }
+}

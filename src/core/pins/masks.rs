@@ -1,0 +1,104 @@
+//! Masks that the program reads.
+
+use super::reading::Situation;
+use super::{binding, team};
+use crate::budget::count;
+use crate::call::callers::CallerFlag;
+use crate::call::{Call, Pass};
+use crate::cpus::{Cpus, MaskBuffer, insert, keep_first};
+use crate::kernel::Kernel;
+use crate::proc::openmp;
+use crate::state::State;
+use crate::status::Reported;
+
+/// Cuts a mask that the kernel has just written down to the view. `tid` is 0 for any thread known to be ours.
+#[inline]
+pub fn narrow(call: &Call<impl Kernel>, tid: i32, mask: &mut [u8]) {
+    let _ = count::answered(call, try_to_narrow(call, tid, mask));
+}
+
+#[inline]
+fn try_to_narrow(call: &Call<impl Kernel>, tid: i32, mask: &mut [u8]) -> Result<usize, Pass> {
+    let state = call.state;
+    is_ours(call, tid)?;
+    binding::explain(call);
+    if team::is_in_force(call) {
+        team::look_past(call, tid, mask);
+    }
+    if call.sees_host() {
+        return narrow_to_named(call, mask);
+    }
+    let cpus = count::for_caller(call)?;
+    let (keep, count) = if state.has_start_mask_still() && state.mask.is_stored_from(mask) {
+        (cpus, state.mask_cpus)
+    } else {
+        (how_many_to_keep(state, cpus, mask), mask.count())
+    };
+    if keep < count {
+        state.note_reported(Reported::Mask);
+        if !state.acts() {
+            return Err(Pass::Observing);
+        }
+        keep_first(mask, keep);
+    }
+    Ok(cpus)
+}
+
+/// Another process's mask is never changed.
+#[inline]
+pub(crate) fn is_ours(call: &Call<impl Kernel>, tid: i32) -> Result<(), Pass> {
+    if tid != 0 {
+        call.outside_sandbox()?;
+        call.kernel.is_own_thread(tid).then_some(()).ok_or(Pass::OtherProcess)?;
+    }
+    Ok(())
+}
+
+#[inline(never)]
+fn how_many_to_keep(state: &State, budget: usize, mask: &[u8]) -> usize {
+    let report = Situation { budget, ..Situation::of(state) }.report(mask, state.history.source_of(mask));
+    if report.is_allowed_now {
+        state.note_allowed(mask);
+    }
+    report.keep_first
+}
+
+/// An OpenMP runtime gets the CPUs that the user has named, and others up to the budget. Its pins stand as asked.
+#[inline(never)]
+fn narrow_to_named(call: &Call<impl Kernel>, mask: &mut [u8]) -> Result<usize, Pass> {
+    #[inline(never)]
+    fn keep(call: &Call<impl Kernel>, mask: &mut [u8], budget: usize) {
+        let mut kept: MaskBuffer = [0; _];
+        call.kernel.with_environment(|environment| {
+            openmp::for_each_named(environment, &mut |cpu| {
+                if mask.has(cpu) {
+                    insert(&mut kept, cpu)
+                }
+            });
+        });
+        for cpu in mask.cpus() {
+            if kept.count() < budget {
+                insert(&mut kept, cpu);
+            }
+        }
+        mask.iter_mut().zip(kept).for_each(|(byte, kept)| *byte = kept);
+    }
+    (call.caller_has(CallerFlag::PlacesThreads) && !call.program_sees_host()).then_some(()).ok_or(Pass::SeesHost)?;
+    // A program that was freed from a runtime's pin has no more threads than places.
+    let is_freed = count::freed_copies(call) > 0;
+    let cpus = if is_freed { count::for_pools(call).ok_or(Pass::NoMask) } else { count::budget(call) }?;
+    call.state.acts().then(|| keep(call, mask, cpus)).ok_or(Pass::Observing)?;
+    if is_freed {
+        keep_first(mask, cpus);
+    }
+    Ok(cpus)
+}
+
+/// This thread's mask, which may show that the cpuset has been changed.
+pub(crate) fn look_at_own<'a>(call: &Call<impl Kernel>, buffer: &'a mut MaskBuffer) -> Option<&'a [u8]> {
+    let (state, mask) = (call.state, &*call.own_mask(buffer)?);
+    if Situation::of(state).is_from_outside(mask, state.history.source_of(mask)) {
+        state.note_allowed(mask);
+    }
+    Some(mask)
+}

@@ -1,0 +1,16 @@
+//! What a new program is given, where no hook will reach it.
+//!
+//! No limit is read for a program that needs nothing. The user's own setting wins, and a set-id program gets nothing.
+
+pub mod added;
+mod exec;
+pub mod executable;
+pub(crate) mod ordinary;
+pub mod preload_list;
+pub mod remedy;
+
+pub(crate) use exec::is_library_gone;
+pub use exec::{Target, before_child, launch, prepare};
+
+#[cfg(test)]
+mod tests;

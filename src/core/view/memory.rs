@@ -1,0 +1,193 @@
+//! The machine's memory, for a program that sees its limit as that.
+
+use super::cpu_files::Output;
+use crate::call::callers::{CallerFlag, Names};
+use crate::call::{Call, Pass};
+use crate::explain;
+use crate::kernel::Kernel;
+use crate::log::{Cause, Explainer, Kind};
+use crate::proc::launcher::Launch;
+use crate::proc::lines::{Lines, Source};
+use crate::proc::memory::{Memory, SetBy};
+use crate::proc::{Files, Found, Process, host};
+use crate::settings::Fitted;
+use crate::text::{Lossy, is_among, number, split_once, words};
+use core::fmt::Write;
+
+/// These take a share of the machine's memory, and give the same output with less. With each, the options by which the
+/// user says how much, and the MiB below which it refuses to run.
+const SIZED_BY_THE_HOST: [(&str, &str, u64); 3] = [
+    ("sort", "", 0),
+    ("mksquashfs sqfstar", "-mem -*-queue", 64),
+    ("magick magick-im* convert convert-im* mogrify mogrify-im* montage montage-im* composite composite-im* gm", "", 0),
+];
+
+pub fn is_sized_by_the_host(program: &[u8]) -> bool {
+    SIZED_BY_THE_HOST.iter().any(|(names, ..)| is_among(names, program))
+}
+
+/// For such a program, the least memory to report, in bytes. mksquashfs refuses a `-mem` that is near the total.
+#[inline(never)]
+pub fn least_for(program: Names, process: &Process<impl Files>) -> Option<u64> {
+    let (_, options, least) =
+        SIZED_BY_THE_HOST.iter().find(|(names, ..)| program.iter().any(|it| is_among(names, it)))?;
+    let has_own_size = !options.is_empty() && process.find_argument(|it| is_among(options, it).then_some(())).is_some();
+    (!has_own_size).then_some(least << 20)
+}
+
+/// The cgroup's limit, or else the scheduler's, where that is below the host's memory.
+#[inline(never)]
+pub fn work_out(process: &Process<impl Files>, launch: &Launch) -> Found<Memory> {
+    let mut found = Memory::of_cgroup(process);
+    fit_host(process, launch, &mut found.limit);
+    found
+}
+
+/// Apart, so that its copies are not on the stack while the cgroups are walked.
+#[inline(never)]
+fn fit_host(process: &Process<impl Files>, launch: &Launch, limit: &mut Option<Memory>) {
+    let (total, available) = host::memory(process.files).unwrap_or((u64::MAX, u64::MAX));
+    let is_below_host = |memory: &Memory| memory.total < total;
+    let of_job = || Memory::of_job(process, launch.job.as_ref()?).filter(is_below_host);
+    *limit = limit.take().filter(is_below_host).or_else(of_job).map(|it| Memory { free: it.free.min(available), ..it });
+}
+
+/// The cache is in what is free already, and programs add these to that.
+const CACHES: &str = "Buffers Cached SwapCached SReclaimable KReclaimable Active(file) Inactive(file)";
+const PARTS_IN_USE: &str = "Active Inactive Active(anon) Inactive(anon) AnonPages Mapped Shmem Slab SUnreclaim";
+
+/// `/proc/meminfo` has lines of `KEY: NUMBER kB`.
+#[inline(never)]
+pub fn write_meminfo(memory: &Memory, real: &mut dyn Source, to: &mut Output) -> Option<()> {
+    let (total, free, mut buffer) = (memory.total >> 10, memory.free >> 10, [0; 512]);
+    let figure = |key: &[u8], value: &[u8]| match key {
+        b"MemTotal" => Some(total),
+        b"MemFree" | b"MemAvailable" => Some(free),
+        _ if is_among(CACHES, key) => Some(0),
+        _ if is_among(PARTS_IN_USE, key) => Some(number::<u64>(words(value).next()?)?.min(total.saturating_sub(free))),
+        _ => None,
+    };
+    let mut lines = Lines::new(real, &mut buffer);
+    while let Some(piece) = lines.next_piece() {
+        match split_once(piece.bytes, b':').and_then(|(key, value)| Some((key, figure(key, value)?))) {
+            Some((key, figure)) => {
+                writeln!(to, "{}:{figure:1$} kB", Lossy(key), 23usize.saturating_sub(key.len())).ok()?
+            }
+            None => to.put_piece(&piece)?,
+        }
+    }
+    Some(())
+}
+
+/// A NUMA node has the same part of the limit as of the `host`'s bytes. Its lines are `Node N KEY: NUMBER kB`.
+#[inline(never)]
+pub fn write_node_meminfo(memory: &Memory, host: u64, real: &mut dyn Source, to: &mut Output) -> Option<()> {
+    let (mut buffer, mut on_node) = ([0; 512], 0);
+    let mut lines = Lines::new(real, &mut buffer);
+    while let Some(piece) = lines.next_piece() {
+        let field = split_once(piece.bytes, b':').filter(|(_, value)| value.ends_with(b"kB"));
+        let Some((label, kib)) = field.and_then(|(label, value)| Some((label, number::<u64>(words(value).next()?)?)))
+        else {
+            to.put_piece(&piece)?;
+            continue;
+        };
+        let key = words(label).last()?;
+        on_node = if key == b"MemTotal" { kib >> 10 } else { on_node };
+        let [total, free] =
+            [memory.total, memory.free].map(|bytes| (bytes >> 10).saturating_mul(on_node) / (host >> 20).max(1));
+        let figure = match key {
+            b"MemTotal" => total,
+            b"MemFree" => free,
+            b"MemUsed" => total.saturating_sub(free),
+            _ if is_among(CACHES, key) || key == b"FilePages" => 0,
+            _ => kib.min(total.saturating_sub(free)),
+        };
+        writeln!(to, "{}:{figure:1$} kB", Lossy(label), 30usize.saturating_sub(label.len())).ok()?;
+    }
+    Some(())
+}
+
+impl Cause for SetBy {
+    fn explain(&self, to: Explainer) {
+        match self {
+            Self::Cgroup(group) => explain!(to, "memory_limit", ("that is the limit of cgroup {group}"), ("")),
+            Self::Scheduler(scheduler) => {
+                explain!(to, scheduler.code, ("{} gave that on this host", scheduler.name), (""))
+            }
+        }
+    }
+}
+
+/// The memory to report in place of the host's.
+#[inline]
+pub fn memory(call: &Call<impl Kernel>) -> Result<Memory, Pass> {
+    let answer = if may_see_limit(call) { read(call) } else { Err(Pass::HostsMemory) };
+    call.answered("memory", answer, |memory, say| {
+        say(format_args!("asked about memory, and {} MiB is the total", memory.total >> 20), &memory.set_by);
+    })
+}
+
+#[inline]
+pub(crate) fn may_see_limit(call: &Call<impl Kernel>) -> bool {
+    match call.state.settings.memory {
+        Fitted::Known => call.state.names().into_iter().any(is_sized_by_the_host),
+        memory => memory == Fitted::All,
+    }
+}
+
+#[inline(never)]
+fn read(call: &Call<impl Kernel>) -> Result<Memory, Pass> {
+    call.outside_sandbox()?;
+    (!call.sees_host()).then_some(()).ok_or(Pass::SeesHost)?;
+    let least = least_for(call.state.names(), &call.process());
+    (least.is_some() || call.state.settings.memory == Fitted::All).then_some(()).ok_or(Pass::HostsMemory)?;
+    let mut found = work_out(&call.process(), &call.state.launch);
+    if let Some(memory) = &mut found.limit {
+        memory.total = memory.total.max(least.unwrap_or(0));
+    }
+    if let Some(fault) = &found.fault {
+        let cause = |to: Explainer| explain!(to, "unreadable", ("{fault}"), (""));
+        call.log_once(Kind::Budget, None, 0, &mut |say| say(format_args!("a memory limit binds nothing"), &cause));
+    }
+    let memory = found.limit.as_ref().ok_or(Pass::NoMemoryLimit)?;
+    if matches!(memory.set_by, SetBy::Cgroup(_)) && call.caller_has(CallerFlag::ReadsMemoryLimit) {
+        return Err(Pass::ReadsMemoryLimit);
+    }
+    let (kind, verb) = if call.state.acts() { (Kind::Budget, "reporting") } else { (Kind::Observed, "would report") };
+    call.log_once(kind, None, memory.total, &mut |say| {
+        say(format_args!("{verb} {} MiB of memory", memory.total >> 20), &memory.set_by);
+    });
+    found.limit.filter(|_| call.state.acts()).ok_or(Pass::Observing)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{Tree, launch, written};
+
+    const HOST: &str = "MemTotal:        8388608 kB\nMemFree:              10 kB\nMemAvailable:     409600 kB\n\
+                        Cached:          4000000 kB\nActive:          2000000 kB\nHugePages_Total:       0\n";
+
+    fn memory(limit: &str, variables: &str) -> Option<Memory> {
+        let tree = Tree::layout("docker-v2").with("/proc/meminfo", HOST).with("/sys/fs/cgroup/memory.max", limit);
+        work_out(&Process::this(&tree), &launch(variables, &tree)).limit
+    }
+
+    #[test]
+    fn a_schedulers_figure_counts_only_where_no_cgroup_binds() {
+        let job = "SLURM_JOB_ID=7;SLURM_MEM_PER_NODE=100";
+        for (limit, variables, mebibytes) in
+            [("536870912", job, Some(512)), ("max", job, Some(100)), ("max", "", None), ("99999999999", "", None)]
+        {
+            assert_eq!(memory(limit, variables).map(|memory| memory.total >> 20), mebibytes, "{limit}");
+        }
+    }
+
+    #[test]
+    fn meminfo_adds_up_to_the_limit_and_promises_no_more_than_the_host_has() {
+        let text = written(|to| write_meminfo(&memory("536870912", "").unwrap(), &mut HOST.as_bytes(), to)).unwrap();
+        let expected = "MemTotal:         524288 kB\nMemFree:          409600 kB\nMemAvailable:     409600 kB\n\
+                        Cached:                0 kB\nActive:           114688 kB\nHugePages_Total:       0\n";
+        assert_eq!(text, expected);
+    }
+}
