@@ -7,7 +7,7 @@ use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
-use tamer_core::kernel::Probes;
+use tamer_core::start::System;
 use tamer_core::start::executable::{Executable, ProgramPath};
 use tamer_sys::Linux;
 

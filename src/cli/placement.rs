@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 use std::{fs, thread};
 use tamer_core::cpus::{Cpus, insert};
-use tamer_sys::sched;
+use tamer_core::pins::System;
+use tamer_sys::Linux;
 
 const SAMPLE: Duration = Duration::from_millis(100);
 /// A sample is ten ticks of each CPU, so a finer scale would rank noise.
@@ -27,7 +28,7 @@ impl Ranking {
     /// Takes a tenth of a second. The processes to be `placed` are not in their own way.
     pub fn now(taken: &[Mask], placed: &[u32]) -> Self {
         let read = || ticks(&fs::read_to_string("/proc/stat").unwrap_or_default());
-        let (first, before) = (sched::current_cpu().unwrap_or(0) as usize, read());
+        let (first, before) = (Linux.current_cpu(), read());
         thread::sleep(SAMPLE);
         let busy = busy_shares(&before, &read());
         let mask_if_bound = |pid| {

@@ -135,8 +135,9 @@ pub fn other_pids() -> impl Iterator<Item = u32> {
 }
 
 fn ids_in(folder: &str) -> Vec<u32> {
-    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
-    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+    let mut ids = Vec::new();
+    Linux.for_each_number(&CString::new(folder).unwrap_or_default(), &mut |id| ids.push(id));
+    ids
 }
 
 /// The threads that want a CPU at half of ten looks. Their CPU time would not show that where they get little.

@@ -1,15 +1,18 @@
 //! A 64-CPU host with one process on it.
 
+use crate::budget::arenas::Malloc;
 use crate::call::Call;
 use crate::cpus::{Cpus, MaskBuffer};
+use crate::denials::trials::{ProbeResult, Probed, Trials};
 use crate::errno::Errno;
 use crate::fixture::{Answers, HeldGil, Library, Task, Tree};
-use crate::kernel::{Kernel, Lists, Output, PerThread, ProbeResult, Probed, Probes, Site, Woken};
+use crate::kernel::{Clock, Kernel, Lists, PerThread, Site, Woken};
 use crate::life::{self, Arrival};
 use crate::pins::{self, Thread, masks};
 use crate::proc::environment::Environment;
 use crate::proc::lines::ReadAt;
 use crate::proc::{FileId, Files, Stat};
+use crate::queue::Probes;
 use crate::settings::ADDED;
 use crate::start;
 use crate::start::executable::Linkage;
@@ -18,8 +21,8 @@ use crate::state::State;
 use crate::text::Text;
 use bytemuck::Zeroable;
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeSet;
-use std::ffi::CStr;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::{CStr, CString};
 use std::time::Duration;
 
 pub const ALL: u64 = u64::MAX;
@@ -41,6 +44,7 @@ pub struct Fake {
     errno: Cell<Errno>,
     pub log: RefCell<String>,
     topics: RefCell<BTreeSet<u64>>,
+    pub stamps: RefCell<BTreeMap<CString, [u64; 2]>>,
     pub glibc: Cell<u32>,
     pub arenas: Cell<Option<usize>>,
     /// Any system call of the library's own fails the test.
@@ -86,6 +90,7 @@ impl Process {
             errno: Errno(0).into(),
             log: RefCell::default(),
             topics: RefCell::default(),
+            stamps: RefCell::default(),
             glibc: 36.into(),
             arenas: None.into(),
             is_strict: false.into(),
@@ -228,12 +233,12 @@ impl Files for Fake {
         self.system_call().tree.borrow().for_each_name(folder, visit);
     }
 
-    fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32)) {
-        self.system_call().tree.borrow().for_each_thread(pid, visit);
+    fn for_each_number(&self, folder: &CStr, visit: &mut dyn FnMut(u32)) {
+        self.system_call().tree.borrow().for_each_number(folder, visit);
     }
 
-    fn for_each_pid(&self, visit: &mut dyn FnMut(u32)) {
-        self.system_call().tree.borrow().for_each_pid(visit);
+    fn with_array<V: bytemuck::Zeroable, T>(&self, len: usize, work: impl FnOnce(&mut [V]) -> T) -> Option<T> {
+        Some(work(&mut (0..len).map(|_| V::zeroed()).collect::<Vec<_>>()))
     }
 }
 
@@ -253,11 +258,9 @@ impl Probes for Fake {
     fn libc_uses_clone3(&self) -> bool {
         true
     }
+}
 
-    fn has_file_capabilities(&self, path: &CStr) -> bool {
-        self.system_call().answers.get().has_file_capabilities(path)
-    }
-
+impl Trials for Fake {
     fn is_filtered(&self, _: Probed) -> bool {
         self.system_call().answers.get().filtered
     }
@@ -267,7 +270,15 @@ impl Probes for Fake {
     }
 }
 
-impl Output for Fake {
+impl crate::log::System for Fake {
+    fn stderr(&self) -> Option<FileId> {
+        Some((0, 2))
+    }
+
+    fn working_directory<'a>(&self, _: &'a mut [u8]) -> Option<&'a [u8]> {
+        None
+    }
+
     fn append(&self, _: &CStr, _: &[u8]) -> Result<(), Errno> {
         Err(Errno::EROFS)
     }
@@ -326,10 +337,6 @@ impl Kernel for Fake {
         0x7000 + self.thread.get() as u64
     }
 
-    fn is_own_thread(&self, tid: i32) -> bool {
-        tid == 0 || (self.pid()..).take(THREADS).any(|own| own == tid as u32)
-    }
-
     fn with_thread<T>(&self, work: impl FnOnce(&PerThread) -> T) -> T {
         work(&self.words[self.thread.get()])
     }
@@ -343,24 +350,25 @@ impl Kernel for Fake {
         self.system_call().pin(mask)
     }
 
-    fn current_cpu(&self) -> usize {
-        self.system_call().masks[self.thread.get()].get().ilog2() as usize
-    }
-
-    fn monotonic(&self) -> Duration {
+    fn time(&self, _: Clock) -> Duration {
         self.system_call().now.get()
     }
 
-    fn since_epoch(&self) -> Duration {
-        self.monotonic()
+    /// Nothing is shared, as in a process that can map no more.
+    fn map<T: Zeroable + Sync>(&self, is_shared: bool) -> Option<&'static T> {
+        (!is_shared).then(|| &*Box::leak(Box::new(T::zeroed())))
     }
 
-    fn since_boot(&self) -> Duration {
-        self.monotonic()
+    fn stamp(&self, path: &CStr, numbers: [u64; 2]) {
+        self.system_call().stamps.borrow_mut().insert(path.into(), numbers);
+    }
+
+    fn read_stamp(&self, path: &CStr) -> Option<[u64; 2]> {
+        self.system_call().stamps.borrow().get(path).copied()
     }
 
     fn cpu_time(&self, pid: u32) -> Option<Duration> {
-        self.workers.cpu_time(pid, self.monotonic().as_millis() as u64)
+        self.workers.cpu_time(pid, self.milliseconds())
     }
 
     fn nap(&self, duration: Duration) {
@@ -368,20 +376,8 @@ impl Kernel for Fake {
     }
 
     fn sleep(&self, duration: Duration) -> Woken {
-        self.now.set(self.monotonic() + duration);
+        self.now.set(self.time(Clock::Steady) + duration);
         if self.now.get() >= self.stop_at.get() { Woken::ToStop } else { Woken::InTime }
-    }
-
-    fn work_of_children(&self) -> u64 {
-        self.system_call().pid.get().into()
-    }
-
-    fn reaps_unseen(&self) -> bool {
-        false
-    }
-
-    fn may_be_interrupted_in_system(&self) -> bool {
-        true
     }
 
     fn errno(&self) -> Errno {
@@ -396,10 +392,6 @@ impl Kernel for Fake {
         false
     }
 
-    fn stderr(&self) -> Option<FileId> {
-        Some((0, 2))
-    }
-
     fn library_path(&self) -> &CStr {
         c"/lib/libtamer.so"
     }
@@ -409,18 +401,6 @@ impl Kernel for Fake {
         Some(self.open(path).ok()?.read_at(0, buffer))
     }
 
-    fn working_directory<'a>(&self, _: &'a mut [u8]) -> Option<&'a [u8]> {
-        None
-    }
-
-    fn shared<T: Zeroable + Sync>(&self) -> Option<&'static T> {
-        None
-    }
-
-    fn with_array<V: Zeroable, T>(&self, len: usize, work: impl FnOnce(&mut [V]) -> T) -> Option<T> {
-        Some(work(&mut (0..len).map(|_| V::zeroed()).collect::<Vec<_>>()))
-    }
-
     fn with_environment<T>(&self, look: impl FnOnce(&dyn Environment) -> T) -> T {
         look(&&self.variables[..])
     }
@@ -428,7 +408,44 @@ impl Kernel for Fake {
     fn with_malloc_conf<T>(&self, _: impl FnOnce(&[u8]) -> T) -> Option<T> {
         None
     }
+}
 
+impl crate::pins::System for Fake {
+    fn is_own_thread(&self, tid: i32) -> bool {
+        tid == 0 || (self.pid()..).take(THREADS).any(|own| own == tid as u32)
+    }
+
+    fn current_cpu(&self) -> usize {
+        self.system_call().masks[self.thread.get()].get().ilog2() as usize
+    }
+}
+
+impl crate::start::System for Fake {
+    fn can_read(&self, path: &CStr) -> bool {
+        self.stat(path).is_some()
+    }
+
+    fn has_file_capabilities(&self, _: &CStr) -> bool {
+        self.system_call();
+        false
+    }
+}
+
+impl crate::queue::System for Fake {
+    fn work_of_children(&self) -> u64 {
+        self.system_call().pid.get().into()
+    }
+
+    fn reaps_unseen(&self) -> bool {
+        false
+    }
+
+    fn may_be_interrupted_in_system(&self) -> bool {
+        true
+    }
+}
+
+impl Malloc for Fake {
     fn glibc_release(&self) -> Option<u32> {
         Some(self.glibc.get())
     }

@@ -1,12 +1,14 @@
 //! A file system for tests, and what else they share.
 
 use crate::cpus::insert;
+use crate::denials::trials::{ProbeResult, Probed, Trials};
 use crate::errno::Errno;
-use crate::kernel::{Code, Gil, ProbeResult, Probed, Probes};
+use crate::kernel::{Code, Gil};
 use crate::log::Cause;
 use crate::proc::launcher::Launch;
 use crate::proc::lines::{ReadAt, Source};
 use crate::proc::{FileId, Files, Stat};
+use crate::queue::Probes;
 use crate::settings::Settings;
 use crate::text::Text;
 use crate::view::cpu_files::Output;
@@ -175,13 +177,19 @@ impl Files for Tree {
         names.filter(|name| !name.contains(&b'/')).for_each(visit);
     }
 
-    fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32)) {
-        visit(pid);
+    /// Each process has one thread.
+    fn for_each_number(&self, folder: &CStr, visit: &mut dyn FnMut(u32)) {
+        match folder.to_str().unwrap().split('/').nth(2) {
+            Some(pid) => visit(pid.parse().unwrap()),
+            None => {
+                self.scans.set(self.scans.get() + 1);
+                self.pids.iter().copied().for_each(visit);
+            }
+        }
     }
 
-    fn for_each_pid(&self, visit: &mut dyn FnMut(u32)) {
-        self.scans.set(self.scans.get() + 1);
-        self.pids.iter().copied().for_each(visit);
+    fn with_array<V: bytemuck::Zeroable, T>(&self, len: usize, work: impl FnOnce(&mut [V]) -> T) -> Option<T> {
+        Some(work(&mut (0..len).map(|_| V::zeroed()).collect::<Vec<_>>()))
     }
 }
 
@@ -207,16 +215,14 @@ impl Probes for Answers {
         self.zombie
     }
 
-    fn is_filtered(&self, _: Probed) -> bool {
-        self.filtered
-    }
-
     fn libc_uses_clone3(&self) -> bool {
         true
     }
+}
 
-    fn has_file_capabilities(&self, _: &CStr) -> bool {
-        false
+impl Trials for Answers {
+    fn is_filtered(&self, _: Probed) -> bool {
+        self.filtered
     }
 
     fn try_in_child(&self, _: Probed) -> Option<ProbeResult> {

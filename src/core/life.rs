@@ -4,10 +4,9 @@ use crate::budget::{arenas, count};
 use crate::call::Call;
 use crate::call::callers::{self, Names, TOPOLOGY_LIBRARIES};
 use crate::cpus::Cpus;
-use crate::kernel::Kernel;
 use crate::log::audience::DETACHERS;
 use crate::log::logger::Logger;
-use crate::log::{Event, Kind};
+use crate::log::{Event, Kind, System};
 use crate::proc::environment::Environment;
 use crate::settings::{ADDED, Mode, PREFIX, Settings};
 use crate::start::preload_list;
@@ -28,7 +27,7 @@ pub struct Arrival<'a> {
 }
 
 /// Fills the state in. Says whether a setting was bad, for `report_mistakes`.
-pub fn begin(state: &mut State, kernel: &impl Kernel, arrival: &Arrival) -> bool {
+pub fn begin(state: &mut State, kernel: &impl System, arrival: &Arrival) -> bool {
     // The lists among the settings are not touched unless they may have been set.
     let (mut has_settings, mut has_mistakes) = (false, false);
     if let Some(environment) = arrival.environment {
@@ -78,7 +77,7 @@ fn for_each_setting(environment: &dyn Environment, visit: &mut dyn FnMut(&[u8], 
     });
 }
 
-fn note_environment(state: &mut State, kernel: &impl Kernel, environment: &dyn Environment) {
+fn note_environment(state: &mut State, kernel: &impl System, environment: &dyn Environment) {
     let own_path = kernel.library_path().to_bytes();
     state.launch.read(environment, kernel);
     state.is_in_ld_preload = preload_list::has(environment, own_path);
@@ -95,7 +94,7 @@ fn note_environment(state: &mut State, kernel: &impl Kernel, environment: &dyn E
 }
 
 #[inline(never)]
-fn note_mask(state: &mut State, kernel: &impl Kernel) {
+fn note_mask(state: &mut State, kernel: &impl System) {
     if let Some(mask) = kernel.affinity(&mut [0; _]) {
         state.mask.store(mask);
         state.mask_cpus = mask.count();
@@ -104,7 +103,7 @@ fn note_mask(state: &mut State, kernel: &impl Kernel) {
 
 /// The program may change its directory.
 #[inline(never)]
-fn anchor_log_file(state: &mut State, kernel: &impl Kernel) -> Option<()> {
+fn anchor_log_file(state: &mut State, kernel: &impl System) -> Option<()> {
     let mut path = Text::new();
     path.push_all(&[kernel.working_directory(&mut [0; 512])?, b"/", &state.settings.log_file])?;
     state.settings.log_file = path;
@@ -113,7 +112,7 @@ fn anchor_log_file(state: &mut State, kernel: &impl Kernel) -> Option<()> {
 
 /// A second pass, since the settings that say where to log may come after the bad one.
 #[inline(never)]
-pub fn report_mistakes(state: &State, kernel: &impl Kernel) {
+pub fn report_mistakes(state: &State, kernel: &impl System) {
     let mut report = |name: &[u8], value: &[u8]| {
         if let Err(mistake) = Settings::check(name, value) {
             let what = format_args!("ignored {}={}", Text::<64>::tail_of(name), Lossy(&Text::<64>::tail_of(value)));
@@ -125,7 +124,7 @@ pub fn report_mistakes(state: &State, kernel: &impl Kernel) {
 
 /// The program puts in a seccomp filter. What is needed later is read first, and after that the library makes no system
 /// call of its own. `real` says whether the filter went in.
-pub fn enter_sandbox(call: &Call<impl Kernel>, real: impl FnOnce() -> bool) {
+pub fn enter_sandbox(call: &Call<impl System>, real: impl FnOnce() -> bool) {
     let Call { state, kernel, .. } = call;
     if kernel.is_in_vfork() {
         let is_in = real();
@@ -143,6 +142,6 @@ pub fn enter_sandbox(call: &Call<impl Kernel>, real: impl FnOnce() -> bool) {
     }
 }
 
-pub fn end(state: &State, kernel: &impl Kernel) {
+pub fn end(state: &State, kernel: &impl System) {
     Logger::new(state, kernel).report_repeats();
 }

@@ -137,7 +137,7 @@ impl State {
 
     /// They are mapped at their first use.
     pub(crate) fn tables(&self, kernel: &impl Kernel) -> &Tables {
-        let map = || self.shared_tables.get_or_try_init(|| kernel.shared().ok_or(())).is_ok();
+        let map = || self.shared_tables.get_or_try_init(|| kernel.map(true).ok_or(())).is_ok();
         let is_shared = self.has_shared_tables.get_or_init(map);
         self.shared_tables.get().filter(|_| is_shared).unwrap_or(&self.unshared_tables)
     }

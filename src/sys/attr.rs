@@ -5,7 +5,7 @@ use core::ffi::{c_int, c_void};
 use core::mem::{MaybeUninit, zeroed};
 use libc::{pthread_attr_t, sched_param, sigset_t};
 use tamer_core::cpus::MaskBuffer;
-use tamer_core::kernel::Demands;
+use tamer_core::queue::Demands;
 
 /// Declares functions that take an attribute first, and give `ENOSYS` where libc lacks them. They are looked up when
 /// first used: as imports they would cost every process 20 symbol look-ups at its start.

@@ -2,13 +2,10 @@
 
 use crate::files::Linux;
 use crate::raw::{address, syscall};
-use crate::{claim, clock};
+use crate::{clock, process};
 use bytemuck::Zeroable;
-use core::mem::MaybeUninit;
-use rustix::fs::{AtFlags, CWD, Timespec, Timestamps, statat, utimensat};
 use tamer_core::builds::system::System;
-use tamer_core::kernel::Kernel;
-use tamer_core::proc::{Files, Process};
+use tamer_core::proc::Files;
 use tamer_core::text::{number, words};
 
 /// The oldest System V segment of this size that the user has made, and that nobody else can open.
@@ -61,45 +58,18 @@ impl System for Linux {
     }
 
     fn largest_child(&self) -> u64 {
-        // SAFETY: it is made of integers.
-        let mut usage: libc::rusage = unsafe { MaybeUninit::zeroed().assume_init() };
-        // SAFETY: the kernel writes one rusage.
-        let _ = unsafe { syscall(libc::SYS_getrusage, [libc::RUSAGE_CHILDREN as usize, address(&raw mut usage)]) };
-        usage.ru_maxrss as u64
+        process::usage_of_children().ru_maxrss as u64
     }
 
     fn enlarge_full_pipes(&self) {
-        self.find_number::<()>(c"/proc/self/fd", |descriptor| {
-            let (descriptor, mut unread) = (Some(descriptor as usize).filter(|&it| it > 2)?, 0u32);
-            // SAFETY: only FIONREAD takes a pointer, and on a pipe it writes one `int`.
-            unsafe {
-                let size = syscall(libc::SYS_fcntl, [descriptor, libc::F_GETPIPE_SZ as usize]).ok()?;
-                syscall(libc::SYS_ioctl, [descriptor, libc::FIONREAD as usize, address(&raw mut unread)]).ok()?;
-                if unread as usize >= size / 4 {
-                    let _ = syscall(libc::SYS_fcntl, [descriptor, libc::F_SETPIPE_SZ as usize, size * 4]);
-                }
-            }
-            None
-        });
-    }
-
-    /// They are the time stamps of a file in `/proc`, which nothing else reads. If the kernel forgets them, or this
-    /// fails, the children read the count themselves.
-    fn post_kills(&self, kills: u32, read_at: u64) {
-        let [last_access, last_modification] =
-            [kills.into(), read_at as i64].map(|tv_sec| Timespec { tv_sec, tv_nsec: claim::IN_USE });
-        let _ = utimensat(
-            CWD,
-            c"/proc/self/oom_score_adj",
-            &Timestamps { last_access, last_modification },
-            AtFlags::empty(),
-        );
-    }
-
-    fn kills_posted_by_parent(&self) -> Option<(u32, u64)> {
-        let path = Process::with_pid(self, self.parent_pid()).path("oom_score_adj");
-        let stat = statat(CWD, path.as_c_str(), AtFlags::empty()).ok()?;
-        (stat.st_atime_nsec as i64 == claim::IN_USE).then_some((stat.st_atime as u32, stat.st_mtime as u64))
+        // SAFETY: only FIONREAD takes a pointer, and on a pipe it writes one `int`.
+        let enlarge = |descriptor| unsafe {
+            let (size, mut unread) = (syscall(libc::SYS_fcntl, [descriptor, libc::F_GETPIPE_SZ as usize]).ok()?, 0u32);
+            syscall(libc::SYS_ioctl, [descriptor, libc::FIONREAD as usize, address(&raw mut unread)]).ok()?;
+            (unread as usize >= size / 4)
+                .then(|| syscall(libc::SYS_fcntl, [descriptor, libc::F_SETPIPE_SZ as usize, size * 4]))
+        };
+        self.for_each_number(c"/proc/self/fd", &mut |number| _ = (number > 2).then(|| enlarge(number as usize)));
     }
 
     fn pending_stop(&self) -> Option<i32> {

@@ -1,18 +1,10 @@
 //! Time, for the slow paths.
 
+use crate::files::Linux;
 use crate::raw::{address, syscall};
-use crate::sched;
 use core::time::Duration;
 use tamer_core::errno::Errno;
-use tamer_core::kernel::Woken;
-
-pub fn monotonic() -> Duration {
-    read(libc::CLOCK_MONOTONIC).unwrap_or_default()
-}
-
-pub fn since_epoch() -> Duration {
-    read(libc::CLOCK_REALTIME).unwrap_or_default()
-}
+use tamer_core::kernel::{Kernel, Woken};
 
 pub fn read(clock: libc::clockid_t) -> Option<Duration> {
     let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
@@ -60,7 +52,7 @@ pub fn sleep(duration: Duration) -> Woken {
         let awaited = STOP & !blocked;
         match syscall(libc::SYS_rt_sigtimedwait, [address(&raw const awaited), info, time, 8]) {
             Ok(signal) => {
-                let again = [sched::pid() as usize, sched::tid() as usize, signal, info];
+                let again = [Linux.pid() as usize, Linux.tid() as usize, signal, info];
                 let _ = syscall(libc::SYS_rt_tgsigqueueinfo, again).or_else(|_| syscall(libc::SYS_tgkill, again));
                 return Woken::ToStop;
             }

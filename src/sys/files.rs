@@ -1,19 +1,17 @@
 //! The real file system. No descriptor outlives the call that opened it.
 
-use crate::memory;
+use crate::memory::{Mapping, PAGE, WRITABLE};
 use crate::raw::{address, errno_of, syscall};
-use crate::thread_local::with_words;
 use bytemuck::Zeroable;
 use core::ffi::CStr;
-use core::fmt::Write;
 use core::mem::{ManuallyDrop, MaybeUninit};
-use core::sync::atomic::Ordering::Relaxed;
 use rustix::fd::{FromRawFd, OwnedFd};
 use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, fcntl_getfl, fstat, openat, statat};
 use tamer_core::errno::Errno;
+use tamer_core::kernel::Kernel;
 use tamer_core::proc::lines::{ReadAt, Source};
 use tamer_core::proc::{FileId, Files, Process, Stat};
-use tamer_core::text::{Text, number};
+use tamer_core::start;
 
 /// The running kernel.
 pub struct Linux;
@@ -34,24 +32,6 @@ impl Drop for File {
             // SAFETY: it is not used again.
             unsafe { ManuallyDrop::drop(&mut self.descriptor) };
         }
-    }
-}
-
-impl Linux {
-    /// The first answer that `look` gives for a name in the folder.
-    #[inline(never)]
-    fn find_name<T>(&self, folder: &CStr, mut look: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
-        let (folder, mut buffer) = (self.open(folder).ok()?, [MaybeUninit::uninit(); 384]);
-        let mut entries = RawDir::new(&*folder.descriptor, &mut buffer);
-        loop {
-            if let Some(found) = look(entries.next()?.ok()?.file_name().to_bytes()) {
-                return Some(found);
-            }
-        }
-    }
-
-    pub(crate) fn find_number<T>(&self, folder: &CStr, mut look: impl FnMut(u32) -> Option<T>) -> Option<T> {
-        self.find_name(folder, move |name| look(number(name)?))
     }
 }
 
@@ -87,16 +67,11 @@ impl Files for Linux {
                 && fcntl_getfl(&*descriptor).is_ok_and(|flags| !flags.contains(OFlags::PATH));
             is_it.then_some(File { descriptor, is_borrowed: true })
         };
-        let may_hold_locks = !with_words(|words| words.per_thread.is_in_vfork.load(Relaxed));
-        may_hold_locks.then(|| self.find_number(c"/proc/self/fd", borrow)).flatten().map_or_else(|| self.open(path), Ok)
-    }
-
-    /// By the real ids, with none of the capabilities that `exec` is about to take away.
-    fn can_read(&self, path: &CStr) -> bool {
-        // SAFETY: the call only reads the string.
-        let result =
-            unsafe { syscall(libc::SYS_faccessat, [libc::AT_FDCWD as usize, address(path), libc::R_OK as usize]) };
-        !matches!(result, Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES))
+        let mut borrowed = None;
+        if !self.is_in_vfork() {
+            self.for_each_number(c"/proc/self/fd", &mut |number| borrowed = borrowed.take().or_else(|| borrow(number)));
+        }
+        borrowed.map_or_else(|| self.open(path), Ok)
     }
 
     #[allow(clippy::useless_conversion, reason = "st_nlink is narrower on AArch64")]
@@ -112,30 +87,33 @@ impl Files for Linux {
         })
     }
 
-    fn with_scratch<S: Zeroable, T>(&self, work: impl FnOnce(&mut S) -> T) -> Option<T> {
-        memory::with_zeroed(1, |values| values.first_mut().map(work))?
+    fn with_array<V: Zeroable, T>(&self, len: usize, work: impl FnOnce(&mut [V]) -> T) -> Option<T> {
+        const { assert!(align_of::<V>() <= PAGE) };
+        let mapping = Mapping::new(len.checked_mul(size_of::<V>())?, WRITABLE).ok()?;
+        // SAFETY: the mapping is aligned, zeroed, long enough and ours alone, and it outlives the call.
+        Some(work(unsafe { core::slice::from_raw_parts_mut(mapping.start.cast(), len) }))
     }
 
+    #[inline(never)]
     fn for_each_name(&self, folder: &CStr, visit: &mut dyn FnMut(&[u8])) {
-        self.find_name::<()>(folder, |name| {
-            visit(name);
-            None
-        });
+        let (Ok(folder), mut buffer) = (self.open(folder), [MaybeUninit::uninit(); 384]) else { return };
+        let mut entries = RawDir::new(&*folder.descriptor, &mut buffer);
+        while let Some(Ok(entry)) = entries.next() {
+            visit(entry.file_name().to_bytes());
+        }
+    }
+}
+
+impl start::System for Linux {
+    /// By the real ids, with none of the capabilities that `exec` is about to take away.
+    fn can_read(&self, path: &CStr) -> bool {
+        // SAFETY: the call only reads the string.
+        let result =
+            unsafe { syscall(libc::SYS_faccessat, [libc::AT_FDCWD as usize, address(path), libc::R_OK as usize]) };
+        !matches!(result, Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES))
     }
 
-    fn for_each_pid(&self, visit: &mut dyn FnMut(u32)) {
-        self.find_number::<()>(c"/proc", |pid| {
-            visit(pid);
-            None
-        });
-    }
-
-    fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32)) {
-        let mut path = Text::<24>::new();
-        let _ = write!(path, "/proc/{pid}/task");
-        self.find_number::<()>(path.as_c_str(), |thread| {
-            visit(thread);
-            None
-        });
+    fn has_file_capabilities(&self, path: &CStr) -> bool {
+        rustix::fs::getxattr(path, c"security.capability", &mut [0u8; 32][..]).is_ok()
     }
 }

@@ -1,15 +1,18 @@
 //! The real kernel, as `core` sees it.
 
 use crate::files::Linux;
+use crate::raw::{address, syscall};
 use crate::site::ReturnAddress;
-use crate::{clock, environment, loader, memory, next, output, process, sched, signals, thread_local};
+use crate::{clock, environment, loader, memory, next, process, sched, stamps, thread_local};
 use bytemuck::Zeroable;
 use core::ffi::{CStr, c_char, c_int};
 use core::time::Duration;
+use rustix::fs::{AtFlags, CWD, readlinkat_raw, statat, utimensat};
+use rustix::mm::{MapFlags, mmap_anonymous};
+use tamer_core::budget::arenas::Malloc;
 use tamer_core::cpus::MaskBuffer;
 use tamer_core::errno::Errno;
-use tamer_core::kernel::{Kernel, PerThread, Woken};
-use tamer_core::proc::FileId;
+use tamer_core::kernel::{Clock, Kernel, PerThread, Woken};
 use tamer_core::proc::environment::Environment;
 use tamer_core::text::number;
 
@@ -21,19 +24,18 @@ impl Kernel for Linux {
     }
 
     fn pid(&self) -> u32 {
-        sched::pid()
+        // SAFETY: no arguments.
+        unsafe { syscall(libc::SYS_getpid, []) }.unwrap_or(0) as u32
     }
 
     fn tid(&self) -> u32 {
-        sched::tid()
+        // SAFETY: no arguments.
+        unsafe { syscall(libc::SYS_gettid, []) }.unwrap_or(0) as u32
     }
 
     fn pthread_self(&self) -> u64 {
-        sched::pthread_self()
-    }
-
-    fn is_own_thread(&self, tid: i32) -> bool {
-        sched::is_own_thread(tid)
+        // SAFETY: it only reads the thread pointer.
+        unsafe { libc::pthread_self() }
     }
 
     #[inline]
@@ -49,20 +51,8 @@ impl Kernel for Linux {
         sched::set_affinity(0, mask)
     }
 
-    fn current_cpu(&self) -> usize {
-        sched::current_cpu().unwrap_or(0) as usize
-    }
-
-    fn monotonic(&self) -> Duration {
-        clock::monotonic()
-    }
-
-    fn since_epoch(&self) -> Duration {
-        clock::since_epoch()
-    }
-
-    fn since_boot(&self) -> Duration {
-        clock::read(libc::CLOCK_BOOTTIME).unwrap_or_default()
+    fn time(&self, clock: Clock) -> Duration {
+        clock::read(clock as libc::clockid_t).unwrap_or_default()
     }
 
     /// This is how `clock_getcpuclockid` names a process's clock. Anyone may read it.
@@ -78,18 +68,6 @@ impl Kernel for Linux {
         clock::sleep(duration)
     }
 
-    fn work_of_children(&self) -> u64 {
-        process::faults_of_children()
-    }
-
-    fn reaps_unseen(&self) -> bool {
-        signals::reaps_unseen()
-    }
-
-    fn may_be_interrupted_in_system(&self) -> bool {
-        signals::may_interrupt_system()
-    }
-
     #[inline]
     fn errno(&self) -> Errno {
         process::errno()
@@ -101,11 +79,10 @@ impl Kernel for Linux {
     }
 
     fn is_terminal(&self, descriptor: i32) -> bool {
-        output::is_terminal(descriptor)
-    }
-
-    fn stderr(&self) -> Option<FileId> {
-        output::stderr()
+        let mut settings = [0u8; 64];
+        // SAFETY: the kernel's `struct termios` is smaller than the buffer.
+        unsafe { syscall(libc::SYS_ioctl, [descriptor as usize, libc::TCGETS as usize, address(&raw mut settings)]) }
+            .is_ok()
     }
 
     fn library_path(&self) -> &CStr {
@@ -113,20 +90,25 @@ impl Kernel for Linux {
     }
 
     fn read_link<'a>(&self, path: &CStr, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-        let len = rustix::fs::readlinkat_raw(rustix::fs::CWD, path, &mut *buffer).ok()?;
+        let len = readlinkat_raw(CWD, path, &mut *buffer).ok()?;
         buffer.get(..len)
     }
 
-    fn working_directory<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-        process::working_directory(buffer)
+    fn map<T: Zeroable + Sync>(&self, is_shared: bool) -> Option<&'static T> {
+        const { assert!(align_of::<T>() <= memory::PAGE) };
+        let flags = if is_shared { MapFlags::SHARED } else { MapFlags::PRIVATE };
+        // SAFETY: a new mapping replaces nothing, and is aligned and zeroed.
+        unsafe {
+            mmap_anonymous(core::ptr::null_mut(), size_of::<T>(), memory::WRITABLE, flags).ok()?.cast::<T>().as_ref()
+        }
     }
 
-    fn shared<T: Zeroable + Sync>(&self) -> Option<&'static T> {
-        memory::shared()
+    fn stamp(&self, path: &CStr, numbers: [u64; 2]) {
+        let _ = utimensat(CWD, path, &stamps::holding(numbers), AtFlags::empty());
     }
 
-    fn with_array<V: Zeroable, T>(&self, len: usize, work: impl FnOnce(&mut [V]) -> T) -> Option<T> {
-        memory::with_zeroed(len, work)
+    fn read_stamp(&self, path: &CStr) -> Option<[u64; 2]> {
+        stamps::numbers_in(&statat(CWD, path, AtFlags::empty()).ok()?)
     }
 
     fn with_environment<T>(&self, look: impl FnOnce(&dyn Environment) -> T) -> T {
@@ -140,7 +122,9 @@ impl Kernel for Linux {
         // SAFETY: as above.
         Some(look(unsafe { CStr::from_ptr(options) }.to_bytes()))
     }
+}
 
+impl Malloc for Linux {
     fn glibc_release(&self) -> Option<u32> {
         let real = next!("gnu_get_libc_version", fn() -> *const c_char)?;
         // SAFETY: it takes no arguments, and gives a constant string.

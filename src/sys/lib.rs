@@ -1,7 +1,7 @@
 //! A thin, safe layer over the kernel, libc and the dynamic loader.
 //!
 //! System calls are made directly. libc's wrappers would change `errno`, add cancellation points, and be open to other
-//! preloads, tamer's own hooks among them. Nothing here knows of policy or the log.
+//! preloads, tamer's own hooks among them. Nothing here decides anything, or words a log line.
 #![no_std]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
@@ -9,8 +9,7 @@
 compile_error!("tamer supports Linux on x86-64 and little-endian AArch64");
 
 pub mod attr;
-pub mod builds;
-mod claim;
+mod builds;
 mod clock;
 pub mod elf;
 pub mod environment;
@@ -18,18 +17,19 @@ mod files;
 mod kernel;
 pub mod lists;
 pub mod loader;
+mod log;
 pub mod memory;
 pub mod once;
-mod output;
-mod probes;
 pub mod process;
 mod python;
+mod queue;
 mod raw;
 pub mod replacement;
 pub mod sched;
-mod signals;
 pub mod site;
+mod stamps;
 pub mod thread_local;
+mod trials;
 pub mod workers;
 
 pub use files::{File, Linux, this_process};

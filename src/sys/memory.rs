@@ -1,14 +1,13 @@
 //! Memory without the heap, and the program's pointers without a crash.
 
 use crate::raw::{address, errno_of, syscall};
-use bytemuck::Zeroable;
 use core::ffi::{c_char, c_void};
 use core::ptr::null_mut;
 use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use tamer_core::errno::Errno;
 
 /// The smallest page size.
-const PAGE: usize = 4096;
+pub(crate) const PAGE: usize = 4096;
 
 /// The bytes at `pointer`, or `None` where the kernel would answer `EFAULT`.
 ///
@@ -56,21 +55,6 @@ impl Drop for Mapping {
         // SAFETY: the mapping is ours, and nothing borrows it any more.
         let _ = unsafe { munmap(self.start, self.len) };
     }
-}
-
-/// A value that forked children share. It is never unmapped.
-pub(crate) fn shared<T: Zeroable + Sync>() -> Option<&'static T> {
-    const { assert!(align_of::<T>() <= PAGE) };
-    // SAFETY: a new mapping replaces nothing, and is aligned and zeroed.
-    unsafe { mmap_anonymous(null_mut(), size_of::<T>(), WRITABLE, MapFlags::SHARED).ok()?.cast::<T>().as_ref() }
-}
-
-/// Lends `work` an array that is too large for the stack.
-pub(crate) fn with_zeroed<V: Zeroable, T>(count: usize, work: impl FnOnce(&mut [V]) -> T) -> Option<T> {
-    const { assert!(align_of::<V>() <= PAGE) };
-    let mapping = Mapping::new(count.checked_mul(size_of::<V>())?, WRITABLE).ok()?;
-    // SAFETY: the mapping is aligned, zeroed, long enough and ours alone, and it outlives the call.
-    Some(work(unsafe { core::slice::from_raw_parts_mut(mapping.start.cast(), count) }))
 }
 
 /// As `Box::into_raw(Box::new(value))`, in a mapping.

@@ -43,17 +43,12 @@ pub unsafe fn names<'a>() -> [&'a [u8]; 2] {
     }
 }
 
-/// The page faults of all the children that have been reaped. Every program that has run has had some.
-pub fn faults_of_children() -> u64 {
-    const MINOR_FAULTS: usize = 8;
-    let mut usage = [0u64; 18];
-    // SAFETY: that is the size of the kernel's `struct rusage`.
-    let _ = unsafe { syscall(libc::SYS_getrusage, [libc::RUSAGE_CHILDREN as usize, address(&raw mut usage)]) };
-    usage[MINOR_FAULTS]
-}
-
-pub fn working_directory(buffer: &mut [u8]) -> Option<&[u8]> {
-    // SAFETY: the kernel writes at most the length given.
-    let len = unsafe { syscall(libc::SYS_getcwd, [address(buffer.as_mut_ptr()), buffer.len()]) }.ok()?;
-    buffer.get(..len.checked_sub(1)?).filter(|path| path.starts_with(b"/"))
+/// Of all the children that have been reaped.
+pub(crate) fn usage_of_children() -> libc::rusage {
+    // SAFETY: it is made of integers, and the kernel writes one.
+    unsafe {
+        let mut usage = core::mem::zeroed();
+        let _ = syscall(libc::SYS_getrusage, [libc::RUSAGE_CHILDREN as usize, address(&raw mut usage)]);
+        usage
+    }
 }

@@ -1,6 +1,6 @@
 //! Puts a file made in memory in the place of one that the program has just opened.
 
-use crate::output::write_quietly;
+use crate::log::write_quietly;
 use crate::raw::{address, errno_of, syscall};
 use core::ffi::CStr;
 use rustix::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
@@ -76,7 +76,7 @@ fn in_pipe(content: &[u8]) -> Result<OwnedFd, Errno> {
     write_quietly(writer.as_fd(), content).map(|()| reader)
 }
 
-impl tamer_core::kernel::Opened for Opened {
+impl tamer_core::view::files::Opened for Opened {
     fn id_if_read_only(&self) -> Option<FileId> {
         let (flags, stat) = (self.flags().ok()?.0, rustix::fs::fstat(self.descriptor()).ok()?);
         (!flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::PATH)).then_some((stat.st_dev, stat.st_ino))

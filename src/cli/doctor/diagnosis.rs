@@ -13,10 +13,21 @@ use crate::subject::Subject;
 use serde::Serialize;
 use tamer_core::budget::fit::Budget;
 use tamer_core::cpus::{Cpus, List};
-use tamer_core::kernel::{Probed, Probes};
+use tamer_core::denials::trials::{Probed, Trials};
 use tamer_core::proc::census::TaskLimit;
 use tamer_core::view::shares::View;
 use tamer_sys::Linux;
+
+/// The calls that seccomp profiles deny, and that programs make.
+const DENIABLE: [(Probed, &str); 7] = [
+    (Probed::Clone3, "clone3"),
+    (Probed::ProcessVmReadv, "process_vm_readv"),
+    (Probed::ProcessVmWritev, "process_vm_writev"),
+    (Probed::Mbind, "mbind"),
+    (Probed::SetMempolicy, "set_mempolicy"),
+    (Probed::SchedSetaffinity, "sched_setaffinity"),
+    (Probed::SchedSetscheduler, "sched_setscheduler"),
+];
 
 /// The fields of `--json`.
 #[derive(Serialize)]
@@ -72,7 +83,7 @@ impl Diagnosis {
     pub fn of(subject: &Subject, budget: &Budget, tasks: &[TaskLimit], surroundings: &Surroundings, pin: &Pin) -> Self {
         let (pid, seccomp) = (surroundings.pid, subject.process.has_seccomp_filter());
         let is_denied = |&(call, _): &(Probed, _)| seccomp && Linux.is_filtered_in_child(call) == Some(true);
-        let denied = || Probed::ALL.into_iter().filter(is_denied).map(|(_, name)| name).collect();
+        let denied = || DENIABLE.into_iter().filter(is_denied).map(|(_, name)| name).collect();
         let process = pid.map(|pid| Live::of(pid, subject, tasks));
         Self {
             versions: Versions::here(),

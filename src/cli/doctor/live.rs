@@ -7,8 +7,8 @@ use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::fs;
+use tamer_core::proc::Process;
 use tamer_core::proc::census::{Scope, TaskLimit};
-use tamer_core::proc::{Files, Process};
 use tamer_core::text::file_name;
 use tamer_sys::Linux;
 
@@ -44,8 +44,7 @@ impl Live {
         let is_shared_out =
             |limit: &&TaskLimit| matches!(limit.scope, Scope::Cgroup(_) | Scope::User(_)) || limit.used > limit.max / 2;
         let (fullest, mut others) = (limits.iter().filter(is_shared_out).min_by_key(|limit| limit.room()), Vec::new());
-        Linux.for_each_pid(&mut |other| {
-            let process = Process::with_pid(&Linux, other);
+        Process::for_each(&Linux, &mut |other, process| {
             if other != pid && fullest.is_some_and(|limit| limit.applies_to(&tasks::process(other))) {
                 others.extend(name_of(&process).zip(process.owner_and_threads().map(|(_, threads)| threads)));
             }

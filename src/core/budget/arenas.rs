@@ -3,8 +3,7 @@
 use super::count;
 use super::fit::Budget;
 use crate::call::Call;
-use crate::kernel::Kernel;
-use crate::log::Kind;
+use crate::log::{Kind, System};
 use crate::proc::environment::Environment;
 use crate::state::State;
 use crate::text::contains;
@@ -12,6 +11,13 @@ use core::sync::atomic::Ordering::Relaxed;
 
 /// glibc settles on its limit once there are more arenas than this, so a process with fewer threads needs no cap.
 const FREE_ARENAS: u32 = 8;
+
+pub trait Malloc {
+    /// The 36 of glibc 2.36; `None` for another libc.
+    fn glibc_release(&self) -> Option<u32>;
+
+    fn cap_malloc_arenas(&self, arenas: usize);
+}
 
 /// What glibc would allow on a machine with this many CPUs.
 fn default_limit(release: Option<u32>, cpus: usize) -> usize {
@@ -29,7 +35,7 @@ pub(crate) fn leave_alone(state: &State) {
 }
 
 /// The program's own `mallopt`.
-pub fn note_option(call: &Call<impl Kernel>, option: i32) {
+pub fn note_option(call: &Call<impl System>, option: i32) {
     const M_ARENA_TEST: i32 = -7;
     const M_ARENA_MAX: i32 = -8;
     if matches!(option, M_ARENA_TEST | M_ARENA_MAX) {
@@ -38,7 +44,7 @@ pub fn note_option(call: &Call<impl Kernel>, option: i32) {
 }
 
 #[inline]
-pub(crate) fn before_thread(call: &Call<impl Kernel>) {
+pub(crate) fn before_thread(call: &Call<impl System + Malloc>) {
     let made = &call.state.budget.threads_made;
     if made.load(Relaxed) < FREE_ARENAS && made.fetch_add(1, Relaxed) + 1 == FREE_ARENAS {
         cap(call);
@@ -48,7 +54,7 @@ pub(crate) fn before_thread(call: &Call<impl Kernel>) {
 /// Arenas spare threads that run at once from waiting for each other, so a task limit has no bearing on them.
 #[cold]
 #[inline(never)]
-fn cap(call: &Call<impl Kernel>) {
+fn cap(call: &Call<impl System + Malloc>) {
     let state = call.state;
     if state.is_sandboxed() || state.mask_cpus == 0 || call.program_sees_host() {
         return;

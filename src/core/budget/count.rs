@@ -7,34 +7,33 @@ use super::{sharing, tools};
 use crate::call::callers::{CallerFlag, Rule};
 use crate::call::{Call, Pass};
 use crate::explain;
-use crate::kernel::Kernel;
-use crate::log::{Cause, Explainer, Figures, Kind, WithFigures};
+use crate::log::{Cause, Explainer, Figures, Kind, System, WithFigures};
 use crate::proc::openmp::{self, binding_variable};
 use crate::state::State;
 use crate::status::{CachedCount, Reported};
 
 /// The count to give in place of libc's.
 #[inline]
-pub fn count(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+pub fn count(call: &Call<impl System>) -> Result<usize, Pass> {
     answered(call, report_count(call))
 }
 
 #[inline]
-pub(crate) fn report_count(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+pub(crate) fn report_count(call: &Call<impl System>) -> Result<usize, Pass> {
     let cpus = if call.sees_host() { Err(Pass::SeesHost) } else { for_caller(call) }?;
     call.state.note_reported(Reported::Count);
     if call.state.acts() { Ok(cpus) } else { Err(Pass::Observing) }
 }
 
 #[inline]
-pub(crate) fn answered(call: &Call<impl Kernel>, answer: Result<usize, Pass>) -> Result<usize, Pass> {
+pub(crate) fn answered(call: &Call<impl System>, answer: Result<usize, Pass>) -> Result<usize, Pass> {
     call.answered("CPUs", answer, |cpus, say| {
         say(format_args!("asked about CPUs"), &|to: Explainer| explain!(to, "view", ("the count is {cpus}"), ("")));
     })
 }
 
 #[inline]
-fn cached(call: &Call<impl Kernel>) -> Result<CachedCount, Pass> {
+fn cached(call: &Call<impl System>) -> Result<CachedCount, Pass> {
     match call.state.status.cached() {
         cached if cached.is_own() => Ok(cached),
         old => work_out(call, old, true),
@@ -43,18 +42,18 @@ fn cached(call: &Call<impl Kernel>) -> Result<CachedCount, Pass> {
 
 /// The budget itself, which may be below the count.
 #[inline]
-pub fn budget(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+pub fn budget(call: &Call<impl System>) -> Result<usize, Pass> {
     let cached = cached(call)?;
     unless_whole_host(cached, cached.budget())
 }
 
 /// The size that a pool that spins starts with.
-pub(crate) fn for_pools(call: &Call<impl Kernel>) -> Option<usize> {
+pub(crate) fn for_pools(call: &Call<impl System>) -> Option<usize> {
     Some(cached(call).ok()?.budget().min(cpus_of_rank(call)))
 }
 
 /// Whether any limit binds. A quota as large as the host does, for processes that share it, and so does a runtime's pin.
-pub(crate) fn is_limited(call: &Call<impl Kernel>) -> bool {
+pub(crate) fn is_limited(call: &Call<impl System>) -> bool {
     match budget(call) {
         Err(Pass::WholeHost) => {
             call.state.is_limited_by_a_pin() || has_quota_within(&call.process(), call.state.mask_cpus)
@@ -63,17 +62,17 @@ pub(crate) fn is_limited(call: &Call<impl Kernel>) -> bool {
     }
 }
 
-pub(crate) fn supply(call: &Call<impl Kernel>) -> Supply {
+pub(crate) fn supply(call: &Call<impl System>) -> Supply {
     Supply::of(&call.process(), &asker(call.state))
 }
 
 #[inline]
-fn is_among_ranks(call: &Call<impl Kernel>) -> bool {
+fn is_among_ranks(call: &Call<impl System>) -> bool {
     call.state.launch.local_ranks > Some(1) && call.state.settings.share_pools
 }
 
 #[inline(never)]
-fn cpus_of_rank(call: &Call<impl Kernel>) -> usize {
+fn cpus_of_rank(call: &Call<impl System>) -> usize {
     call.state.budget.of_rank.get_or(|| {
         let is_shared = is_among_ranks(call) && !call.state.is_sandboxed() && is_limited(call);
         let places = || call.kernel.with_environment(openmp::places).unwrap_or(usize::MAX);
@@ -87,7 +86,7 @@ fn cpus_of_rank(call: &Call<impl Kernel>) -> usize {
 
 /// How many copies of the program, this among them, were freed from a runtime's pin, and will load a runtime that binds.
 #[inline(never)]
-pub(crate) fn freed_copies(call: &Call<impl Kernel>) -> usize {
+pub(crate) fn freed_copies(call: &Call<impl System>) -> usize {
     let (state, binds) = (call.state, || call.kernel.with_environment(binding_variable).is_some());
     let may_be = || state.settings.move_pins && !state.is_sandboxed() && binds();
     let find = || if may_be() { sharing::freed_copies(&call.process(), state.mask_cpus) as usize } else { 0 };
@@ -96,7 +95,7 @@ pub(crate) fn freed_copies(call: &Call<impl Kernel>) -> usize {
 
 /// The count for this caller.
 #[inline]
-pub(crate) fn for_caller(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+pub(crate) fn for_caller(call: &Call<impl System>) -> Result<usize, Pass> {
     let cached = cached(call)?;
     tools::fit(call, cached.cpus());
     unless_whole_host(cached, by_rule(call, cached))
@@ -108,7 +107,7 @@ fn unless_whole_host(cached: CachedCount, cpus: usize) -> Result<usize, Pass> {
 }
 
 #[inline]
-fn by_rule(call: &Call<impl Kernel>, cached: CachedCount) -> usize {
+fn by_rule(call: &Call<impl System>, cached: CachedCount) -> usize {
     let cached =
         tools::most(call).filter(|&most| most < cached.cpus()).map_or(cached, |most| cached.with(most, false, true));
     let is_open = !(cached.is_whole_host() && cached.budget() == cached.cpus()) || is_among_ranks(call);
@@ -121,14 +120,14 @@ fn by_rule(call: &Call<impl Kernel>, cached: CachedCount) -> usize {
 
 /// Most batch jobs have one CPU, and `detectCores() - 1` is how R is taught. The mask stays true.
 #[inline(never)]
-fn in_a_job_of_one_cpu(call: &Call<impl Kernel>) -> usize {
+fn in_a_job_of_one_cpu(call: &Call<impl System>) -> usize {
     let (state, flags) = (call.state, call.caller_flags());
     let counts = (flags.is_interpreter() || flags.has(CallerFlag::CountsForScripts)) && state.settings.cpus != Some(1);
     Range { least: 1, wanted: if counts { of_host(state).min(2) } else { 1 } }.within(|| room_for_a_pool(call))
 }
 
 #[inline(never)]
-fn apply(call: &Call<impl Kernel>, rule: Rule, cached: CachedCount) -> usize {
+fn apply(call: &Call<impl System>, rule: Rule, cached: CachedCount) -> usize {
     let state = call.state;
     if state.settings.cpus == Some(1) {
         return 1;
@@ -143,13 +142,13 @@ fn apply(call: &Call<impl Kernel>, rule: Rule, cached: CachedCount) -> usize {
 }
 
 #[inline(never)]
-fn room_for_a_pool(call: &Call<impl Kernel>) -> usize {
+fn room_for_a_pool(call: &Call<impl System>) -> usize {
     let (state, room) = (call.state, &call.state.budget.room_for_a_pool);
     if state.is_sandboxed() { room.get() } else { room.get_or(|| asker(state).room_for_a_pool(&call.process())) }
 }
 
 /// The size of this caller's view, or 0 before there is a budget. It reads no limit.
-pub(crate) fn of_view(call: &Call<impl Kernel>) -> usize {
+pub(crate) fn of_view(call: &Call<impl System>) -> usize {
     let cached = call.state.status.cached();
     if cached.cpus() == 0 { 0 } else { by_rule(call, cached) }
 }
@@ -167,9 +166,9 @@ pub(crate) fn told(state: &State) -> Option<usize> {
 }
 
 /// A program that asks only for the load, as make does, is given no count, and so no notice of one.
-pub(crate) fn for_load(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+pub(crate) fn for_load(call: &Call<impl System>) -> Result<usize, Pass> {
     #[inline(never)]
-    fn find(call: &Call<impl Kernel>) -> Result<usize, Pass> {
+    fn find(call: &Call<impl System>) -> Result<usize, Pass> {
         call.outside_sandbox()?;
         let mut budget = Budget::UNBOUNDED;
         fit(call, &mut budget, None)?;
@@ -184,7 +183,7 @@ pub(super) fn asker(state: &State) -> Asker<'_> {
 }
 
 #[inline(always)]
-fn fit(call: &Call<impl Kernel>, budget: &mut Budget, parent: Option<usize>) -> Result<(), Pass> {
+fn fit(call: &Call<impl System>, budget: &mut Budget, parent: Option<usize>) -> Result<(), Pass> {
     let (state, process) = (call.state, call.process());
     (state.mask_cpus > 0).then_some(()).ok_or(Pass::NoMask)?;
     budget.fit(&process, &Asker { parent, ..asker(state) }.for_program(&process, state.program()));
@@ -193,7 +192,7 @@ fn fit(call: &Call<impl Kernel>, budget: &mut Budget, parent: Option<usize>) -> 
 }
 
 /// For a process that may not be able to read its limits later.
-pub(crate) fn work_out_early(call: &Call<impl Kernel>) {
+pub(crate) fn work_out_early(call: &Call<impl System>) {
     let old = call.state.status.cached();
     if !old.is_own() && !call.program_sees_host() {
         let _ = work_out(call, old, old.is_asked());
@@ -202,7 +201,7 @@ pub(crate) fn work_out_early(call: &Call<impl Kernel>) {
 
 #[cold]
 #[inline(never)]
-fn work_out(call: &Call<impl Kernel>, old: CachedCount, is_asked: bool) -> Result<CachedCount, Pass> {
+fn work_out(call: &Call<impl System>, old: CachedCount, is_asked: bool) -> Result<CachedCount, Pass> {
     let (state, parent) = (call.state, Some(old.cpus()).filter(|&cpus| cpus > 0));
     if state.is_sandboxed() {
         return parent.map(|_| old).ok_or(Pass::Sandboxed);
@@ -222,7 +221,7 @@ fn work_out(call: &Call<impl Kernel>, old: CachedCount, is_asked: bool) -> Resul
 }
 
 #[inline(never)]
-fn announce(call: &Call<impl Kernel>, budget: &Budget, host: usize, is_asked: bool) {
+fn announce(call: &Call<impl System>, budget: &Budget, host: usize, is_asked: bool) {
     let (kind, verb) = match budget.bound {
         _ if !is_asked => (Kind::Budget, "ready to report"),
         _ if !call.state.acts() && budget.cpus < host => (Kind::Observed, "would report"),

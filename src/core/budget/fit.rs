@@ -235,7 +235,7 @@ impl<'a> Asker<'a> {
         match self.launch.local_ranks.map(u64::from) {
             Some(ranks) if self.parent.is_none() => ranks,
             // A rank's forked workers inherit its variables, and outnumber the ranks.
-            ranks => limit.copies_of(process, self.executable(process)).max(ranks.unwrap_or(1)),
+            ranks => sharing::under(limit, process, self.executable(process)).max(ranks.unwrap_or(1)),
         }
     }
 

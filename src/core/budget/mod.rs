@@ -12,7 +12,7 @@ pub mod fit;
 mod nginx;
 mod request;
 mod rules;
-pub(crate) mod sharing;
+mod sharing;
 pub(crate) mod state;
 pub mod supply;
 mod tools;

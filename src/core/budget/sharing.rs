@@ -1,31 +1,20 @@
-//! Who runs side by side with a process, for `TAMER_SHARE`. It is all read from `/proc`, and nothing is left behind.
+//! Who runs side by side with a process. It is all read from `/proc`, and nothing is left behind.
 
-use crate::proc::census::{OtherCopy, count_copies};
+use crate::proc::census::TaskLimit;
 use crate::proc::cgroup::Group;
 use crate::proc::launcher::starts_ranks;
-use crate::proc::{FileId, Files, Process};
-use crate::text::{contains, file_name, number};
+use crate::proc::runners::Runner;
+use crate::proc::{FileId, Files, Life, Process, host};
+use crate::text::contains;
 use arrayvec::ArrayVec;
 
 /// How far up the tree a launcher is looked for.
 const GENERATIONS: usize = 8;
 
-/// Tools whose first job asks before the second has started: the flags that say how many they run at once, and the
-/// others whose value may be the next argument.
-const FAN_OUTS: [(&[u8], &str, &str); 2] = [
-    (
-        b"xargs",
-        "--max-procs -P",
-        "-a -d -E -I -L -n -s --arg-file --delimiter --max-args --max-chars --process-slot-var",
-    ),
-    (
-        b"parallel",
-        "--max-procs --jobs -j -P",
-        "-a -C -d -E -I -L -n -N -s --arg-file --block --colsep --delay --delimiter --env --halt --header --joblog \
-         --load --max-args --memfree --nice --results --retries --tagstring --timeout --tmpdir --workdir",
-    ),
-];
-
+/// Copies that start further apart than this are not one launch: the older one's threads are in the count already.
+const SAME_LAUNCH_TICKS: u64 = 500;
+/// On a busier host, copies are looked for only this many pids either side of our own.
+const NEARBY_PIDS: u32 = 4096;
 /// An argument of a process that is started with the workers, from their executable, and does no work.
 const HELPER: &str = "resource_tracker";
 
@@ -37,76 +26,79 @@ pub fn bindings(process: &Process<impl Files>) -> Option<u64> {
     widths.and_then(|((wide, _), (own, _))| wide.checked_div(own)).map(|times| times.max(1).into())
 }
 
-/// How many jobs `xargs` or GNU parallel was told to run at once, if this process is part of one.
+/// How many jobs `xargs` or GNU parallel was told to run at once, if this process is part of one. The first job asks
+/// before the second has started.
 #[inline(never)]
 pub fn declared_jobs(process: &Process<impl Files>) -> Option<u64> {
-    process.ancestors().take(GENERATIONS).find_map(|(ancestor, _)| jobs_of(&ancestor))
+    process.ancestors().take(GENERATIONS).find_map(|(ancestor, life)| {
+        let runner = Runner::of(&ancestor, &life.name).filter(|runner| runner.repeats_one_command)?;
+        runner.jobs_asked_for(&ancestor).filter(|jobs| (2..u64::MAX).contains(jobs))
+    })
 }
 
-/// A script's name follows its interpreter's.
-#[inline(never)]
-pub fn is_fan_out(process: &Process<impl Files>) -> bool {
-    let mut index = 0;
-    let found = process.find_argument(|argument| {
-        index += 1;
-        let is_it = FAN_OUTS.iter().any(|(name, ..)| *name == file_name(argument));
-        (is_it || index >= 2).then_some(is_it)
-    });
-    found == Some(true)
-}
-
-/// The tool's own flags end at the first argument that is neither a flag nor its value: the rest are the job's.
-fn jobs_of(tool: &Process<impl Files>) -> Option<u64> {
-    let (mut row, mut index, mut is_count, mut is_other_value) = (None, 0, false, false);
-    let jobs = tool.find_argument(|argument| {
-        index += 1;
-        let Some(&(_, count_flags, other_flags)) = row else {
-            // A script's name follows its interpreter's.
-            row = FAN_OUTS.iter().find(|(name, ..)| *name == file_name(argument));
-            return (row.is_none() && index >= 2).then_some(None);
-        };
-        let value_of = |flags: &str| flags.split_ascii_whitespace().find_map(|flag| after_flag(argument, flag));
-        if is_count {
-            return Some(number(argument));
-        } else if core::mem::take(&mut is_other_value) {
-            return None;
-        } else if argument == b"--" || !argument.starts_with(b"-") {
-            return Some(None);
-        }
-        is_other_value = value_of(other_flags).is_some_and(<[u8]>::is_empty);
-        let value = value_of(count_flags)?;
-        is_count = value.is_empty();
-        (!is_count).then(|| number(value))
-    });
-    jobs.flatten().filter(|&jobs| jobs > 1)
-}
-
-/// What follows `flag` in `--flag=VALUE`, `-fVALUE`, or a cluster such as `-0rfVALUE`.
-fn after_flag<'a>(argument: &'a [u8], flag: &str) -> Option<&'a [u8]> {
-    match flag.as_bytes() {
-        [b'-', letter] => {
-            let cluster = argument.strip_prefix(b"-")?;
-            cluster.get(cluster.iter().position(|byte| !b"0kqrtx".contains(byte))?..)?.strip_prefix(&[*letter])
-        }
-        long => argument.strip_prefix(long).map(|rest| rest.strip_prefix(b"=").unwrap_or(rest)),
-    }
+/// The processes under `limit` that run `executable` and started with `process`, itself included.
+pub fn under(limit: &TaskLimit, process: &Process<impl Files>, executable: Option<FileId>) -> u64 {
+    count_copies(process, executable, &|copy| copy.is_of_same_launch && limit.applies_to(&copy.process))
 }
 
 /// The copies of `executable` that work on the same CPUs, `process` among them. An older one counts if it is running.
-/// An ancestor does not: it waits for its workers. Nor does a child, which looks like a copy until its `exec` is done.
+/// A child does not, since it looks like a copy until its `exec` is done.
 #[inline(never)]
 pub fn workers<F: Files>(process: &Process<F>, executable: Option<FileId>, quota: Option<&Group>) -> u64 {
-    let mut ancestors = ArrayVec::<u32, GENERATIONS>::new();
-    let _ = process.ancestors().try_for_each(|(_, life)| ancestors.try_push(life.pid));
     let (mask, owner) = (process.mask(), |process: &Process<F>| process.owner_and_threads().map(|(owner, _)| owner));
-    count_copies(process, executable, &|copy: &OtherCopy<F>| {
-        (copy.is_of_same_launch || copy.life.is_running)
-            && !ancestors.contains(&copy.life.pid)
+    count_copies(process, executable, &|copy| {
+        (copy.is_of_same_launch || copy.is_running)
             && !copy.is_child
             && quota.map_or_else(|| owner(&copy.process) == owner(process), |group| group.holds(&copy.process, "cpu"))
             && copy.process.mask() == mask
             && copy.process.find_argument(|argument| contains(argument, HELPER).then_some(())).is_none()
     })
+}
+
+/// Another process that runs the same executable.
+struct OtherCopy<'a, F> {
+    process: Process<'a, F>,
+    is_of_same_launch: bool,
+    is_running: bool,
+    is_child: bool,
+}
+
+/// `process`, and the others that run `executable` and that `counts` picks. An ancestor is left out: it waits for the
+/// process, and its threads are in use already.
+#[inline(never)]
+fn count_copies<F: Files>(
+    process: &Process<F>,
+    executable: Option<FileId>,
+    counts: &dyn Fn(&OtherCopy<F>) -> bool,
+) -> u64 {
+    let (Some(_), Some(Life { pid: own, started, .. })) = (executable, process.life()) else { return 1 };
+    let (is_busy, mut copies) = (host::tasks(process.files).is_some_and(|tasks| tasks > NEARBY_PIDS.into()), 1);
+    let ancestors = ancestors_of(process);
+    Process::for_each(process.files, &mut |pid, other| {
+        if (pid != own && !ancestors.contains(&pid))
+            && (!is_busy || pid.abs_diff(own) <= NEARBY_PIDS)
+            && other.executable() == executable
+            && let Some(life) = other.life().filter(|life| !life.has_no_exit_signal)
+        {
+            let (is_of_same_launch, is_child) =
+                (life.started.abs_diff(started) <= SAME_LAUNCH_TICKS, life.parent == own);
+            copies += u64::from(counts(&OtherCopy {
+                process: other,
+                is_of_same_launch,
+                is_running: life.is_running,
+                is_child,
+            }));
+        }
+    });
+    copies
+}
+
+/// Apart, so that the walk takes no stack during the scan.
+#[inline(never)]
+fn ancestors_of(process: &Process<impl Files>) -> ArrayVec<u32, GENERATIONS> {
+    let mut ancestors = ArrayVec::new();
+    let _ = process.ancestors().try_for_each(|(_, life)| ancestors.try_push(life.pid));
+    ancestors
 }
 
 /// How many copies of this program a pinned process has started, perhaps through a shell; 0 if none has started this.
@@ -146,7 +138,11 @@ mod tests {
             let tree = Tree::default()
                 .with_self(Task { pid: 9, parent: 8, ..Task::default() })
                 .with_task(Task { pid: 8, parent: 7, ..Task::default() })
-                .with_task(Task { pid: 7, ..Task::default() })
+                .with_task(Task {
+                    pid: 7,
+                    name: command.split(' ').next().unwrap().trim_start_matches("/usr/bin/"),
+                    ..Task::default()
+                })
                 .with("/proc/7/cmdline", &command.replace(' ', "\0"));
             assert_eq!(declared_jobs(&Process::this(&tree)), jobs, "{command}");
         }

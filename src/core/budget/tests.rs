@@ -3,8 +3,7 @@
 use super::count;
 use crate::call::Pass;
 use crate::fake::{ALL, Caller, Process, host, under_quota};
-use crate::kernel::{Demands, Kernel};
-use crate::queue::{Tried, tasks};
+use crate::queue::{Demands, Tried, tasks};
 
 #[test]
 fn each_caller_in_the_table_gets_its_own_count() {

@@ -5,8 +5,7 @@
 use super::state::Kept;
 use crate::call::Call;
 use crate::explain;
-use crate::kernel::Kernel;
-use crate::log::{Explainer, Figures, Kind, WithFigures};
+use crate::log::{Explainer, Figures, Kind, System, WithFigures};
 use crate::proc::cgroup::Group;
 use crate::proc::environment::Environment;
 use crate::proc::memory::Memory;
@@ -153,7 +152,7 @@ impl Tool {
 
 /// Works out the most for a process whose usual count is `count`. A forked worker keeps its parent's.
 #[inline]
-pub(crate) fn fit(call: &Call<impl Kernel>, count: usize) {
+pub(crate) fn fit(call: &Call<impl System>, count: usize) {
     if call.state.budget.for_workers.get() == 0 && call.caller_flags().is_interpreter() {
         work_out(call, count);
     }
@@ -161,14 +160,14 @@ pub(crate) fn fit(call: &Call<impl Kernel>, count: usize) {
 
 /// For this caller.
 #[inline]
-pub(crate) fn most(call: &Call<impl Kernel>) -> Option<usize> {
+pub(crate) fn most(call: &Call<impl System>) -> Option<usize> {
     let most = call.state.budget.for_workers.get();
     (!matches!(most, 0 | Kept::MOST) && call.caller_flags().is_interpreter()).then_some(most)
 }
 
 #[cold]
 #[inline(never)]
-fn work_out(call: &Call<impl Kernel>, count: usize) {
+fn work_out(call: &Call<impl System>, count: usize) {
     let (state, settings) = (call.state, &call.state.settings);
     let may_cut = count > 2 && settings.memory != Fitted::None && settings.cpus.is_none();
     let is_tool = may_cut && !state.is_sandboxed() && !state.common.is_forked_child.load(Relaxed);
@@ -187,7 +186,7 @@ fn work_out(call: &Call<impl Kernel>, count: usize) {
 }
 
 #[inline(never)]
-fn announce(call: &Call<impl Kernel>, tool: &Tool, [cpus, count]: [usize; 2], limit: u64, group: &Group) {
+fn announce(call: &Call<impl System>, tool: &Tool, [cpus, count]: [usize; 2], limit: u64, group: &Group) {
     let (kind, verb) = if call.state.acts() { (Kind::Cut, "reporting") } else { (Kind::Observed, "would report") };
     call.log_once(kind, None, 0, &mut |say| {
         let cause = |to: Explainer| {

@@ -1,7 +1,7 @@
 //! Where a program waits for memory: a compiler in its constructor, and a repeated command before its `exec`.
 
 use super::Builds;
-use super::known::{CACHES, Family, QUESTIONS, Runner, leading_program, program};
+use super::known::{CACHES, Family, QUESTIONS, leading_program, program};
 use super::machine::{Real, size_of};
 use super::outlook::{Outlook, with_margin};
 use super::queue::{self, Machine, Step, Waiter};
@@ -12,6 +12,7 @@ use crate::call::Call;
 use crate::kernel::Lists;
 use crate::log::audience::LONG_WAIT_MS;
 use crate::proc::Process;
+use crate::proc::runners::Runner;
 use crate::settings::names;
 use crate::state::State;
 use crate::text::{file_name, is_among, matches_any, words};
@@ -102,7 +103,7 @@ pub fn at_end(state: &State, kernel: &impl System, builds: &Builds) {
     #[inline(never)]
     fn leave(kernel: &impl System, builds: &Builds, index: usize) -> Option<()> {
         let (table, [_, peak, _]) = (builds.table.get()?, size_of(&Process::this(kernel)));
-        queue::leave(table, table.rows().nth(index)?, kernel.pid(), peak, kernel.monotonic().as_millis() as u64);
+        queue::leave(table, table.rows().nth(index)?, kernel.pid(), peak, kernel.milliseconds());
         Some(())
     }
     if let Some(index) = builds.row.load(Relaxed).checked_sub(1).filter(|_| !state.is_sandboxed()) {

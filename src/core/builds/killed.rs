@@ -1,7 +1,7 @@
 //! A child that the OOM killer has ended gets one line from its parent, with the fix.
 
 use super::Builds;
-use super::known::{Family, Runner, WRAPPERS, program};
+use super::known::{Family, WRAPPERS, program};
 use super::machine::for_each_child;
 use super::runner::runner_of;
 use super::shortage::Scarce;
@@ -13,6 +13,7 @@ use crate::kernel::Lists;
 use crate::log::{Cause, Explainer, Figures, Kind};
 use crate::proc::launcher::SHELLS;
 use crate::proc::mounts::Version;
+use crate::proc::runners::Runner;
 use crate::proc::{Files, Life, Process, cgroup};
 use crate::settings::Fitted;
 use crate::text::{Bytes, Lossy, file_name, hash, is_among, mix, number};
@@ -24,6 +25,8 @@ use core::sync::atomic::Ordering::Relaxed;
 const GENERATIONS: usize = 16;
 /// The count of kills is read at most once in so many milliseconds, however many children start.
 const STALE: u64 = 100;
+/// A runner stamps this file of its own with the count, and the millisecond at which it was read.
+const POSTED_ON: &str = "oom_score_adj";
 
 /// For a child that is about to call `exec`.
 #[inline]
@@ -46,15 +49,17 @@ pub fn started(call: &Call<impl System>, builds: &Builds, pid: u32) {
     if !call.is_selected() || !call.logger().wants(Kind::Killed) {
         return;
     }
-    let (now, last) = (call.kernel.monotonic().as_millis() as u64, builds.kills_at.load(Relaxed));
+    let (now, last) = (call.kernel.milliseconds(), builds.kills_at.load(Relaxed));
     let is_fresh = |read_at| (read_at..read_at + STALE).contains(&now);
     if last == 0 || !is_fresh(last) {
-        let posted = (last == 0).then(|| call.kernel.kills_posted_by_parent()).flatten().filter(|it| is_fresh(it.1));
-        let (kills, read_at) = posted.unwrap_or_else(|| (kills_on_machine(call.kernel).unwrap_or(0), now));
-        builds.kills.store(kills, Relaxed);
+        let parents = || Process::with_pid(call.kernel, call.kernel.parent_pid()).path(POSTED_ON);
+        let posted = (last == 0).then(|| call.kernel.read_stamp(parents().as_c_str())).flatten();
+        let read = || [kills_on_machine(call.kernel).unwrap_or(0).into(), now];
+        let [kills, read_at] = posted.filter(|&[_, read_at]| is_fresh(read_at)).unwrap_or_else(read);
+        builds.kills.store(kills as u32, Relaxed);
         builds.kills_at.store(read_at, Relaxed);
-        (last == 0).then(|| builds.first_kills.store(kills, Relaxed));
-        runner_of(builds).inspect(|_| call.kernel.post_kills(kills, read_at));
+        (last == 0).then(|| builds.first_kills.store(kills as u32, Relaxed));
+        runner_of(builds).inspect(|_| call.kernel.stamp(call.process().path(POSTED_ON).as_c_str(), [kills, read_at]));
     }
     call.state.children().note_kills(pid, builds.kills.load(Relaxed));
 }
@@ -153,7 +158,7 @@ fn fan_out(process: &Process<impl Files>) -> Option<Runner> {
     let own = process.life().map(|life| (Process::this(process.files), life));
     own.into_iter().chain(process.ancestors()).take(GENERATIONS).find_map(|(process, life)| {
         let runner = Runner::of(&process, &life.name)?;
-        (runner.jobs_asked_for(&process, b"") != Some(1)).then_some(runner)
+        (runner.jobs_asked_for(&process) != Some(1)).then_some(runner)
     })
 }
 
@@ -178,7 +183,7 @@ impl Fix {
             Self::ReportTheLimit
         } else if (runner.is_some() || has_copies) && peak < limit - limit / 8 {
             let has_waited = Family::of_compiler(name).is_some() || runner.is_some_and(|it| it.repeats_one_command);
-            Self::FewerJobs(runner.map(|it| it.option[0]), !name.is_empty() && !may_be_replaced(name) && !has_waited)
+            Self::FewerJobs(runner.map(|it| it.option()), !name.is_empty() && !may_be_replaced(name) && !has_waited)
         } else {
             Self::MoreMemory
         }
@@ -235,8 +240,8 @@ impl Cause for Kill<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::builds::known::RUNNERS;
     use crate::fixture::Tree;
+    use crate::proc::runners::RUNNERS;
 
     #[test]
     fn the_fix_is_one_that_can_work() {
@@ -250,7 +255,7 @@ mod tests {
             ("sort", 990, true, None, false, Fix::MoreMemory),
             ("sort", 300, true, Some("-P"), false, Fix::FewerJobs(Some("-P"), false)),
         ] {
-            let runner = RUNNERS.iter().skip(1).find(|runner| Some(runner.option[0]) == option).copied();
+            let runner = RUNNERS.iter().skip(1).find(|runner| Some(runner.option()) == option).copied();
             assert_eq!(
                 Fix::of(program.as_bytes(), [peak, 1000], sees_the_limit, runner, has_copies),
                 fix,

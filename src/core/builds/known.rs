@@ -1,9 +1,8 @@
-//! The programs that wait for memory, those that run a build's jobs, and what their command lines tell.
+//! The programs that wait for memory, and the program that a job's command runs.
 
 use crate::kernel::Lists;
 use crate::proc::launcher::SHELLS;
-use crate::proc::{Files, Process};
-use crate::text::{file_name, hash, is_among, mix, number, words};
+use crate::text::{file_name, hash, is_among, mix, words};
 
 const MIB: u64 = 1 << 10;
 const LARGE: u64 = 1024 * MIB;
@@ -105,129 +104,9 @@ fn first_program(command: &[u8]) -> Option<&[u8]> {
     words(command).find(|word| *word != b"exec" && !word.contains(&b'='))
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Style {
-    /// It reaps between one start and the next.
-    Plain,
-    /// It reaps nothing until it has started all that it may.
-    StartsAllFirst,
-    /// The same, and it reads no output meanwhile. It takes each status by `waitpid`, so tamer can reap for it.
-    Ninja,
-    /// It makes a thread for each job, which then starts that.
-    ThreadForEachJob,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Runner {
-    names: &'static str,
-    pub style: Style,
-    /// The option that says how many jobs run at once, and its long form.
-    pub option: [&'static str; 2],
-    /// Whether it runs several when it is not told.
-    is_parallel_by_default: bool,
-    pub repeats_one_command: bool,
-    /// How many threads and processes a job may come to have, and for how many milliseconds that is kept for it.
-    pub tasks: u64,
-    pub kept_for: u64,
-}
-
-/// A shell, a compiler's driver and two programs.
-const MAKE: Runner = Runner {
-    names: "make gmake",
-    style: Style::Plain,
-    option: ["-j", "--jobs"],
-    is_parallel_by_default: false,
-    repeats_one_command: false,
-    tasks: 4,
-    kept_for: 2000,
-};
-const PARALLEL: Runner = Runner { style: Style::StartsAllFirst, is_parallel_by_default: true, ..MAKE };
-
-/// It is a script, and its name is that of another program too. So it is known by its command line.
-pub const GNU_PARALLEL: usize = 0;
-
-/// CMake and Meson build through one of these.
-pub const RUNNERS: [Runner; 6] = [
-    Runner { names: "", repeats_one_command: true, ..PARALLEL },
-    MAKE,
-    Runner { names: "ninja ninja-build", style: Style::Ninja, ..PARALLEL },
-    Runner { names: "samu", ..PARALLEL },
-    // rustc makes its threads late, and then runs a linker.
-    Runner { names: "cargo", style: Style::ThreadForEachJob, tasks: 12, kept_for: u64::MAX, ..PARALLEL },
-    Runner { names: "xargs", option: ["-P", "--max-procs"], repeats_one_command: true, ..MAKE },
-];
-
-/// Its place in the table.
-pub fn runner_row(process: &Process<impl Files>, name: &[u8]) -> Option<usize> {
-    if is_among("perl* parallel", name) {
-        let mut is_second = false;
-        let script =
-            |argument: &[u8]| core::mem::replace(&mut is_second, true).then(|| file_name(argument) == b"parallel");
-        return process.find_argument(script)?.then_some(GNU_PARALLEL);
-    }
-    RUNNERS.iter().position(|runner| is_among(runner.names, name))
-}
-
-impl Runner {
-    pub fn of(process: &Process<impl Files>, name: &[u8]) -> Option<Self> {
-        RUNNERS.get(runner_row(process, name)?).copied()
-    }
-
-    /// How many jobs it was told to run at once, if it was. A `make` below another is told by `MAKEFLAGS`.
-    #[inline(never)]
-    pub fn jobs_asked_for(&self, process: &Process<impl Files>, makeflags: &[u8]) -> Option<u64> {
-        let mut is_next = false;
-        let mut read = |word: &[u8]| {
-            let value = if is_next { word } else { self.value_in(word)? };
-            is_next = value.is_empty();
-            // With no number, or 0, there is no bound.
-            (!is_next).then(|| number(value).filter(|&jobs| jobs > 0).unwrap_or(u64::MAX))
-        };
-        let found = process.find_argument(&mut read).or_else(|| words(makeflags).find_map(&mut read));
-        found.or(is_next.then_some(u64::MAX)).or((!self.is_parallel_by_default).then_some(1))
-    }
-
-    /// What follows the option in `--jobs=4`, `-j4` or `-skj4`.
-    fn value_in<'a>(&self, word: &'a [u8]) -> Option<&'a [u8]> {
-        let [short, long] = self.option.map(str::as_bytes);
-        if let Some(rest) = word.strip_prefix(long) {
-            return rest.strip_prefix(b"=").or(rest.is_empty().then_some(rest));
-        }
-        let cluster = word.strip_prefix(b"-")?;
-        cluster.get(cluster.iter().position(|byte| !b"0Bikqrstvwx".contains(byte))?..)?.strip_prefix(short.get(1..)?)
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::fixture::Tree;
-
-    #[test]
-    fn the_number_of_jobs_is_read_in_each_spelling() {
-        for (command, makeflags, jobs) in [
-            ("make -j8 all", "", Some(8)),
-            ("make -skj 8", "", Some(8)),
-            ("make --jobs=8", "", Some(8)),
-            ("make -j all", "", Some(u64::MAX)),
-            ("make -j", "", Some(u64::MAX)),
-            ("make -C sub", "s -j8 --jobserver-auth=3,4", Some(8)),
-            ("make -f jobs.mk", "--jobserver-auth=3,4", Some(1)),
-            ("xargs -0rP0 cc", "", Some(u64::MAX)),
-            ("ninja", "", None),
-            ("perl /usr/bin/parallel -j3", "", Some(3)),
-        ] {
-            let tree = Tree::default().with("/proc/self/cmdline", &command.replace(' ', "\0"));
-            let runner = Runner::of(&Process::this(&tree), command.split(' ').next().unwrap().as_bytes()).unwrap();
-            assert_eq!(runner.jobs_asked_for(&Process::this(&tree), makeflags.as_bytes()), jobs, "{command}");
-        }
-    }
-
-    #[test]
-    fn another_program_that_is_called_parallel_is_no_runner() {
-        let tree = Tree::default().with("/proc/self/cmdline", "parallel\0-j3\0gzip");
-        assert_eq!(runner_row(&Process::this(&tree), b"parallel"), None);
-    }
 
     #[test]
     fn a_compiler_is_known_under_its_prefix_and_its_version() {

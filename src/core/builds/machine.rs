@@ -1,13 +1,14 @@
 //! The real machine, as `/proc` shows it to a build.
 
-use super::known::{DRIVERS, runner_row};
+use super::known::DRIVERS;
 use super::queue::{Lineage, Machine, Sight};
 use super::system::System;
 use super::table::{LAYOUT, Table};
 use super::{Builds, room};
 use crate::call::Call;
+use crate::proc::runners::runner_row;
 use crate::proc::{Files, Life, Process, cgroup};
-use crate::text::{hash, is_among, mix, number, split_once, words};
+use crate::text::{hash, is_among, mix};
 use arrayvec::ArrayVec;
 
 pub struct Real<'a, K: System> {
@@ -72,27 +73,16 @@ pub fn for_each_child(files: &impl Files, life: &Life, visit: &mut dyn FnMut(u32
 /// The KiB that a process has of its own, now and at its peak, and those of its files and shared memory.
 #[inline(never)]
 pub fn size_of(process: &Process<impl Files>) -> [u64; 3] {
-    let (mut peak, mut all, mut own) = (0u64, 0u64, None);
-    let swapped = process.files.find::<768, u64>(process.path("status").as_c_str(), |line| {
-        let (key, value) = split_once(line, b':')?;
-        let kib = || number::<u64>(words(value).next()?);
-        match key {
-            b"VmHWM" => peak = kib()?,
-            b"VmRSS" => all = kib()?,
-            b"RssAnon" => own = kib(),
-            b"VmSwap" => return kib(),
-            _ => {}
-        }
-        None
-    });
-    let own = own.unwrap_or(all);
-    let code = all.saturating_sub(own);
-    [own, peak.saturating_sub(code).max(own + swapped.unwrap_or(0)), code]
+    let [peak, all, own, swapped] =
+        process.files.figures::<768, _>(process.path("status").as_c_str(), ["VmHWM", "VmRSS", "RssAnon", "VmSwap"]);
+    let own = own.or(all).unwrap_or(0);
+    let code = all.unwrap_or(0).saturating_sub(own);
+    [own, peak.unwrap_or(0).saturating_sub(code).max(own + swapped.unwrap_or(0)), code]
 }
 
 impl<K: System> Machine for Real<'_, K> {
     fn now(&self) -> u64 {
-        self.call.kernel.monotonic().as_millis() as u64
+        self.call.kernel.milliseconds()
     }
 
     /// A child that was only forked shares its parent's pages, so the largest of those counts, not their sum.

@@ -4,7 +4,7 @@ use crate::proc::census::TaskLimit;
 use crate::proc::cgroup::Group;
 use crate::proc::memory::Memory;
 use crate::proc::{Files, Process, host};
-use crate::text::{number, split_once, words};
+use crate::text::{number, words};
 
 /// No build reaches a task limit with this much room. Most hosts have one.
 const AMPLE_TASKS: u64 = 8192;
@@ -41,19 +41,9 @@ pub fn free_memory(process: &Process<impl Files>, has_limit: bool, held: u64) ->
 /// the page cache does, and `MemAvailable` leaves that out.
 #[inline(never)]
 pub fn of_machine(files: &impl Files, held: u64) -> Option<u64> {
-    let (mut available, mut swap) = (None, 0);
-    let anonymous = files.find::<1024, _>(c"/proc/meminfo", |line| {
-        let (key, value) = split_once(line, b':')?;
-        let kib = || number::<u64>(words(value).next()?);
-        match key {
-            b"MemAvailable" => available = kib(),
-            b"SwapFree" => swap = kib()?,
-            b"AnonPages" => return kib(),
-            _ => {}
-        }
-        None
-    });
-    let swappable = swap.min(anonymous.unwrap_or(0).saturating_sub(held));
+    let [available, swap, anonymous] =
+        files.figures::<1024, _>(c"/proc/meminfo", ["MemAvailable", "SwapFree", "AnonPages"]);
+    let swappable = swap.unwrap_or(0).min(anonymous.unwrap_or(0).saturating_sub(held));
     Some(available?.saturating_add(swappable).saturating_add(zfs_cache(files) >> 10))
 }
 

@@ -3,7 +3,6 @@
 //! To wait at the task limit itself cures nothing: every job holds some tasks and wants one more.
 
 use super::Builds;
-use super::known::{GNU_PARALLEL, RUNNERS, Runner, Style, runner_row};
 use super::machine::{Real, for_each_child, walk};
 use super::queue::Machine;
 use super::room::task_limit;
@@ -12,9 +11,10 @@ use super::state::NO_RUNNER;
 use super::system::System;
 use super::table::Table;
 use crate::call::Call;
-use crate::kernel::Woken;
+use crate::kernel::{Clock, Woken};
 use crate::proc::Process;
 use crate::proc::census::TaskLimit;
+use crate::proc::runners::{GNU_PARALLEL, RUNNERS, Runner, Style, runner_row};
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -132,8 +132,7 @@ fn take_role(call: &Call<impl System>, builds: &Builds) {
         .find_map(|name| runner_row(&process, name));
     let row = row.filter(|&row| {
         let repeats = RUNNERS.get(row).filter(|runner| runner.repeats_one_command);
-        repeats
-            .is_none_or(|runner| runner.jobs_asked_for(&process, b"") != Some(1) && Real::join(call, builds).is_some())
+        repeats.is_none_or(|runner| runner.jobs_asked_for(&process) != Some(1) && Real::join(call, builds).is_some())
     });
     row.inspect(|_| builds.runner_pid.store(call.kernel.pid(), Relaxed));
     builds.role.store(row.map_or(NO_RUNNER, |row| NO_RUNNER + 1 + row as u8), Relaxed);
@@ -183,7 +182,7 @@ impl<K: System> Gate<'_, K> {
         let Self { call, builds, runner } = *self;
         // It keeps the table, and so what is learned of the compilers' sizes, between one of them and the next.
         let machine = Real::join(call, builds);
-        let now = || call.kernel.monotonic().as_millis() as u64;
+        let now = || call.kernel.milliseconds();
         let (began, mut last_end, mut alive, mut shortage) = (now(), 0, u64::MAX, None);
         loop {
             let now = now();
@@ -241,8 +240,8 @@ impl<K: System> Gate<'_, K> {
     fn look(&self, is_tight: bool) -> (Jobs, u64) {
         let (kernel, runner, mut jobs, mut freed) = (self.call.kernel, self.runner, Jobs::default(), 0);
         let Some(own) = self.call.process().life().filter(|life| life.pid == kernel.pid()) else { return (jobs, 0) };
-        jobs.width = runner.jobs_asked_for(&self.call.process(), b"").filter(|&width| width > 1).unwrap_or(0);
-        let now = kernel.since_boot().as_millis() as u64;
+        jobs.width = runner.jobs_asked_for(&self.call.process()).filter(|&width| width > 1).unwrap_or(0);
+        let now = kernel.time(Clock::SinceBoot).as_millis() as u64;
         for_each_child(kernel, &own, &mut |pid| {
             let Some(life) = Process::with_pid(kernel, pid).life() else { return };
             if life.is_zombie && life.threads <= 1 {
@@ -275,7 +274,7 @@ impl<K: System> Gate<'_, K> {
 
     fn reap(&self, pid: u32) -> Option<()> {
         (self.runner.style == Style::Ninja && self.call.state.acts()).then_some(())?;
-        let kept = self.builds.reaped.get_or_try_init(|| self.call.kernel.shared().ok_or(())).ok()?;
+        let kept = self.builds.reaped.get_or_try_init(|| self.call.kernel.map(true).ok_or(())).ok()?;
         let place = kept.iter().find(|word| word.load(Relaxed) == 0)?;
         place.store(u64::from(pid) << 32 | u64::from(self.call.kernel.reap(pid)? as u32), Relaxed);
         reaped(self.builds);

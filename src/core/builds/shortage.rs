@@ -1,6 +1,5 @@
 //! The line that says why a build's jobs were held back.
 
-use super::known::Runner;
 use super::room;
 use super::system::System;
 use crate::call::Call;
@@ -8,6 +7,7 @@ use crate::explain;
 use crate::log::{Cause, Event, Explainer, Figures, Kind};
 use crate::proc::census::Scope;
 use crate::proc::cgroup::Group;
+use crate::proc::runners::Runner;
 use crate::proc::{Files, Process, host};
 use crate::text::Bytes;
 use core::fmt;
@@ -66,8 +66,7 @@ impl Cause for Shortage {
                 (scope.code(), &size, if size == 1 { " process" } else { " threads and processes" }, "raise the limit")
             }
         };
-        let (option, noun) =
-            self.runner.map_or(("", if jobs == 1 { " job" } else { " jobs" }), |it| (it.option[0], ""));
+        let (option, noun) = self.runner.map_or(("", if jobs == 1 { " job" } else { " jobs" }), |it| (it.option(), ""));
         match self.fit {
             Some(_) => explain!(
                 to,

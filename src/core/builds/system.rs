@@ -1,9 +1,8 @@
 //! What builds need of the system.
 
-use crate::kernel::Kernel;
 use bytemuck::Zeroable;
 
-pub trait System: Kernel {
+pub trait System: crate::log::System {
     /// Memory that this user's processes share if they give the same `key`. It goes when the last of them does.
     fn shared_by_key<T: Zeroable + Sync>(&self, key: u64) -> Option<&'static T>;
 
@@ -15,11 +14,6 @@ pub trait System: Kernel {
 
     /// Enlarges each of the process's pipes that is filling up, as far as the kernel lets it.
     fn enlarge_full_pipes(&self);
-
-    /// Shows the process's children a count of OOM kills, and the millisecond at which it was read.
-    fn post_kills(&self, kills: u32, read_at: u64);
-
-    fn kills_posted_by_parent(&self) -> Option<(u32, u64)>;
 
     /// A TERM, INT, HUP or QUIT that has come, and that the thread is blocking.
     fn pending_stop(&self) -> Option<i32>;

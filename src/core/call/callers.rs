@@ -186,14 +186,8 @@ pub fn sets_erlang_schedulers(has_argument: Any) -> bool {
 /// `lscpu` to count, and gives a job that it starts a `PARALLEL_SEQ`.
 #[inline(never)]
 pub fn is_run_to_count(settings: &Settings, program: Names, process: &Process<impl Files>, is_job: bool) -> bool {
-    let is_parallel = |ancestor: Process<_>| {
-        // A script's name follows its interpreter's.
-        let mut left = 2u8;
-        ancestor.find_argument(|argument| {
-            left = left.saturating_sub(1);
-            Some(is_among("parallel sem", file_name(argument))).filter(|&is_it| is_it || left == 0)
-        }) == Some(true)
-    };
+    let is_parallel =
+        |ancestor: Process<_>| ancestor.script(|it| is_among("parallel sem", file_name(it))) == Some(true);
     let only_counts = |argument: &[u8]| {
         let columns = ["--parse=", "-p=", "-p"].iter().find_map(|flag| argument.strip_prefix(flag.as_bytes()))?;
         Some(!columns.is_empty() && commas(columns).all(|column| is_among("core socket", column)))

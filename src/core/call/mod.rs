@@ -7,9 +7,9 @@ pub use pass::Pass;
 
 use crate::cpus::MaskBuffer;
 use crate::errno::Errno;
-use crate::kernel::{Code, Kernel, Site};
+use crate::kernel::{Code, Site};
 use crate::log::logger::Logger;
-use crate::log::{Cause, Event, Kind};
+use crate::log::{Cause, Event, Kind, System};
 use crate::proc::{Process, openmp};
 use crate::settings::ADDED;
 use crate::state::State;
@@ -34,25 +34,25 @@ impl Caller {
     }
 }
 
-pub struct Call<'a, K: Kernel> {
+pub struct Call<'a, K: System> {
     pub state: &'a State,
     pub kernel: &'a K,
     pub name: &'static str,
     pub site: K::Site,
 }
 
-impl<K: Kernel> Clone for Call<'_, K> {
+impl<K: System> Clone for Call<'_, K> {
     fn clone(&self) -> Self {
         *self
     }
 }
 
-impl<K: Kernel> Copy for Call<'_, K> {}
+impl<K: System> Copy for Call<'_, K> {}
 
 /// Takes what happened, and why.
 pub type Say<'a> = &'a dyn Fn(Arguments, &dyn Cause);
 
-impl<'a, K: Kernel> Call<'a, K> {
+impl<'a, K: System> Call<'a, K> {
     /// `None` where every call is forwarded unchanged.
     #[inline]
     pub fn new(state: &'a State, kernel: &'a K, name: &'static str, site: K::Site) -> Option<Self> {

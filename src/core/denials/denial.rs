@@ -1,8 +1,8 @@
 //! Why a watched call failed.
 
+use super::trials::{Probed, Trials};
 use crate::errno::Errno;
 use crate::explain;
-use crate::kernel::{Probed, Probes};
 use crate::log::{Cause, Explainer};
 use crate::proc::process::{Capability, Rlimit};
 use crate::proc::{Files, Process, cgroup, host};
@@ -53,7 +53,7 @@ impl Watched {
     }
 
     #[inline(never)]
-    pub fn diagnose(self, process: &Process<impl Files>, probes: &impl Probes, error: Errno) -> Denial {
+    pub fn diagnose(self, process: &Process<impl Files>, probes: &impl Trials, error: Errno) -> Denial {
         let filtered = |call| process.has_seccomp_filter() && probes.is_filtered(call);
         match (self, error) {
             (Self::ReadMemory(_), _) if filtered(Probed::ProcessVmReadv) => {
@@ -110,7 +110,7 @@ impl Denial {
         }
     }
 
-    pub fn of_priority(process: &Process<impl Files>, probes: &impl Probes, wanted: i32) -> Self {
+    pub fn of_priority(process: &Process<impl Files>, probes: &impl Trials, wanted: i32) -> Self {
         match process.rlimit(Rlimit::RealtimePriority).filter(|_| !process.can(Capability::SysNice)) {
             _ if process.has_seccomp_filter() && probes.is_filtered(Probed::SchedSetscheduler) => {
                 Self::Seccomp { capability: "SYS_NICE" }

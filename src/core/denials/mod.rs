@@ -4,4 +4,5 @@
 
 pub mod denial;
 pub mod mpi;
+pub mod trials;
 pub mod watch;

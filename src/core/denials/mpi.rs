@@ -1,11 +1,11 @@
 //! Whether MPI ranks may read each other's memory, and the switches that make them do without.
 
 use super::denial::Denial;
+use super::trials::{ProbeResult, Probed, Trials};
 use crate::call::Call;
 use crate::call::callers::{self, CallerFlag};
-use crate::kernel::{Kernel, ProbeResult, Probed, Probes};
 use crate::log::logger::Logger;
-use crate::log::{Cause, Event, Explainer, Kind};
+use crate::log::{Cause, Event, Explainer, Kind, System};
 use crate::proc::launcher::starts_ranks;
 use crate::proc::process::Capability;
 use crate::proc::{Files, Process, host};
@@ -49,7 +49,7 @@ pub const SWITCHES: [Switch; 5] = [
 
 /// What would stop this rank from reading another. A process may always read itself, so a trial finds only seccomp.
 #[inline(never)]
-pub fn obstacle(process: &Process<impl Files>, probes: &impl Probes) -> Option<Denial> {
+pub fn obstacle(process: &Process<impl Files>, probes: &impl Trials) -> Option<Denial> {
     // Where the trial can't be made, the slower path is the safe one.
     let is_filtered = |call| probes.is_filtered_in_child(call).unwrap_or(true);
     if process.has_seccomp_filter() && [Probed::ProcessVmReadv, Probed::ProcessVmWritev].into_iter().any(is_filtered) {
@@ -71,19 +71,19 @@ fn shares_namespace_with_launcher(process: &Process<impl Files>) -> bool {
 
 /// For the constructor alone: it changes the environment.
 #[inline]
-pub fn switch_if_denied(state: &State, kernel: &impl Kernel, set: &dyn Fn(&CStr, &CStr)) {
+pub fn switch_if_denied(state: &State, kernel: &(impl System + Trials), set: &dyn Fn(&CStr, &CStr)) {
     if state.launch.is_mpi_rank && matches!(state.status.activity, Activity::Observing | Activity::Acting) {
         set_switches(state, kernel, set);
     }
 }
 
 /// `None` where the variable is not set.
-fn user_insists(kernel: &impl Kernel, switch: &Switch) -> Option<bool> {
+fn user_insists(kernel: &impl System, switch: &Switch) -> Option<bool> {
     kernel.with_environment(|environment| environment.get(switch.name.to_str().ok()?).map(switch.insists))
 }
 
 #[inline(never)]
-fn set_switches(state: &State, kernel: &impl Kernel, set: &dyn Fn(&CStr, &CStr)) {
+fn set_switches(state: &State, kernel: &(impl System + Trials), set: &dyn Fn(&CStr, &CStr)) {
     let is_unset = |switch: &Switch| switch.value.is_some() && user_insists(kernel, switch).is_none();
     // A process that started this one has done it.
     let is_done = !SWITCHES.iter().any(|switch| is_unset(switch) && (switch.is_for)(&Denial::NotInKernel));
@@ -107,7 +107,7 @@ fn set_switches(state: &State, kernel: &impl Kernel, set: &dyn Fn(&CStr, &CStr))
 
 /// A cure is a notice only where the library in use will take it, and does not find the denial by itself.
 #[inline(never)]
-fn announce(logger: &Logger<impl Kernel>, denial: &Denial, insisted: Option<&str>, copes: bool) {
+fn announce(logger: &Logger<impl System>, denial: &Denial, insisted: Option<&str>, copes: bool) {
     let write = |kind, outcome: core::fmt::Arguments, first: &str| {
         let cause = |to: Explainer| denial.explain(&mut |code, why, fix| to(code, why, format_args!("{first} {fix}")));
         logger.write(&Event::new(kind, format_args!("process_vm_readv would get EPERM, {outcome}"), &cause));
@@ -123,13 +123,13 @@ fn announce(logger: &Logger<impl Kernel>, denial: &Denial, insisted: Option<&str
 
 /// Whether a `process_vm_writev` to `pid` is UCX finding out if it may use that call. A failure is then no news.
 #[inline]
-pub(crate) fn is_self_test(call: &Call<impl Kernel>, pid: u32) -> bool {
+pub(crate) fn is_self_test(call: &Call<impl System + Trials>, pid: u32) -> bool {
     call.caller_has(CallerFlag::TriesMemoryAccess) && !call.state.is_sandboxed() && pid == call.kernel.pid()
 }
 
 /// A process may always write to itself, so that test would miss a user namespace; and some profiles kill for it.
 #[inline]
-pub fn must_fail_self_test(call: &Call<impl Kernel>, pid: u32) -> bool {
+pub fn must_fail_self_test(call: &Call<impl System + Trials>, pid: u32) -> bool {
     call.state.launch.is_mpi_rank
         && call.state.acts()
         && is_self_test(call, pid)

@@ -2,13 +2,13 @@
 
 use super::denial::Watched;
 use super::mpi;
+use super::trials::Trials;
 use crate::call::Call;
 use crate::errno::Errno;
-use crate::kernel::Kernel;
-use crate::log::Kind;
+use crate::log::{Kind, System};
 
 #[cold]
-pub fn failed(call: &Call<impl Kernel>, describe: impl FnOnce() -> Watched, error: Errno) {
+pub fn failed(call: &Call<impl System + Trials>, describe: impl FnOnce() -> Watched, error: Errno) {
     let Ok(watched) = call.outside_sandbox().map(|()| describe()) else { return };
     if matches!(watched, Watched::WriteMemory(pid) if mpi::is_self_test(call, pid)) {
         return;

@@ -3,8 +3,8 @@
 use super::audience::{Audience, starts_jobs};
 use super::repeats::{Repeats, Sighting, Tally};
 use super::streams::{MARKER_FILE, Stream, descriptor};
-use super::{Event, Kind, Writer};
-use crate::kernel::Kernel;
+use super::{Event, Kind, System, Writer};
+use crate::kernel::Clock;
 use crate::proc::Process;
 use crate::settings::Settings;
 use crate::state::State;
@@ -19,7 +19,7 @@ pub struct Logger<'a, K> {
     pub settings: &'a Settings,
 }
 
-impl<'a, K: Kernel> Logger<'a, K> {
+impl<'a, K: System> Logger<'a, K> {
     pub fn new(state: &'a State, kernel: &'a K) -> Self {
         Self { state, kernel, settings: &state.settings }
     }
@@ -136,7 +136,7 @@ impl<'a, K: Kernel> Logger<'a, K> {
                 if matches!(kind, Kind::Failed | Kind::Observed) {
                     self.await_first_line(tally);
                 }
-                if tally.is_due(self.kernel.monotonic().as_secs()) {
+                if tally.is_due(self.kernel.time(Clock::Steady).as_secs()) {
                     self.write_repeats(tally);
                 }
                 None
@@ -158,7 +158,7 @@ impl<'a, K: Kernel> Logger<'a, K> {
     #[inline(never)]
     pub fn write_first(&self, tally: Option<&Tally>, event: &Event) {
         if self.wants(event.kind) && self.writer().write(event) {
-            tally.inspect(|tally| tally.describe(event, self.kernel.monotonic().as_secs()));
+            tally.inspect(|tally| tally.describe(event, self.kernel.time(Clock::Steady).as_secs()));
         }
         tally.inspect(|tally| tally.is_settled.store(true, Relaxed));
     }

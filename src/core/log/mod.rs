@@ -10,6 +10,7 @@ pub(crate) mod logger;
 mod record;
 pub(crate) mod repeats;
 pub(crate) mod streams;
+mod system;
 mod writer;
 
 pub use crate::settings::Level;
@@ -17,4 +18,5 @@ pub use event::{Cause, Elapsed, Event, Explainer, Kind, WithFigures};
 pub use fields::{Origin, write_event};
 pub use line::{Line, Printable};
 pub use record::{FIELDS, FORMAT_VERSION, Figures, Record};
+pub use system::System;
 pub use writer::Writer;

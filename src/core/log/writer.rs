@@ -2,10 +2,10 @@
 
 use super::audience::{Audience, LOGGING_TO_STDERR, Urgency, topic};
 use super::streams::{self, Stream};
-use super::{Event, Explainer, Kind, Level, Line, Origin, write_event};
+use super::{Event, Explainer, Kind, Level, Line, Origin, System, write_event};
 use crate::errno::Errno;
 use crate::explain;
-use crate::kernel::Kernel;
+use crate::kernel::Clock;
 use crate::proc::{FileId, Process};
 use crate::settings::Settings;
 use crate::text::{Text, contains, is_among};
@@ -36,7 +36,7 @@ enum Destination {
 /// Writes to a descriptor of an ancestor, given that process, its pid, the descriptor's number and its file.
 type WriteTo<'a, K> = &'a dyn Fn(&Process<K>, u32, i32, FileId) -> bool;
 
-impl<K: Kernel> Writer<'_, K> {
+impl<K: System> Writer<'_, K> {
     /// False if the line is one that a job gets once, and was not written here.
     pub fn write(&self, event: &Event) -> bool {
         self.write_anywhere(event, true)
@@ -91,7 +91,7 @@ impl<K: Kernel> Writer<'_, K> {
             work(&mut MaybeUninit::uninit())
         }
         let work = |line: &mut MaybeUninit<Line>| {
-            let (pid, unix_millis) = (self.kernel.pid(), self.kernel.since_epoch().as_millis() as u64);
+            let (pid, unix_millis) = (self.kernel.pid(), self.kernel.time(Clock::SinceEpoch).as_millis() as u64);
             let line = line.write(Line::default());
             write_event(&Origin { pid, program: self.program, unix_millis, json: self.settings.json }, event, line);
             send(line.as_bytes())

@@ -1,9 +1,9 @@
 //! A launcher that binds a threaded rank to fewer CPUs than its job can spare. That is explained, and never widened.
 
+use super::System;
 use crate::call::Call;
 use crate::call::callers::Rule;
 use crate::explain;
-use crate::kernel::Kernel;
 use crate::log::{Cause, Explainer, Kind};
 use crate::proc::launcher::{Launch, starts_ranks};
 use crate::proc::{Files, Process, cgroup};
@@ -114,9 +114,9 @@ impl Cause for Binding {
 
 /// A mask has been read. Only a pool that goes by `OMP_NUM_THREADS` shows that the variable matters here.
 #[inline]
-pub(crate) fn explain(call: &Call<impl Kernel>) {
+pub(crate) fn explain(call: &Call<impl System>) {
     #[inline(never)]
-    fn write(call: &Call<impl Kernel>, threads: usize) -> Option<()> {
+    fn write(call: &Call<impl System>, threads: usize) -> Option<()> {
         let state = call.state;
         (matches!(call.caller_flags().count_rule()?, Rule::Spins(_)) && call.logger().wants(Kind::Bound))
             .then_some(())?;

@@ -1,17 +1,16 @@
 //! The mask that a program is started with.
 
 use super::reading::Situation;
-use super::team;
+use super::{System, team};
 use crate::call::Call;
 use crate::cpus::{Cpus, MaskBuffer, keep_first, keep_from};
-use crate::kernel::Kernel;
 use crate::status::Reported;
 
 /// A pin passes on as it was asked, and not as the share that it stands for here. A runtime's pin does not pass on.
 #[inline]
-pub fn with_mask_handed_on<T>(call: &Call<impl Kernel>, confine: Option<usize>, work: impl FnOnce() -> T) -> T {
+pub fn with_mask_handed_on<T>(call: &Call<impl System>, confine: Option<usize>, work: impl FnOnce() -> T) -> T {
     #[inline(never)]
-    fn narrowed<T>(call: &Call<impl Kernel>, confine: Option<usize>, work: impl FnOnce() -> T) -> T {
+    fn narrowed<T>(call: &Call<impl System>, confine: Option<usize>, work: impl FnOnce() -> T) -> T {
         let mut buffer = [0; _];
         let own = call.kernel.affinity(&mut buffer).filter(|_| narrow_own_mask(call, confine) == Some(true));
         let result = work();
@@ -28,7 +27,7 @@ pub fn with_mask_handed_on<T>(call: &Call<impl Kernel>, confine: Option<usize>, 
 }
 
 #[inline(never)]
-fn narrow_own_mask(call: &Call<impl Kernel>, confine: Option<usize>) -> Option<bool> {
+fn narrow_own_mask(call: &Call<impl System>, confine: Option<usize>) -> Option<bool> {
     let mut buffer = [0; _];
     let (mask, before) = mask_as_asked(call, &mut buffer)?;
     if let Some(cpus) = confine {
@@ -38,7 +37,7 @@ fn narrow_own_mask(call: &Call<impl Kernel>, confine: Option<usize>) -> Option<b
 }
 
 /// This thread's mask as the program asked for it, and how many CPUs the real one has.
-fn mask_as_asked<'a>(call: &Call<impl Kernel>, buffer: &'a mut MaskBuffer) -> Option<(&'a mut [u8], usize)> {
+fn mask_as_asked<'a>(call: &Call<impl System>, buffer: &'a mut MaskBuffer) -> Option<(&'a mut [u8], usize)> {
     let (state, mask) = (call.state, call.kernel.affinity(buffer)?);
     let real = mask.count();
     team::undo_own(call, mask);
@@ -52,6 +51,6 @@ fn mask_as_asked<'a>(call: &Call<impl Kernel>, buffer: &'a mut MaskBuffer) -> Op
 }
 
 #[inline(never)]
-pub fn cpus_handed_on(call: &Call<impl Kernel>) -> Option<usize> {
+pub fn cpus_handed_on(call: &Call<impl System>) -> Option<usize> {
     mask_as_asked(call, &mut [0; _]).map(|(mask, _)| mask.count())
 }

@@ -1,24 +1,23 @@
 //! Masks that the program reads.
 
 use super::reading::Situation;
-use super::{binding, team};
+use super::{System, binding, team};
 use crate::budget::count;
 use crate::call::callers::CallerFlag;
 use crate::call::{Call, Pass};
 use crate::cpus::{Cpus, MaskBuffer, insert, keep_first};
-use crate::kernel::Kernel;
 use crate::proc::openmp;
 use crate::state::State;
 use crate::status::Reported;
 
 /// Cuts a mask that the kernel has just written down to the view. `tid` is 0 for any thread known to be ours.
 #[inline]
-pub fn narrow(call: &Call<impl Kernel>, tid: i32, mask: &mut [u8]) {
+pub fn narrow(call: &Call<impl System>, tid: i32, mask: &mut [u8]) {
     let _ = count::answered(call, try_to_narrow(call, tid, mask));
 }
 
 #[inline]
-fn try_to_narrow(call: &Call<impl Kernel>, tid: i32, mask: &mut [u8]) -> Result<usize, Pass> {
+fn try_to_narrow(call: &Call<impl System>, tid: i32, mask: &mut [u8]) -> Result<usize, Pass> {
     let state = call.state;
     is_ours(call, tid)?;
     binding::explain(call);
@@ -46,7 +45,7 @@ fn try_to_narrow(call: &Call<impl Kernel>, tid: i32, mask: &mut [u8]) -> Result<
 
 /// Another process's mask is never changed.
 #[inline]
-pub(crate) fn is_ours(call: &Call<impl Kernel>, tid: i32) -> Result<(), Pass> {
+pub(crate) fn is_ours(call: &Call<impl System>, tid: i32) -> Result<(), Pass> {
     if tid != 0 {
         call.outside_sandbox()?;
         call.kernel.is_own_thread(tid).then_some(()).ok_or(Pass::OtherProcess)?;
@@ -65,9 +64,9 @@ fn how_many_to_keep(state: &State, budget: usize, mask: &[u8]) -> usize {
 
 /// An OpenMP runtime gets the CPUs that the user has named, and others up to the budget. Its pins stand as asked.
 #[inline(never)]
-fn narrow_to_named(call: &Call<impl Kernel>, mask: &mut [u8]) -> Result<usize, Pass> {
+fn narrow_to_named(call: &Call<impl System>, mask: &mut [u8]) -> Result<usize, Pass> {
     #[inline(never)]
-    fn keep(call: &Call<impl Kernel>, mask: &mut [u8], budget: usize) {
+    fn keep(call: &Call<impl System>, mask: &mut [u8], budget: usize) {
         let mut kept: MaskBuffer = [0; _];
         call.kernel.with_environment(|environment| {
             openmp::for_each_named(environment, &mut |cpu| {
@@ -95,7 +94,7 @@ fn narrow_to_named(call: &Call<impl Kernel>, mask: &mut [u8]) -> Result<usize, P
 }
 
 /// This thread's mask, which may show that the cpuset has been changed.
-pub(crate) fn look_at_own<'a>(call: &Call<impl Kernel>, buffer: &'a mut MaskBuffer) -> Option<&'a [u8]> {
+pub(crate) fn look_at_own<'a>(call: &Call<impl System>, buffer: &'a mut MaskBuffer) -> Option<&'a [u8]> {
     let (state, mask) = (call.state, &*call.own_mask(buffer)?);
     if Situation::of(state).is_from_outside(mask, state.history.source_of(mask)) {
         state.note_allowed(mask);

@@ -18,5 +18,14 @@ pub mod team;
 
 pub use set::{NotMade, Thread, create_pinned, pin};
 
+use crate::denials::trials::Trials;
+
+pub trait System: crate::log::System + Trials {
+    /// Whether `tid`, as the affinity calls take it, is a thread of this process.
+    fn is_own_thread(&self, tid: i32) -> bool;
+
+    fn current_cpu(&self) -> usize;
+}
+
 #[cfg(test)]
 mod tests;

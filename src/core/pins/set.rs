@@ -1,16 +1,15 @@
 //! Masks that the program sets.
 
 use super::history::{Pin, ThreadKey};
-use super::masks;
 use super::reading::{PinFault, Reading, Situation, place_within};
 use super::team::{self, Apply, Fate};
+use super::{System, masks};
 use crate::budget::count;
 use crate::call::Call;
 use crate::cpus::{Cpus, List, MaskBuffer, SharedCpus};
 use crate::denials::denial::Watched;
 use crate::denials::watch;
 use crate::errno::Errno;
-use crate::kernel::Kernel;
 use crate::log::Kind;
 use crate::proc::host;
 use crate::state::State;
@@ -26,7 +25,7 @@ pub enum Thread {
 }
 
 /// Pins a thread. `request` is `None` where the program's pointer can't be read.
-pub fn pin(call: &Call<impl Kernel>, thread: Thread, request: Option<&[u8]>, apply: Apply) -> Result<(), Errno> {
+pub fn pin(call: &Call<impl System>, thread: Thread, request: Option<&[u8]>, apply: Apply) -> Result<(), Errno> {
     let errno = call.kernel.errno();
     let key = match thread {
         Thread::Name(name) => Some(name),
@@ -63,7 +62,7 @@ pub enum NotMade {
 /// and it needs none.
 #[inline(never)]
 pub fn create_pinned(
-    call: &Call<impl Kernel>,
+    call: &Call<impl System>,
     read_mask: &dyn Fn(&mut MaskBuffer) -> bool,
     create: Apply,
     name_of_new_thread: &dyn Fn() -> Option<u64>,
@@ -98,7 +97,7 @@ pub fn create_pinned(
 
 /// `None` for a caller that sees the host.
 #[inline(never)]
-fn view_size(call: &Call<impl Kernel>) -> Option<usize> {
+fn view_size(call: &Call<impl System>) -> Option<usize> {
     (!call.sees_host()).then(|| count::of_view(call))
 }
 
@@ -107,7 +106,7 @@ fn record(state: &State, pin: Pin) {
     if pin.stood_as_asked() { state.forget_answers() } else { state.start_translating() }
 }
 
-struct Attempt<'a, K: Kernel> {
+struct Attempt<'a, K: System> {
     call: &'a Call<'a, K>,
     view_size: usize,
     thread: ThreadKey,
@@ -126,7 +125,7 @@ struct Outcome {
     placed: Text<32>,
 }
 
-impl<'a, K: Kernel> Attempt<'a, K> {
+impl<'a, K: System> Attempt<'a, K> {
     #[inline(never)]
     fn make(
         call: &'a Call<K>,
@@ -150,7 +149,7 @@ impl<'a, K: Kernel> Attempt<'a, K> {
     /// Decides what the program means by its mask.
     fn read(&mut self) -> &mut Self {
         #[inline(never)]
-        fn notice_changes(call: &Call<impl Kernel>) {
+        fn notice_changes(call: &Call<impl System>) {
             masks::look_at_own(call, &mut [0; _]);
         }
         let (call, request) = (self.call, self.request);
@@ -229,7 +228,7 @@ impl Outcome {
     }
 
     #[inline(never)]
-    fn log(&self, call: &Call<impl Kernel>) {
+    fn log(&self, call: &Call<impl System>) {
         let (Self { wanted, placed, .. }, state) = (self, call.state);
         let (kind, fate) = match self.reading.is_a_move() {
             true if !state.acts() && state.settings.move_pins && !wanted.is_empty() => {

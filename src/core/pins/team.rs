@@ -1,5 +1,6 @@
 //! Keeps [a runtime's pin](super::runtime_pin) to its own team.
 
+use super::System;
 use super::runtime_pin::pins_forked_children;
 use crate::budget::count;
 use crate::call::Call;
@@ -7,7 +8,7 @@ use crate::call::callers::{CallerFlag, Rule};
 use crate::cpus::Cpus;
 use crate::errno::Errno;
 use crate::explain;
-use crate::kernel::{Code, Kernel};
+use crate::kernel::Code;
 use crate::log::{Explainer, Kind};
 use core::sync::atomic::Ordering::Relaxed;
 
@@ -22,13 +23,13 @@ pub enum Fate {
     IsDropped,
 }
 
-fn is_on(call: &Call<impl Kernel>) -> bool {
+fn is_on(call: &Call<impl System>) -> bool {
     call.state.settings.move_pins && !call.state.is_sandboxed() && !call.program_sees_host()
 }
 
 /// `key` is the thread's id, or its `pthread_t`.
 #[inline(never)]
-pub fn before_pin(call: &Call<impl Kernel>, key: u64, request: &[u8], apply: Apply) -> Fate {
+pub fn before_pin(call: &Call<impl System>, key: u64, request: &[u8], apply: Apply) -> Fate {
     let (Call { state, kernel, .. }, flags) = (call, call.caller_flags());
     // `openblas_setaffinity` is the program's own pin, and takes another call.
     let is_runtime =
@@ -51,7 +52,7 @@ pub fn before_pin(call: &Call<impl Kernel>, key: u64, request: &[u8], apply: App
 }
 
 #[inline(never)]
-pub fn after_pin(call: &Call<impl Kernel>) {
+pub fn after_pin(call: &Call<impl System>) {
     call.state.runtime_pin.end(call.kernel, &call.state.before_pin);
     if call.state.runtime_pin.is_in_force() {
         let (kind, verb) = if call.state.acts() { (Kind::Fitted, "keeps") } else { (Kind::Observed, "would keep") };
@@ -65,7 +66,7 @@ pub fn after_pin(call: &Call<impl Kernel>) {
 }
 
 /// Each worker's runtime would bind it to the same first places as the others, and so undo the cure.
-fn is_dropped(call: &Call<impl Kernel>, is_main_thread: bool) -> bool {
+fn is_dropped(call: &Call<impl System>, is_main_thread: bool) -> bool {
     let pin = &call.state.runtime_pin;
     if !call.state.acts() {
         false
@@ -79,7 +80,7 @@ fn is_dropped(call: &Call<impl Kernel>, is_main_thread: bool) -> bool {
 
 /// The thread goes there and is let go at once, since a runtime also pins in order to run `cpuid` on each CPU.
 #[inline(never)]
-fn visit(call: &Call<impl Kernel>, request: &[u8], apply: Apply) -> Option<()> {
+fn visit(call: &Call<impl System>, request: &[u8], apply: Apply) -> Option<()> {
     let (view, mut buffer) = (count::of_view(call), [0; _]);
     let own = call.own_mask(&mut buffer).filter(|own| request.count() < own.count() && request.count() != view)?;
     apply(None).ok()?;
@@ -88,15 +89,15 @@ fn visit(call: &Call<impl Kernel>, request: &[u8], apply: Apply) -> Option<()> {
 
 /// Whether [`create`] may have work where the attribute has no mask.
 #[inline]
-pub fn is_in_force(call: &Call<impl Kernel>) -> bool {
+pub fn is_in_force(call: &Call<impl System>) -> bool {
     call.state.runtime_pin.is_in_force()
 }
 
 /// Makes a thread with another mask than it would get. `None` if it is still to be made.
 #[inline(never)]
-pub fn create(call: &Call<impl Kernel>, has_own_mask: bool, create: Apply) -> Option<Result<(), Errno>> {
+pub fn create(call: &Call<impl System>, has_own_mask: bool, create: Apply) -> Option<Result<(), Errno>> {
     #[inline(never)]
-    fn with_mask<K: Kernel>(call: &Call<K>, has_own_mask: bool, create: Apply) -> Option<Result<(), Errno>> {
+    fn with_mask<K: System>(call: &Call<K>, has_own_mask: bool, create: Apply) -> Option<Result<(), Errno>> {
         let mut buffer = [0; _];
         let mask = call.own_mask(&mut buffer)?;
         (has_own_mask || undo_own(call, mask)).then_some(())?;
@@ -110,20 +111,20 @@ pub fn create(call: &Call<impl Kernel>, has_own_mask: bool, create: Apply) -> Op
 }
 
 /// An OpenMP runtime that is loaded later keeps its one thread: with more, libgomp would hang in a forked worker.
-fn is_the_runtime(call: &Call<impl Kernel>) -> bool {
+fn is_the_runtime(call: &Call<impl System>) -> bool {
     call.caller_has(CallerFlag::Binds)
         && (call.caller_has(CallerFlag::IsOpenMp) || call.state.runtime_pin.has_blas_pinned.load(Relaxed))
 }
 
 /// Turns this thread's mask into what it passes on, and says whether that is another.
-pub(crate) fn undo_own(call: &Call<impl Kernel>, mask: &mut [u8]) -> bool {
+pub(crate) fn undo_own(call: &Call<impl System>, mask: &mut [u8]) -> bool {
     let state = call.state;
     state.acts() && state.runtime_pin.undo_own(call.kernel, mask, &state.before_pin)
 }
 
 /// An interpreter, or a pool that is loaded later, counts by the earlier mask. Other code is checking its binding.
 #[inline(never)]
-pub(crate) fn look_past(call: &Call<impl Kernel>, tid: i32, mask: &mut [u8]) {
+pub(crate) fn look_past(call: &Call<impl System>, tid: i32, mask: &mut [u8]) {
     let (state, flags) = (call.state, call.caller_flags());
     let counts = flags.is_interpreter()
         || flags.has(CallerFlag::CountsPastPin)

@@ -2,14 +2,9 @@
 
 use super::cgroup::{self, Group};
 use super::process::Rlimit;
-use super::{FileId, Files, Found, Life, Process, host};
-use arrayvec::ArrayVec;
+use super::{Files, Found, Process, host};
 use core::fmt;
 
-/// Copies that start further apart than this are not one launch: the older one's threads are in the count already.
-const SAME_LAUNCH_TICKS: u64 = 500;
-/// On a busier host, copies are looked for only this many pids either side of our own.
-const NEARBY_PIDS: u32 = 4096;
 /// Once pids have wrapped, the kernel hands out none below this.
 const RESERVED_PIDS: u64 = 300;
 
@@ -52,8 +47,7 @@ impl TaskLimit {
         let uid = process.limited_user()?;
         let namespace = process.user_namespace().filter(|_| process.in_user_namespace());
         let (mut everywhere, mut inside) = (0u64, 0u64);
-        process.files.for_each_pid(&mut |pid| {
-            let other = Process::with_pid(process.files, pid);
+        Process::for_each(process.files, &mut |_, other| {
             if let Some((_, threads)) = other.owner_and_threads().filter(|&(owner, _)| owner == uid) {
                 everywhere = everywhere.saturating_add(threads);
                 if namespace.is_some() && other.user_namespace() == namespace {
@@ -94,23 +88,12 @@ impl TaskLimit {
         }
     }
 
-    /// The processes under this limit that run `executable` and started with `process`, itself included. An ancestor
-    /// is left out: it waits for the process, and its threads are in use already.
-    pub fn copies_of(&self, process: &Process<impl Files>, executable: Option<FileId>) -> u64 {
-        let mut ancestors = ArrayVec::<u32, 8>::new();
-        let _ = process.ancestors().try_for_each(|(_, life)| ancestors.try_push(life.pid));
-        count_copies(process, executable, &|copy| {
-            copy.is_of_same_launch && !ancestors.contains(&copy.life.pid) && self.applies_to(&copy.process)
-        })
-    }
-
     #[inline(never)]
     pub fn zombies(&self, process: &Process<impl Files>) -> u64 {
         let mut zombies = 0;
-        process.files.for_each_pid(&mut |pid| {
+        Process::for_each(process.files, &mut |_, other| {
             // Version 1 lists every zombie in the top cgroup, so go by its parent.
-            if let Some(parent) =
-                Process::with_pid(process.files, pid).life().filter(|it| it.is_zombie).map(|it| it.parent)
+            if let Some(parent) = other.life().filter(|it| it.is_zombie).map(|it| it.parent)
                 && self.applies_to(&Process::with_pid(process.files, parent))
             {
                 zombies += 1;
@@ -118,40 +101,6 @@ impl TaskLimit {
         });
         zombies
     }
-}
-
-/// Another process that runs the same executable.
-pub struct OtherCopy<'a, F> {
-    pub process: Process<'a, F>,
-    pub life: Life,
-    pub is_of_same_launch: bool,
-    pub is_child: bool,
-}
-
-/// `process`, and the others that run `executable` and that `counts` picks.
-#[inline(never)]
-pub fn count_copies<F: Files>(
-    process: &Process<F>,
-    executable: Option<FileId>,
-    counts: &dyn Fn(&OtherCopy<F>) -> bool,
-) -> u64 {
-    let (Some(_), Some(Life { pid: own, started, .. })) = (executable, process.life()) else { return 1 };
-    let busy = host::tasks(process.files).is_some_and(|tasks| tasks > NEARBY_PIDS.into());
-    let mut copies = 1;
-    process.files.for_each_pid(&mut |pid| {
-        let other = Process::with_pid(process.files, pid);
-        if pid != own
-            && (!busy || pid.abs_diff(own) <= NEARBY_PIDS)
-            && other.executable() == executable
-            && let Some(life) = other.life()
-            && !life.has_no_exit_signal
-        {
-            let is_of_same_launch = life.started.abs_diff(started) <= SAME_LAUNCH_TICKS;
-            let is_child = life.parent == own;
-            copies += u64::from(counts(&OtherCopy { process: other, life, is_of_same_launch, is_child }));
-        }
-    });
-    copies
 }
 
 impl Scope {

@@ -2,7 +2,7 @@
 
 use super::lines::{Lines, ReadAt, Source};
 use crate::errno::Errno;
-use crate::text::number;
+use crate::text::{number, split_once, words};
 use bytemuck::Zeroable;
 use core::ffi::CStr;
 
@@ -19,30 +19,38 @@ pub trait Files {
         self.open(path)
     }
 
-    /// Whether a program that this process starts could read the file.
-    fn can_read(&self, path: &CStr) -> bool {
-        self.stat(path).is_some()
-    }
-
     /// Follows links.
     fn stat(&self, path: &CStr) -> Option<Stat>;
 
     fn for_each_name(&self, folder: &CStr, visit: &mut dyn FnMut(&[u8]));
 
-    /// Visits each process that `/proc` lists.
-    fn for_each_pid(&self, visit: &mut dyn FnMut(u32));
+    /// Lends `work` an array that is too large for a hook's stack.
+    fn with_array<V: Zeroable, T>(&self, len: usize, work: impl FnOnce(&mut [V]) -> T) -> Option<T>;
 
-    /// Visits a process's threads by their ids.
-    fn for_each_thread(&self, pid: u32, visit: &mut dyn FnMut(u32));
-
-    /// Lends `work` a value that is too large for a hook's stack.
     fn with_scratch<S: Zeroable, T>(&self, work: impl FnOnce(&mut S) -> T) -> Option<T> {
-        Some(work(&mut S::zeroed()))
+        self.with_array(1, |values| values.first_mut().map(work))?
+    }
+
+    /// Visits the processes in `/proc`, the threads in a `task` folder, or the descriptors in `fd`.
+    fn for_each_number(&self, folder: &CStr, visit: &mut dyn FnMut(u32)) {
+        self.for_each_name(folder, &mut |name| number(name).into_iter().for_each(&mut *visit));
     }
 
     /// The first answer that `parse` gives for a line that fits in `N` bytes.
     fn find<const N: usize, T>(&self, path: &CStr, parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
         Lines::new(&mut self.open(path).ok()?, &mut [0; N]).find(parse)
+    }
+
+    /// The number after each key, in a file of `KEY: NUMBER` lines such as `meminfo`. It reads no further than the last.
+    fn figures<const N: usize, const KEYS: usize>(&self, path: &CStr, keys: [&str; KEYS]) -> [Option<u64>; KEYS] {
+        let mut figures = [None; KEYS];
+        self.find::<N, ()>(path, |line| {
+            let (key, value) = split_once(line, b':')?;
+            let place = keys.iter().position(|it| it.as_bytes() == key)?;
+            *figures.get_mut(place)? = words(value).next().and_then(number);
+            (place + 1 == KEYS).then_some(())
+        });
+        figures
     }
 
     /// A file that holds one number.

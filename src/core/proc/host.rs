@@ -28,16 +28,11 @@ pub fn name(files: &impl Files) -> Text<66> {
     files.find::<66, _>(c"/proc/sys/kernel/hostname", |name| Some(Text::tail_of(name))).unwrap_or_default()
 }
 
-/// The host's memory and what is available of it, in bytes. `/proc/meminfo` has lines of `KEY: NUMBER kB`.
+/// The host's memory and what is available of it, in bytes.
 #[inline(never)]
 pub fn memory(files: &impl Files) -> Option<(u64, u64)> {
-    let bytes = |line: &[u8], key: &[u8]| number::<u64>(words(line.strip_prefix(key)?).next()?)?.checked_mul(1024);
-    let mut total = None;
-    let available = files.find::<128, _>(c"/proc/meminfo", |line| {
-        total = total.or_else(|| bytes(line, b"MemTotal:"));
-        bytes(line, b"MemAvailable:")
-    });
-    Some((total?, available.or(total)?))
+    let [total, available] = files.figures::<128, _>(c"/proc/meminfo", ["MemTotal", "MemAvailable"]);
+    Some((total?.checked_mul(1024)?, available.or(total)?.checked_mul(1024)?))
 }
 
 pub fn yama_scope(files: &impl Files) -> u64 {

@@ -16,6 +16,7 @@ pub mod memory;
 pub mod mounts;
 pub mod openmp;
 pub mod process;
+pub mod runners;
 pub mod schedulers;
 pub mod stat;
 

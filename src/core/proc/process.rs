@@ -40,7 +40,7 @@ impl Life {
     pub fn is_busy(&self, files: &impl Files) -> bool {
         let mut is_busy = self.is_running;
         if !is_busy && self.threads > 1 {
-            files.for_each_thread(self.pid, &mut |thread| {
+            Process::with_pid(files, self.pid).for_each_thread(&mut |thread| {
                 is_busy = is_busy || Process::with_pid(files, thread).life().is_some_and(|it| it.is_running);
             });
         }
@@ -98,6 +98,15 @@ impl<'a, F: Files> Process<'a, F> {
         core::iter::successors(self.life().and_then(|life| parent_of(&life)), move |(_, life)| parent_of(life))
     }
 
+    /// Visits each process that `/proc` lists.
+    pub fn for_each(files: &'a F, visit: &mut dyn FnMut(u32, Self)) {
+        files.for_each_number(c"/proc", &mut |pid| visit(pid, Self::with_pid(files, pid)));
+    }
+
+    pub fn for_each_thread(&self, visit: &mut dyn FnMut(u32)) {
+        self.files.for_each_number(self.path("task").as_c_str(), visit);
+    }
+
     /// The kernel lists each thread's children apart. It gives how many files that took.
     #[inline(never)]
     pub fn for_each_child(files: &F, pid: u32, has_one_thread: bool, visit: &mut dyn FnMut(u32)) -> usize {
@@ -116,7 +125,7 @@ impl<'a, F: Files> Process<'a, F> {
         if has_one_thread {
             read(pid)
         } else {
-            files.for_each_thread(pid, &mut read)
+            Process::with_pid(files, pid).for_each_thread(&mut read)
         }
         reads
     }
@@ -232,6 +241,12 @@ impl<'a, F: Files> Process<'a, F> {
                 return Some(found);
             }
         }
+    }
+
+    /// What `parse` makes of the first argument after the program's name, which for an interpreter is its script.
+    pub fn script<T>(&self, parse: impl Fn(&[u8]) -> T) -> Option<T> {
+        let mut is_second = false;
+        self.find_argument(|argument| core::mem::replace(&mut is_second, true).then(|| parse(argument)))
     }
 
     #[inline(never)]

@@ -9,11 +9,13 @@ pub mod refusal;
 mod refusals;
 mod retry;
 pub mod shell;
+mod system;
 pub mod tasks;
 pub(crate) mod waiting;
 
 pub use refusals::Creation;
 pub use retry::{Tried, Wait, is_clear, may_wait};
+pub use system::{Demands, Probes, System};
 
 #[cfg(test)]
 mod tests;

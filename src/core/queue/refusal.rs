@@ -1,9 +1,10 @@
 //! Why the kernel refused a new thread or process, and whether waiting can help.
 
+use super::{Demands, Probes};
 use crate::denials::denial::Denial;
+use crate::denials::trials::Probed;
 use crate::errno::Errno;
 use crate::explain;
-use crate::kernel::{Demands, Probed, Probes};
 use crate::log::{Cause, Explainer, Figures};
 use crate::proc::census::{Scope, TaskLimit};
 use crate::proc::container::RaiseIt;

@@ -1,10 +1,11 @@
 //! Finds the cause of one call's refusals, no more often than needed, and logs how the call ended.
 
 use super::refusal::{Failure, Refusal, Way, must_reap};
+use super::{Demands, System};
 use crate::call::Call;
 use crate::call::callers::Rule;
 use crate::errno::Errno;
-use crate::kernel::{Demands, Kernel};
+use crate::kernel::Clock;
 use crate::log::{Cause, Elapsed, Explainer, Figures, Kind, WithFigures};
 use crate::text::hash;
 use core::fmt::Arguments;
@@ -52,7 +53,7 @@ impl CauseCode {
     }
 }
 
-pub struct Refusals<'a, K: Kernel> {
+pub struct Refusals<'a, K: System> {
     pub call: Call<'a, K>,
     pub task: Creation<'a>,
     /// `None` until the call has been refused.
@@ -64,7 +65,7 @@ pub struct Refusals<'a, K: Kernel> {
     is_long: bool,
 }
 
-impl<'a, K: Kernel> Refusals<'a, K> {
+impl<'a, K: System> Refusals<'a, K> {
     #[inline(always)]
     pub fn new(call: Call<'a, K>, task: Creation<'a>) -> Self {
         Self { call, task, last: None, refusal: None, looks: 0, next_look: NEXT_LOOK, is_long: false }
@@ -115,7 +116,7 @@ impl<'a, K: Kernel> Refusals<'a, K> {
     /// The latest cause serves like refusals in the same second: a burst has thousands, and a look can take a scan
     /// of `/proc`. It is kept under this stamp, of the second and the two errors.
     fn stamp(&self, failure: Failure) -> u64 {
-        (self.call.kernel.monotonic().as_secs() & 0xffff) << 16
+        (self.call.kernel.time(Clock::Steady).as_secs() & 0xffff) << 16
             | u64::from(failure.error.0 as u8) << 8
             | u64::from(failure.underlying.0 as u8)
     }

@@ -1,12 +1,12 @@
 //! Retries the creation of a thread or a process until there is room for it.
 
-use super::Creation;
 use super::refusal::Failure;
 use super::refusals::Refusals;
 use super::waiting::Waiter;
+use super::{Creation, System};
 use crate::call::Call;
 use crate::errno::Errno;
-use crate::kernel::{Code, Gil, Kernel, Site, Woken};
+use crate::kernel::{Clock, Code, Gil, Kernel, Site, Woken};
 use crate::proc::launcher::SHELLS;
 use crate::text::is_among;
 use core::ops::ControlFlow::{self, Break, Continue};
@@ -32,19 +32,19 @@ impl Tried {
 
 /// Whether a creation may be tried without joining the queue.
 #[inline]
-pub fn is_clear(call: &Call<impl Kernel>) -> bool {
+pub fn is_clear(call: &Call<impl System>) -> bool {
     (call.state.queue.is_empty() && call.state.settings.reserve == 0) || !may_wait(call)
 }
 
 #[inline]
-pub fn may_wait(call: &Call<impl Kernel>) -> bool {
+pub fn may_wait(call: &Call<impl System>) -> bool {
     call.is_selected() && !call.state.is_sandboxed()
 }
 
 /// `attempt` finds `errno` at 0. What it leaves there stays, unless a later try succeeds.
 #[inline]
 pub(crate) fn create(
-    call: &Call<impl Kernel>,
+    call: &Call<impl System>,
     task: Creation,
     mut attempt: impl FnMut() -> Tried,
 ) -> Result<(), Errno> {
@@ -68,7 +68,7 @@ pub(crate) fn create(
 #[cold]
 #[inline(never)]
 fn wait_in_queue(
-    call: &Call<impl Kernel>,
+    call: &Call<impl System>,
     task: Creation,
     mut last: Option<Tried>,
     attempt: &mut dyn FnMut() -> Tried,
@@ -94,7 +94,7 @@ enum Holds<G> {
 }
 
 /// A place in the queue. It is apart from the tries, since `vfork` can't be called from a function that must return.
-pub struct Wait<'a, K: Kernel> {
+pub struct Wait<'a, K: System> {
     refusals: Refusals<'a, K>,
     waiter: Waiter<'a>,
     reserve: u32,
@@ -107,7 +107,7 @@ pub struct Wait<'a, K: Kernel> {
     cut_short: Option<&'static str>,
 }
 
-impl<'a, K: Kernel> Wait<'a, K> {
+impl<'a, K: System> Wait<'a, K> {
     #[inline(always)]
     pub fn new(call: Call<'a, K>, task: Creation<'a>) -> Self {
         // The reserve is kept for an operator's shell, which may well have inherited the setting.
@@ -115,7 +115,7 @@ impl<'a, K: Kernel> Wait<'a, K> {
         let is_operator = reserve > 0 && is_among(SHELLS, file) && call.kernel.is_terminal(0);
         Self {
             refusals: Refusals::new(call, task),
-            waiter: call.state.queue.join(call.kernel.monotonic()),
+            waiter: call.state.queue.join(call.kernel.time(Clock::Steady)),
             reserve: if is_operator { 0 } else { reserve },
             tried_at: None,
             holds: None,
@@ -129,7 +129,7 @@ impl<'a, K: Kernel> Wait<'a, K> {
         let (kernel, mut is_last_try) = (self.refusals.call.kernel, false);
         let mut refused = last.map_or(Continue(None), |tried| self.end_try(tried).map_continue(Some))?;
         loop {
-            let now = kernel.monotonic();
+            let now = kernel.time(Clock::Steady);
             if (self.waiter.claim_turn(now) || is_last_try) && refused.is_none() {
                 if self.begin_try(now) {
                     return Continue(());
@@ -167,7 +167,7 @@ impl<'a, K: Kernel> Wait<'a, K> {
         if matches!(tried, Tried::Forked) {
             return Break(Ok(()));
         }
-        let (now, began) = (call.kernel.monotonic(), self.tried_at.take());
+        let (now, began) = (call.kernel.time(Clock::Steady), self.tried_at.take());
         if began.is_some() && !is_command {
             call.state.queue.under_way.fetch_sub(1, Relaxed);
         }
@@ -194,7 +194,8 @@ impl<'a, K: Kernel> Wait<'a, K> {
     fn pause(&mut self) -> bool {
         let Call { state, kernel, .. } = self.refusals.call;
         let allowance = if state.acts() { state.settings.wait } else { Duration::ZERO };
-        let Some(pause) = self.waiter.next_pause(kernel.monotonic(), allowance).filter(|_| self.cut_short.is_none())
+        let Some(pause) =
+            self.waiter.next_pause(kernel.time(Clock::Steady), allowance).filter(|_| self.cut_short.is_none())
         else {
             return false;
         };
@@ -210,14 +211,14 @@ impl<'a, K: Kernel> Wait<'a, K> {
         kernel.set_errno(errno);
         self.has_slept = true;
         if woken == Woken::ToStop {
-            state.queue.stop(kernel.monotonic());
+            state.queue.stop(kernel.time(Clock::Steady));
             self.cut_short = Some(", when a signal to stop came");
         }
         true
     }
 
     fn give_up(&mut self, failure: Failure) -> Errno {
-        let waited = self.has_slept.then(|| self.waiter.waited(self.refusals.call.kernel.monotonic()));
+        let waited = self.has_slept.then(|| self.waiter.waited(self.refusals.call.kernel.time(Clock::Steady)));
         self.waiter.leave(None);
         self.refusals.report_failure(waited, self.cut_short.unwrap_or_default());
         failure.error
@@ -227,7 +228,7 @@ impl<'a, K: Kernel> Wait<'a, K> {
 /// CPython's threads need the GIL to end, or to reap a child. It is let go of only where the interpreter itself is the
 /// caller: an extension may rely on keeping it.
 #[inline(never)]
-fn holds<K: Kernel>(call: &Call<K>, task: Creation) -> Holds<GilOf<K>> {
+fn holds<K: System>(call: &Call<K>, task: Creation) -> Holds<GilOf<K>> {
     let held = call.code().and_then(|code| code.held_gil(code.name().starts_with(b"_posixsubprocess")));
     match held {
         None => Holds::Nothing,

@@ -1,10 +1,9 @@
 //! `system` and `popen`. libc starts their shell where no hook reaches, and reports a refusal as it does other failures.
 
 use super::refusal::{Failure, Refusal, Way};
-use super::{Creation, Tried, retry};
+use super::{Creation, System, Tried, retry};
 use crate::call::Call;
 use crate::errno::Errno;
-use crate::kernel::Kernel;
 use crate::pins::hand_on::with_mask_handed_on;
 use crate::start::{self, preload_list};
 use crate::text::Text;
@@ -15,7 +14,7 @@ const TRIES_THAT_MADE_A_CHILD: usize = 8;
 
 /// The shell gets the process's own environment, so that is where the library is left out if its loader can't find it.
 #[inline(never)]
-pub fn prepare(call: &Call<impl Kernel>, set: &dyn Fn(&CStr, &CStr)) -> Option<()> {
+pub fn prepare(call: &Call<impl System>, set: &dyn Fn(&CStr, &CStr)) -> Option<()> {
     call.outside_sandbox().ok()?;
     start::before_child(call);
     let mut others = Text::<1024>::new();
@@ -28,7 +27,7 @@ pub fn prepare(call: &Call<impl Kernel>, set: &dyn Fn(&CStr, &CStr)) -> Option<(
 }
 
 /// `real` says whether it gave a stream.
-pub fn popen(call: &Call<impl Kernel>, mut real: impl FnMut() -> bool) {
+pub fn popen(call: &Call<impl System>, mut real: impl FnMut() -> bool) {
     if !retry::may_wait(call) {
         with_mask_handed_on(call, None, &mut real);
         return;
@@ -49,7 +48,7 @@ pub fn popen(call: &Call<impl Kernel>, mut real: impl FnMut() -> bool) {
 }
 
 #[inline(never)]
-fn may_have_made_a_child(call: &Call<impl Kernel>, work_before: u64) -> bool {
+fn may_have_made_a_child(call: &Call<impl System>, work_before: u64) -> bool {
     if call.kernel.reaps_unseen() {
         let failure = Failure { error: Errno::EAGAIN, underlying: Errno::EAGAIN };
         return matches!(Refusal::diagnose(&call.process(), call.kernel, failure, Way::Spawn), Refusal::NoLimitVisible);
@@ -58,7 +57,7 @@ fn may_have_made_a_child(call: &Call<impl Kernel>, work_before: u64) -> bool {
 }
 
 /// A shell that could not be started is -1, or from glibc 2.29 an exit status of 127, with `errno` set.
-pub fn system(call: &Call<impl Kernel>, mut real: impl FnMut() -> i32) -> i32 {
+pub fn system(call: &Call<impl System>, mut real: impl FnMut() -> i32) -> i32 {
     const NOT_FOUND: i32 = 127 << 8;
     if !retry::may_wait(call) {
         return with_mask_handed_on(call, None, &mut real);
@@ -78,7 +77,7 @@ pub fn system(call: &Call<impl Kernel>, mut real: impl FnMut() -> i32) -> i32 {
 /// A command must never run twice, and one that exits with 127 while a signal handler spoils `errno` looks refused.
 /// It takes proof to try again: that there is no such handler, or that no child has been reaped meanwhile.
 #[inline(never)]
-fn may_have_run(call: &Call<impl Kernel>, work_before: u64) -> bool {
+fn may_have_run(call: &Call<impl System>, work_before: u64) -> bool {
     let kernel = call.kernel;
     (kernel.work_of_children() != work_before || kernel.reaps_unseen()) && kernel.may_be_interrupted_in_system()
 }

@@ -1,11 +1,10 @@
 //! Each libc call that makes a task, and how it says that the kernel refused.
 
 use super::refusal::{Failure, is_clone3_denied};
-use super::{Creation, Tried, retry};
+use super::{Creation, Demands, System, Tried, retry};
 use crate::budget::arenas;
 use crate::call::Call;
 use crate::errno::Errno;
-use crate::kernel::{Demands, Kernel};
 use crate::pins::hand_on::with_mask_handed_on;
 use crate::pins::team;
 use core::sync::atomic::Ordering::Relaxed;
@@ -13,7 +12,7 @@ use core::sync::atomic::Ordering::Relaxed;
 /// `create` gives `Tried::Refused` by [`thread_refused`].
 #[inline]
 pub fn thread(
-    call: &Call<impl Kernel>,
+    call: &Call<impl System>,
     demands: &dyn Fn() -> Demands,
     create: impl FnMut() -> Tried,
 ) -> Result<(), Errno> {
@@ -22,16 +21,16 @@ pub fn thread(
 }
 
 /// For `thrd_create`, which takes no attribute that could carry a mask.
-pub fn with_earlier_mask<T>(call: &Call<impl Kernel>, create: impl FnOnce() -> T) -> T {
+pub fn with_earlier_mask<T>(call: &Call<impl System>, create: impl FnOnce() -> T) -> T {
     if team::is_in_force(call) { with_mask_handed_on(call, None, create) } else { create() }
 }
 
-pub fn thread_refused(call: &Call<impl Kernel>, error: Errno) -> Tried {
+pub fn thread_refused(call: &Call<impl System>, error: Errno) -> Tried {
     Tried::Refused(Failure { error, underlying: call.kernel.errno() })
 }
 
 /// `fork` and `forkpty`, which give a pid, 0 or -1.
-pub fn fork(call: &Call<impl Kernel>, mut real: impl FnMut() -> i32) -> i32 {
+pub fn fork(call: &Call<impl System>, mut real: impl FnMut() -> i32) -> i32 {
     forking(call, |_| {
         let result = real();
         (result, result == 0)
@@ -39,7 +38,7 @@ pub fn fork(call: &Call<impl Kernel>, mut real: impl FnMut() -> i32) -> i32 {
 }
 
 /// Only the child returns from `daemon`, and it may fail too.
-pub fn daemon(call: &Call<impl Kernel>, mut real: impl FnMut() -> i32) -> i32 {
+pub fn daemon(call: &Call<impl System>, mut real: impl FnMut() -> i32) -> i32 {
     forking(call, |parent| {
         let result = real();
         (result, result == 0 || parent.is_some_and(|parent| parent != call.kernel.pid()))
@@ -47,7 +46,7 @@ pub fn daemon(call: &Call<impl Kernel>, mut real: impl FnMut() -> i32) -> i32 {
 }
 
 /// `real` is given the pid, and gives its result and whether this is the child.
-fn forking(call: &Call<impl Kernel>, mut real: impl FnMut(Option<u32>) -> (i32, bool)) -> i32 {
+fn forking(call: &Call<impl System>, mut real: impl FnMut(Option<u32>) -> (i32, bool)) -> i32 {
     let (pid, mut result) = (call.outside_sandbox().ok().map(|()| call.kernel.pid()), -1);
     call.logger().before_fork();
     call.kernel.with_thread(|thread| thread.forking_from.store(pid.unwrap_or(0), Relaxed));
@@ -69,7 +68,7 @@ fn forking(call: &Call<impl Kernel>, mut real: impl FnMut(Option<u32>) -> (i32, 
 }
 
 /// Marks the thread as inside `vfork`. False if it already is: this is such a child, or a signal handler.
-pub fn enter_vfork(call: &Call<impl Kernel>) -> bool {
+pub fn enter_vfork(call: &Call<impl System>) -> bool {
     if call.kernel.is_in_vfork() || call.state.is_sandboxed() {
         return false;
     }
@@ -78,13 +77,13 @@ pub fn enter_vfork(call: &Call<impl Kernel>) -> bool {
     true
 }
 
-pub fn take_thread_back(kernel: &impl Kernel) {
+pub fn take_thread_back(kernel: &impl System) {
     kernel
         .with_thread(|thread| [&thread.is_in_vfork, &thread.is_child_sandboxed].map(|flag| flag.store(false, Relaxed)));
 }
 
 /// `posix_spawn`, which gives the child's pid or its error.
-pub fn spawn(call: &Call<impl Kernel>, mut real: impl FnMut() -> Result<i32, Errno>) -> Result<i32, Errno> {
+pub fn spawn(call: &Call<impl System>, mut real: impl FnMut() -> Result<i32, Errno>) -> Result<i32, Errno> {
     let mut last = Err(Errno::EAGAIN);
     let _ = retry::create(call, Creation::Spawn, || {
         last = real();

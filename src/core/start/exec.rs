@@ -5,12 +5,12 @@
 
 use super::executable::{self, Executable, ProgramPath};
 use super::ordinary::ProgramKey;
-use super::preload_list;
 use super::remedy::{Program, Remedy};
+use super::{System, preload_list};
 use crate::budget::fit::{Asker, Bound, Budget};
 use crate::call::{Call, callers};
 use crate::errno::Errno;
-use crate::kernel::{Kernel, Lists};
+use crate::kernel::Lists;
 use crate::log::logger::Logger;
 use crate::log::{Cause, Event, Explainer, Kind, WithFigures};
 use crate::pins::hand_on::{cpus_handed_on, with_mask_handed_on};
@@ -34,7 +34,7 @@ pub enum Target<'a> {
 
 /// Amends `lists` as the program needs, and gives how many CPUs it is to be confined to, for `launch`.
 #[inline(never)]
-pub fn prepare(call: &Call<impl Kernel>, target: Target, lists: &mut impl Lists) -> Option<usize> {
+pub fn prepare(call: &Call<impl System>, target: Target, lists: &mut impl Lists) -> Option<usize> {
     call.may_look_at_programs().then_some(())?;
     let mut found = FoundProgram { executable: None, file: Text::new(), path: Text::new(), leaves_library_out: false };
     find(call, target, &mut found);
@@ -51,14 +51,14 @@ pub fn prepare(call: &Call<impl Kernel>, target: Target, lists: &mut impl Lists)
 }
 
 /// For `posix_spawn`, which starts the program in a child.
-pub fn before_child(call: &Call<impl Kernel>) {
+pub fn before_child(call: &Call<impl System>) {
     if call.may_look_at_programs() && !call.kernel.is_in_vfork() {
         call.logger().before_child();
     }
 }
 
 /// After `chroot`, or for another user, the loader would not find it, and would say so on stderr.
-pub(crate) fn is_library_gone(call: &Call<impl Kernel>, environment: &dyn Environment) -> bool {
+pub(crate) fn is_library_gone(call: &Call<impl System>, environment: &dyn Environment) -> bool {
     let library = call.kernel.library_path();
     preload_list::leads_to(environment, library.to_bytes()) && !call.kernel.can_read(library)
 }
@@ -69,7 +69,7 @@ fn has_argument(lists: &impl Lists, test: &dyn Fn(&[u8]) -> bool) -> bool {
 
 /// Calls the real function. A program whose lists no longer fit is started with its own.
 pub fn launch<L: Lists>(
-    call: &Call<impl Kernel>,
+    call: &Call<impl System>,
     confine: Option<usize>,
     lists: &mut L,
     real: impl Fn(&L) -> Result<(), Errno>,
@@ -90,7 +90,7 @@ struct FoundProgram {
 }
 
 #[inline(never)]
-fn find(call: &Call<impl Kernel>, target: Target, found: &mut FoundProgram) -> Option<()> {
+fn find(call: &Call<impl System>, target: Target, found: &mut FoundProgram) -> Option<()> {
     let path = &mut found.path;
     match target {
         Target::At(libc::AT_FDCWD, name) | Target::At(_, name @ [b'/', ..]) => path.set(name),
@@ -117,7 +117,7 @@ fn find(call: &Call<impl Kernel>, target: Target, found: &mut FoundProgram) -> O
 }
 
 #[inline(never)]
-fn key_of(call: &Call<impl Kernel>, path: &ProgramPath) -> Option<ProgramKey> {
+fn key_of(call: &Call<impl System>, path: &ProgramPath) -> Option<ProgramKey> {
     Some(ProgramKey::of(&call.kernel.stat(path.as_c_str())?, file_name(path)))
 }
 
@@ -133,7 +133,7 @@ struct Scratch {
 
 #[inline(never)]
 fn plan(
-    call: &Call<impl Kernel>,
+    call: &Call<impl System>,
     found: &FoundProgram,
     scratch: &mut Scratch,
     lists: &mut impl Lists,
@@ -176,11 +176,11 @@ fn plan(
 }
 
 /// Whether the new program would load this library, if it could. If not, its environment stays as it is.
-fn has_library(call: &Call<impl Kernel>, environment: &dyn Environment) -> bool {
+fn has_library(call: &Call<impl System>, environment: &dyn Environment) -> bool {
     !call.state.is_in_ld_preload || preload_list::has(environment, call.kernel.library_path().to_bytes())
 }
 
-fn leave_library_out(call: &Call<impl Kernel>, environment: &dyn Environment, to: &mut Variables) -> Option<()> {
+fn leave_library_out(call: &Call<impl System>, environment: &dyn Environment, to: &mut Variables) -> Option<()> {
     let (library, name) = (call.kernel.library_path().to_bytes(), preload_list::VARIABLE.as_bytes());
     preload_list::has(environment, library).then(|| to.push_all(&[name, b"="]))??;
     let start = to.len();
@@ -193,7 +193,7 @@ fn leave_library_out(call: &Call<impl Kernel>, environment: &dyn Environment, to
 
 /// `TAMER_FOLLOW`: adds what a cleared environment has lost. A container runtime's child would not find the library.
 #[inline(never)]
-fn follow(call: &Call<impl Kernel>, environment: &dyn Environment, to: &mut Variables) -> Option<()> {
+fn follow(call: &Call<impl System>, environment: &dyn Environment, to: &mut Variables) -> Option<()> {
     let (state, has_library) = (call.state, has_library(call, environment));
     let path = CStr::from_bytes_until_nul(&state.carried).ok()?;
     let has_lost_nothing = has_library && environment.has("TAMER_FOLLOW");
@@ -218,7 +218,7 @@ fn follow(call: &Call<impl Kernel>, environment: &dyn Environment, to: &mut Vari
 
 #[inline(never)]
 fn fit(
-    call: &Call<impl Kernel>,
+    call: &Call<impl System>,
     program: &Program,
     settings: &Settings,
     launch: &Launch,
@@ -233,7 +233,7 @@ fn fit(
 }
 
 #[inline(never)]
-fn announce<K: Kernel>(
+fn announce<K: System>(
     call: &Call<K>,
     logger: &Logger<K>,
     program: &Program,

@@ -12,5 +12,14 @@ pub mod remedy;
 pub(crate) use exec::is_library_gone;
 pub use exec::{Target, before_child, launch, prepare};
 
+use core::ffi::CStr;
+
+pub trait System: crate::pins::System {
+    /// Whether a program that this process starts could read the file.
+    fn can_read(&self, path: &CStr) -> bool;
+
+    fn has_file_capabilities(&self, path: &CStr) -> bool;
+}
+
 #[cfg(test)]
 mod tests;

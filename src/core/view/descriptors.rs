@@ -5,8 +5,7 @@
 
 use crate::call::Call;
 use crate::explain;
-use crate::kernel::Kernel;
-use crate::log::{Explainer, Kind};
+use crate::log::{Explainer, Kind, System};
 use core::sync::atomic::Ordering::Relaxed;
 
 /// Container runtimes and systemd leave 2^30 or 2^31, less a few.
@@ -16,7 +15,7 @@ pub const REPORTED: u64 = 1 << 20;
 
 /// What to report for a soft or a hard limit of at least [`NO_LIMIT`].
 #[cold]
-pub fn report(call: &Call<impl Kernel>, real: u64, is_hard: bool) -> u64 {
+pub fn report(call: &Call<impl System>, real: u64, is_hard: bool) -> u64 {
     let state = call.state;
     if state.view.has_set_open_files.load(Relaxed) || call.sees_host() {
         return real;
@@ -33,7 +32,7 @@ pub fn report(call: &Call<impl Kernel>, real: u64, is_hard: bool) -> u64 {
 }
 
 /// The program sets its soft and hard limits. `apply` makes its call, with other limits if given them.
-pub fn set(call: &Call<impl Kernel>, [soft, hard]: [u64; 2], apply: &mut dyn FnMut(Option<[u64; 2]>) -> bool) {
+pub fn set(call: &Call<impl System>, [soft, hard]: [u64; 2], apply: &mut dyn FnMut(Option<[u64; 2]>) -> bool) {
     let (state, hidden) = (call.state, call.state.view.hidden_open_files.load(Relaxed));
     // Someone else may have lowered the hard limit since.
     if hard == REPORTED && soft <= hidden && hidden != 0 && apply(Some([soft, hidden])) {

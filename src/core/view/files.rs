@@ -12,18 +12,35 @@ use crate::call::callers::CallerFlag;
 use crate::call::{Call, Pass};
 use crate::cpus::SharedCpus;
 use crate::errno::Errno;
-use crate::kernel::{Kernel, Opened};
+use crate::log::System;
 use crate::proc::{FileId, host};
 use crate::state::State;
 use crate::text::Text;
+use core::ffi::CStr;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+/// A descriptor that a hook is about to return, or to rewind.
+pub trait Opened {
+    /// Its file, if it is open just for reading.
+    fn id_if_read_only(&self) -> Option<FileId>;
+
+    fn number(&self) -> i32;
+
+    /// Has it read `content`, from a file in memory of that `name`. It keeps its number and its flags.
+    fn replace(&mut self, name: &CStr, content: &[u8]) -> Result<(), Errno>;
+
+    /// Frees its number until `replace` or `reopen`. Another thread could take that, so this is for a process with one.
+    fn vacate(&mut self);
+
+    fn reopen(&mut self, path: &CStr);
+}
 
 /// Room for a file's new content. Only the pages that are written to cost anything.
 const ROOM: usize = 256 << 10;
 const ROOM_PER_CPU: usize = 4 << 10;
 
 #[inline(never)]
-pub fn swap(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Opened) {
+pub fn swap(call: &Call<impl System>, candidate: Candidate, opened: &mut impl Opened) {
     if !is_wanted(call, candidate) {
         return;
     }
@@ -47,16 +64,16 @@ pub fn swap(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Op
     }
 }
 
-fn live_copy_bit<'a>(call: &Call<'a, impl Kernel>, descriptor: i32) -> Option<(&'a AtomicU64, u64)> {
+fn live_copy_bit<'a>(call: &Call<'a, impl System>, descriptor: i32) -> Option<(&'a AtomicU64, u64)> {
     let (number, words) = (usize::try_from(descriptor).ok()?, &call.state.view.live_copies);
     Some((words.get(number / 64 % words.len())?, 1 << (number % 64)))
 }
 
 /// The program is about to read a file again from its start. A copy of one that changes is made anew.
 #[inline]
-pub fn refresh(call: &Call<impl Kernel>, opened: &mut impl Opened) {
+pub fn refresh(call: &Call<impl System>, opened: &mut impl Opened) {
     #[inline(never)]
-    fn original(call: &Call<impl Kernel>, descriptor: i32) -> Option<Candidate> {
+    fn original(call: &Call<impl System>, descriptor: i32) -> Option<Candidate> {
         let link = Text::<32>::of(format_args!("/proc/self/fd/{descriptor}"));
         Candidate::of_live_copy(call.kernel.read_link(link.as_c_str(), &mut [0; 64])?)
     }
@@ -72,7 +89,7 @@ pub fn refresh(call: &Call<impl Kernel>, opened: &mut impl Opened) {
 }
 
 #[inline(never)]
-fn is_wanted(call: &Call<impl Kernel>, Candidate { file, .. }: Candidate) -> bool {
+fn is_wanted(call: &Call<impl System>, Candidate { file, .. }: Candidate) -> bool {
     (!matches!(file.content, Content::Meminfo | Content::NodeMeminfo) || memory::may_see_limit(call))
         && !matches!(file.readers, Readers::Program(name) if !call.state.names().contains(&name.as_bytes()))
 }
@@ -85,7 +102,7 @@ fn reopen(candidate: Candidate, opened: &mut impl Opened) {
 
 /// Whether the swap may go on, and if so whether the process has no descriptor left.
 #[inline(never)]
-fn check(call: &Call<impl Kernel>, candidate: Candidate, opened: &impl Opened) -> Result<bool, Pass> {
+fn check(call: &Call<impl System>, candidate: Candidate, opened: &impl Opened) -> Result<bool, Pass> {
     call.outside_sandbox()?;
     let path = candidate.path();
     let real = call.kernel.stat(path.as_c_str()).ok_or(Pass::OtherFile)?;
@@ -96,7 +113,7 @@ fn check(call: &Call<impl Kernel>, candidate: Candidate, opened: &impl Opened) -
     Ok(false)
 }
 
-fn replace(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Opened) -> Result<(), Pass> {
+fn replace(call: &Call<impl System>, candidate: Candidate, opened: &mut impl Opened) -> Result<(), Pass> {
     if matches!(candidate.file.readers, Readers::Callers(flag) if !call.caller_has(flag)) {
         return Err(Pass::LiveFile);
     }
@@ -115,7 +132,7 @@ fn replace(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Ope
 }
 
 #[inline(never)]
-fn replace_meminfo(call: &Call<impl Kernel>, candidate: Candidate, opened: &mut impl Opened) -> Result<(), Pass> {
+fn replace_meminfo(call: &Call<impl System>, candidate: Candidate, opened: &mut impl Opened) -> Result<(), Pass> {
     let memory = memory::memory(call)?;
     fill(call, candidate, ROOM, opened, &|to| {
         let real = &mut call.kernel.open(candidate.path().as_c_str()).ok()?;
@@ -130,7 +147,7 @@ type Write<'a> = &'a dyn Fn(&mut Output) -> Option<()>;
 
 #[inline(never)]
 fn fill(
-    call: &Call<impl Kernel>,
+    call: &Call<impl System>,
     candidate: Candidate,
     room: usize,
     opened: &mut impl Opened,
@@ -145,7 +162,7 @@ fn fill(
 }
 
 #[inline(never)]
-fn write_view(call: &Call<impl Kernel>, mut candidate: Candidate, cpus: usize, to: &mut Output) -> Option<()> {
+fn write_view(call: &Call<impl System>, mut candidate: Candidate, cpus: usize, to: &mut Output) -> Option<()> {
     let shown = &shown(call.state, cpus);
     let view = &View::new(shown, cpus);
     // Programs count cores by the distinct sets of siblings, so a CPU outside the view shows one that is in it.
@@ -167,7 +184,7 @@ fn write_view(call: &Call<impl Kernel>, mut candidate: Candidate, cpus: usize, t
 
 /// Whether a listing leaves out the folder `cpuN`. libc's own listings, as for `_SC_NPROCESSORS_CONF`, reach no hook.
 #[inline(never)]
-pub fn hides_folder(call: &Call<impl Kernel>, cpu: usize, listed: impl FnOnce() -> Option<FileId>) -> bool {
+pub fn hides_folder(call: &Call<impl System>, cpu: usize, listed: impl FnOnce() -> Option<FileId>) -> bool {
     call.outside_sandbox().is_ok()
         && call.caller_has(CallerFlag::RunsScripts)
         && call.kernel.stat(CPU_FOLDER).is_some_and(|folder| Some(folder.id) == listed())

@@ -5,8 +5,7 @@ use super::cpu_files::Output;
 use crate::budget::count;
 use crate::call::{Call, Pass};
 use crate::explain;
-use crate::kernel::Kernel;
-use crate::log::Explainer;
+use crate::log::{Explainer, System};
 use crate::proc::lines::{Lines, Source};
 use crate::text::{Lossy, number, split_once, words};
 use core::fmt::Write;
@@ -47,14 +46,14 @@ pub fn write_loadavg(scale: Scale, real: &mut dyn Source, to: &mut Output) -> Op
 
 /// What to scale the load by.
 #[inline]
-pub fn scale(call: &Call<impl Kernel>) -> Result<Scale, Pass> {
+pub fn scale(call: &Call<impl System>) -> Result<Scale, Pass> {
     call.answered("the load", find(call), |Scale { cpus, host }, say| {
         let cause = |to: Explainer| explain!(to, "view", ("it is scaled to {cpus} of {host} CPUs"), (""));
         say(format_args!("asked about the load"), &cause);
     })
 }
 
-fn find(call: &Call<impl Kernel>) -> Result<Scale, Pass> {
+fn find(call: &Call<impl System>) -> Result<Scale, Pass> {
     (!call.sees_host()).then_some(()).ok_or(Pass::SeesHost)?;
     let scale = Scale { cpus: count::for_load(call)? as u16, host: count::of_host(call.state) as u16 };
     (scale.cpus < scale.host).then_some(()).ok_or(Pass::WholeHost)?;

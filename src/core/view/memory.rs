@@ -4,8 +4,7 @@ use super::cpu_files::Output;
 use crate::call::callers::{CallerFlag, Names};
 use crate::call::{Call, Pass};
 use crate::explain;
-use crate::kernel::Kernel;
-use crate::log::{Cause, Explainer, Kind};
+use crate::log::{Cause, Explainer, Kind, System};
 use crate::proc::launcher::Launch;
 use crate::proc::lines::{Lines, Source};
 use crate::proc::memory::{Memory, SetBy};
@@ -120,7 +119,7 @@ impl Cause for SetBy {
 
 /// The memory to report in place of the host's.
 #[inline]
-pub fn memory(call: &Call<impl Kernel>) -> Result<Memory, Pass> {
+pub fn memory(call: &Call<impl System>) -> Result<Memory, Pass> {
     let answer = if may_see_limit(call) { read(call) } else { Err(Pass::HostsMemory) };
     call.answered("memory", answer, |memory, say| {
         say(format_args!("asked about memory, and {} MiB is the total", memory.total >> 20), &memory.set_by);
@@ -128,7 +127,7 @@ pub fn memory(call: &Call<impl Kernel>) -> Result<Memory, Pass> {
 }
 
 #[inline]
-pub(crate) fn may_see_limit(call: &Call<impl Kernel>) -> bool {
+pub(crate) fn may_see_limit(call: &Call<impl System>) -> bool {
     match call.state.settings.memory {
         Fitted::Known => call.state.names().into_iter().any(is_sized_by_the_host),
         memory => memory == Fitted::All,
@@ -136,7 +135,7 @@ pub(crate) fn may_see_limit(call: &Call<impl Kernel>) -> bool {
 }
 
 #[inline(never)]
-fn read(call: &Call<impl Kernel>) -> Result<Memory, Pass> {
+fn read(call: &Call<impl System>) -> Result<Memory, Pass> {
     call.outside_sandbox()?;
     (!call.sees_host()).then_some(()).ok_or(Pass::SeesHost)?;
     let least = least_for(call.state.names(), &call.process());

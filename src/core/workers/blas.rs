@@ -107,7 +107,7 @@ impl Blas {
     fn may_be_new_thread(&self, call: &Call<impl System>) -> bool {
         self.starter.load(Relaxed) != call.kernel.pthread_self()
             && self.started_at.load(Relaxed) != 0
-            && call.kernel.milliseconds() < self.started_at.load(Relaxed) + NEW_THREADS
+            && call.kernel.coarse_milliseconds() < self.started_at.load(Relaxed) + NEW_THREADS
     }
 
     #[inline]
@@ -141,7 +141,7 @@ impl Blas {
     #[cold]
     fn prepare_to_start(&self, call: &Call<impl System>, variables: &Variables) {
         self.starter.store(call.kernel.pthread_self(), Relaxed);
-        self.started_at.store(call.kernel.milliseconds(), Relaxed);
+        self.started_at.store(call.kernel.coarse_milliseconds(), Relaxed);
         wait_for(call, &|| self.phase.compare_exchange(CALM, STARTING, SeqCst, SeqCst) != Err(RESIZING));
         // The program's own size may be one that it has read, and so be low because of tamer.
         if self.limit().room().is_some() || self.programs.load(Relaxed) != 0 {

@@ -41,7 +41,7 @@ fn take_up(call: &Call<impl System>, workers: &Workers, library: &impl Library) 
         announce(call);
         return None;
     }
-    let table = workers.0.get_or_try_init(|| call.kernel.private::<Table>().ok_or(())).ok()?;
+    let table = workers.0.get_or_try_init(|| call.kernel.map::<Table>(false).ok_or(())).ok()?;
     let functions = known.functions.split_ascii_whitespace().filter_map(|name| library.function(name));
     let (number, row) = table.add_row(index, addresses(known, library)?, functions)?;
     row.openmp.default.store(if known.way == Way::OwnSetter { 0 } else { default }, Relaxed);

@@ -3,10 +3,10 @@
 //! They are its siblings, or as far below one `xargs` or GNU parallel as it is. They were forked from one parent, or run
 //! the same script or start-up code. Nothing here touches a file outside `/proc`, since that could hang on NFS.
 
-use crate::budget::sharing::is_fan_out;
 use crate::budget::supply::SharedWithin;
 use crate::kernel::Kernel;
 use crate::proc::lines::Lines;
+use crate::proc::runners::Runner;
 use crate::proc::{Files, Life, Process};
 use crate::text::{file_name, hash, is_among, mix, words};
 use core::sync::atomic::AtomicU32;
@@ -45,7 +45,9 @@ impl Kin {
     /// `None` for a process that can't be a worker.
     #[inline(never)]
     pub fn of(process: &Process<impl Kernel>, life: &Life, scope: SharedWithin) -> Option<Self> {
-        let fan_out = process.ancestors().take(GENERATIONS).zip(1..).find(|((ancestor, _), _)| is_fan_out(ancestor));
+        let is_fan_out =
+            |(it, life): &(Process<_>, Life)| Runner::of(it, &life.name).is_some_and(|it| it.repeats_one_command);
+        let fan_out = process.ancestors().take(GENERATIONS).zip(1..).find(|(ancestor, _)| is_fan_out(ancestor));
         let (root, depth) = fan_out.map_or((life.parent, 1), |((_, tool), depth)| (tool.pid, depth));
         let (stack, script) =
             (if life.is_only_forked { life.stack.into() } else { 0 }, script_of(process).unwrap_or(0));

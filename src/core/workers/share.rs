@@ -8,6 +8,7 @@ use crate::budget::count;
 use crate::budget::supply::{SharedWithin, Supply};
 use crate::call::Call;
 use crate::explain;
+use crate::kernel::Clock;
 use crate::log::{Explainer, Figures, Kind, WithFigures};
 use crate::proc::{Life, Process};
 use crate::text::mix;
@@ -30,7 +31,7 @@ const LONGEST_WAIT: u64 = 500 * MILLISECOND;
 pub struct Share {
     /// 0 before the first look.
     share: AtomicUsize,
-    /// By [`System::milliseconds`].
+    /// By [`System::coarse_milliseconds`].
     next_look: AtomicU64,
     has_waited: AtomicBool,
     /// The lock for all that follows.
@@ -68,7 +69,7 @@ impl Share {
         if call.state.is_sandboxed() {
             return Some(WHOLE);
         }
-        if call.kernel.milliseconds() >= self.next_look.load(Relaxed) {
+        if call.kernel.coarse_milliseconds() >= self.next_look.load(Relaxed) {
             self.try_alone(&mut || self.renew(call, false));
         }
         Some(self.share.load(Relaxed)).filter(|&share| share != 0)
@@ -137,7 +138,7 @@ impl Share {
         }
         // Looking takes a hundredth of one CPU at most, and less in a process that has long been alone.
         let calm = if tally == Tally::default() { (own.age / MILLISECOND / 8).min(250) } else { 0 };
-        self.next_look.store(call.kernel.milliseconds() + calm.max(20).max(2 * reads as u64), Relaxed);
+        self.next_look.store(call.kernel.coarse_milliseconds() + calm.max(20).max(2 * reads as u64), Relaxed);
         let others = tally.busy + tally.starting + tally.expected;
         if self.share.swap(pool.share(others), Relaxed) != pool.share(others) {
             announce(call, pool, others);
@@ -171,7 +172,7 @@ impl Share {
     /// It gives this process too, and about how many files it read.
     #[inline(never)]
     fn look(&self, call: &Call<impl System>, pool: &Pool, is_waiting: bool) -> (Tally, Moment, usize) {
-        let (system, now) = (call.kernel, call.kernel.since_boot().as_micros() as u64);
+        let (system, now) = (call.kernel, call.kernel.time(Clock::SinceBoot).as_micros() as u64);
         let moment = |pid, started: u64| {
             let cpu = system.cpu_time(pid)?.as_micros() as u64;
             Some(Moment { now, age: now.saturating_sub(started.saturating_mul(10 * MILLISECOND)), cpu })
@@ -187,13 +188,13 @@ impl Share {
             if (self.seats.has(key) || pool.kin.includes(&other, &life, scope))
                 && let Some(moment) = moment(pid, life.started)
             {
-                let has_begun = &|| system.is_marked(other.path(MARKED_FILE).as_c_str());
+                let has_begun = &|| system.read_stamp(other.path(MARKED_FILE).as_c_str()).is_some();
                 look.see(&Sight { key, moment, is_running: life.is_running, has_begun });
             }
         }
         let tally = look.end();
         if tally != Tally::default() && !self.is_marked.swap(true, Relaxed) {
-            system.mark(call.process().path(MARKED_FILE).as_c_str());
+            system.stamp(call.process().path(MARKED_FILE).as_c_str(), [0; 2]);
         }
         (tally, Moment { now, ..own }, reads + 2 * candidates.len())
     }

@@ -1,8 +1,6 @@
 //! What dividing needs of the system, and of a loaded library.
 
-use crate::kernel::Kernel;
-use bytemuck::Zeroable;
-use core::ffi::{CStr, c_int};
+use core::ffi::c_int;
 use core::ops::Range;
 use core::sync::atomic::AtomicI32;
 
@@ -12,17 +10,9 @@ pub const STUBS: usize = 256;
 /// `at::set_num_threads`.
 pub const TORCH_SETTER: &str = "_ZN2at15set_num_threadsEi";
 
-pub trait System: Kernel {
-    /// Memory of which a forked child gets a copy. It is never unmapped.
-    fn private<T: Zeroable + Sync>(&self) -> Option<&'static T>;
-
+pub trait System: crate::log::System {
     /// A steady clock that is good to a few milliseconds, and cheap enough for every call to BLAS.
-    fn milliseconds(&self) -> u64;
-
-    /// Leaves a mark on a file in this process's `/proc` folder, which goes when the process does.
-    fn mark(&self, path: &CStr);
-
-    fn is_marked(&self, path: &CStr) -> bool;
+    fn coarse_milliseconds(&self) -> u64;
 }
 
 /// Takes a function's address, and gives the number of the stub that is to stand for it.

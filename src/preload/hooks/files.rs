@@ -4,66 +4,42 @@
 use crate::process::call;
 use core::ffi::{CStr, c_char, c_int, c_uint};
 use libc::{DIR, FILE, dirent64};
-use tamer_core::kernel::Opened as _;
 use tamer_core::view::files;
+use tamer_core::view::files::Opened as _;
 use tamer_core::view::virtual_files::{Candidate, cpu_of_folder};
 use tamer_sys::replacement::Opened;
 use tamer_sys::site::ReturnAddress;
 
 type Path = *const c_char;
 
-export!(open, open64, __open_2, __open64_2, openat, openat64, __openat_2, __openat64_2, fopen, fopen64);
+/// Each function, with the one to use where libc lacks it.
+macro_rules! opening {
+    ($($name:ident $(or $other:ident)?($($folder:ident,)? [$path:ident] $(, $argument:ident: $type:ty)*) -> $result:ty;)*) => {$(
+        export!($name);
+        unsafe extern "C" fn $name(from: ReturnAddress, $($folder: c_int,)? $path: Path $(, $argument: $type)*) -> $result {
+            // SAFETY: these are the caller's own arguments.
+            unsafe {
+                let handle = real!(stringify!($name $($other)?), $($folder,)? $path $(, $argument)*);
+                opened(stringify!($name), from, $path, handle)
+            }
+        }
+    )*};
+}
+
+opening! {
+    open([path], flags: c_int, mode: c_uint) -> c_int;
+    open64 or open([path], flags: c_int, mode: c_uint) -> c_int;
+    __open_2 or open([path], flags: c_int) -> c_int;
+    __open64_2 or open([path], flags: c_int) -> c_int;
+    openat(folder, [path], flags: c_int, mode: c_uint) -> c_int;
+    openat64 or openat(folder, [path], flags: c_int, mode: c_uint) -> c_int;
+    __openat_2 or openat(folder, [path], flags: c_int) -> c_int;
+    __openat64_2 or openat(folder, [path], flags: c_int) -> c_int;
+    fopen([path], mode: *const c_char) -> *mut FILE;
+    fopen64 or fopen([path], mode: *const c_char) -> *mut FILE;
+}
+
 export!(readdir, readdir64);
-
-unsafe extern "C" fn open(from: ReturnAddress, path: Path, flags: c_int, mode: c_uint) -> c_int {
-    // SAFETY: these are the caller's own arguments.
-    unsafe { opened("open", from, path, real!("open", path, flags, mode)) }
-}
-
-unsafe extern "C" fn open64(from: ReturnAddress, path: Path, flags: c_int, mode: c_uint) -> c_int {
-    // SAFETY: these are the caller's own arguments.
-    unsafe { opened("open64", from, path, real!("open64 open", path, flags, mode)) }
-}
-
-unsafe extern "C" fn __open_2(from: ReturnAddress, path: Path, flags: c_int) -> c_int {
-    // SAFETY: these are the caller's own arguments.
-    unsafe { opened("__open_2", from, path, real!("__open_2 open", path, flags)) }
-}
-
-unsafe extern "C" fn __open64_2(from: ReturnAddress, path: Path, flags: c_int) -> c_int {
-    // SAFETY: these are the caller's own arguments.
-    unsafe { opened("__open64_2", from, path, real!("__open64_2 open", path, flags)) }
-}
-
-unsafe extern "C" fn openat(from: ReturnAddress, folder: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int {
-    // SAFETY: these are the caller's own arguments.
-    unsafe { opened("openat", from, path, real!("openat", folder, path, flags, mode)) }
-}
-
-unsafe extern "C" fn openat64(from: ReturnAddress, folder: c_int, path: Path, flags: c_int, mode: c_uint) -> c_int {
-    // SAFETY: these are the caller's own arguments.
-    unsafe { opened("openat64", from, path, real!("openat64 openat", folder, path, flags, mode)) }
-}
-
-unsafe extern "C" fn __openat_2(from: ReturnAddress, folder: c_int, path: Path, flags: c_int) -> c_int {
-    // SAFETY: these are the caller's own arguments.
-    unsafe { opened("__openat_2", from, path, real!("__openat_2 openat", folder, path, flags)) }
-}
-
-unsafe extern "C" fn __openat64_2(from: ReturnAddress, folder: c_int, path: Path, flags: c_int) -> c_int {
-    // SAFETY: these are the caller's own arguments.
-    unsafe { opened("__openat64_2", from, path, real!("__openat64_2 openat", folder, path, flags)) }
-}
-
-unsafe extern "C" fn fopen(from: ReturnAddress, path: Path, mode: *const c_char) -> *mut FILE {
-    // SAFETY: these are the caller's own arguments.
-    unsafe { opened("fopen", from, path, real!("fopen", path, mode)) }
-}
-
-unsafe extern "C" fn fopen64(from: ReturnAddress, path: Path, mode: *const c_char) -> *mut FILE {
-    // SAFETY: these are the caller's own arguments.
-    unsafe { opened("fopen64", from, path, real!("fopen64 fopen", path, mode)) }
-}
 
 trait Handle: Copy {
     fn is_open(self) -> bool;

@@ -6,9 +6,9 @@ use crate::results::{from_errno, from_result, to_errno, to_pthread_result};
 use core::ffi::{c_int, c_long};
 use libc::{pid_t, pthread_t, sched_param};
 use tamer_core::denials::denial::Watched;
+use tamer_core::denials::trials::Probed;
 use tamer_core::denials::{mpi, watch};
 use tamer_core::errno::Errno;
-use tamer_core::kernel::Probed;
 use tamer_sys::memory;
 use tamer_sys::site::ReturnAddress;
 

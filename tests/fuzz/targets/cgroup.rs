@@ -43,12 +43,12 @@ impl<'a> Files for Input<'a> {
         (!path.to_bytes().starts_with(b"/gone")).then(Stat::default)
     }
 
-    fn for_each_thread(&self, _: u32, _: &mut dyn FnMut(u32)) {}
+    fn for_each_name(&self, _: &CStr, visit: &mut dyn FnMut(&[u8])) {
+        [b"1", b"2"].into_iter().for_each(|name| visit(name));
+    }
 
-    fn for_each_name(&self, _: &CStr, _: &mut dyn FnMut(&[u8])) {}
-
-    fn for_each_pid(&self, visit: &mut dyn FnMut(u32)) {
-        (1..3).for_each(visit);
+    fn with_array<V: bytemuck::Zeroable, T>(&self, len: usize, work: impl FnOnce(&mut [V]) -> T) -> Option<T> {
+        Some(work(&mut (0..len).map(|_| V::zeroed()).collect::<Vec<_>>()))
     }
 }
 

@@ -19,11 +19,13 @@ impl<'a> Files for Input<'a> {
         Some(Stat { mode: 0o100755, size: 1 << 30, ..Stat::default() })
     }
 
-    fn for_each_thread(&self, _: u32, _: &mut dyn FnMut(u32)) {}
+    fn for_each_name(&self, _: &CStr, visit: &mut dyn FnMut(&[u8])) {
+        [b"1", b"2"].into_iter().for_each(|name| visit(name));
+    }
 
-    fn for_each_name(&self, _: &CStr, _: &mut dyn FnMut(&[u8])) {}
-
-    fn for_each_pid(&self, _: &mut dyn FnMut(u32)) {}
+    fn with_array<V: bytemuck::Zeroable, T>(&self, len: usize, work: impl FnOnce(&mut [V]) -> T) -> Option<T> {
+        Some(work(&mut (0..len).map(|_| V::zeroed()).collect::<Vec<_>>()))
+    }
 }
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {

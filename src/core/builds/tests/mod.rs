@@ -2,8 +2,8 @@
 
 mod simulation;
 
-use super::known::RUNNERS;
 use super::runner::{Decision, Jobs, decide};
+use crate::proc::runners::RUNNERS;
 use proptest::prelude::Rng;
 use proptest::test_runner::{RngAlgorithm, TestRng};
 use simulation::{Build, Job, MIB, Outcome, Scene, run};

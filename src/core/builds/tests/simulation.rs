@@ -1,9 +1,10 @@
 //! A machine on which the busy processes share the CPUs equally, and each grows steadily as it computes.
 
-use crate::builds::known::{Family, RUNNERS};
+use crate::builds::known::Family;
 use crate::builds::queue::{Lineage, Machine, Sight, Step, Waiter, leave, look};
 use crate::builds::runner::{Decision, Jobs, decide, waiting_of};
 use crate::builds::table::{Stage, Table};
+use crate::proc::runners::RUNNERS;
 use bytemuck::Zeroable;
 
 pub const MIB: u64 = 1 << 10;

@@ -8,14 +8,12 @@ use crate::fake::{Fake, Process, host};
 use crate::kernel::Kernel;
 use bytemuck::Zeroable;
 use std::cell::RefCell;
-use std::collections::{BTreeMap, BTreeSet};
-use std::ffi::CStr;
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 #[derive(Default)]
 pub struct World {
     tasks: RefCell<BTreeMap<u32, Task>>,
-    marks: RefCell<BTreeSet<String>>,
 }
 
 #[derive(Clone, Copy)]
@@ -40,20 +38,8 @@ impl World {
 }
 
 impl System for Fake {
-    fn private<T: Zeroable + Sync>(&self) -> Option<&'static T> {
-        Some(Box::leak(Box::new(T::zeroed())))
-    }
-
-    fn milliseconds(&self) -> u64 {
+    fn coarse_milliseconds(&self) -> u64 {
         self.now.get().as_millis() as u64
-    }
-
-    fn mark(&self, path: &CStr) {
-        self.system_call().workers.marks.borrow_mut().insert(path.to_str().unwrap().into());
-    }
-
-    fn is_marked(&self, path: &CStr) -> bool {
-        self.system_call().workers.marks.borrow().contains(path.to_str().unwrap())
     }
 }
 
@@ -76,7 +62,7 @@ const FORKED: Task = Task {
 fn put(process: &Process, task: Task) {
     let kernel = &process.kernel;
     let cpu = kernel.cpu_time(task.pid).map_or(task.cpu, |time| time.as_millis() as u64);
-    kernel.workers.tasks.borrow_mut().insert(task.pid, Task { cpu, since: kernel.milliseconds(), ..task });
+    kernel.workers.tasks.borrow_mut().insert(task.pid, Task { cpu, since: kernel.coarse_milliseconds(), ..task });
     let Task { pid, parent, command, .. } = task;
     let (name, state) = (command.split(' ').next().unwrap(), if task.is_running { 'R' } else { 'S' });
     let (flags, stack) = if task.is_only_forked { (64, 7000) } else { (0, pid) };

@@ -3,6 +3,7 @@
 use super::*;
 use crate::fixture::seeded;
 use crate::life;
+use crate::text::Text;
 use crate::workers::share::{Share, WHOLE};
 use proptest::prelude::*;
 
@@ -126,8 +127,8 @@ fn an_idle_workers_heartbeat_is_no_work() {
 
 /// The share for long, and how many milliseconds it took to find.
 fn waited(process: &Process, share: &Share) -> (usize, u64) {
-    let began = process.kernel.milliseconds();
-    (share.for_long(&process.call()), process.kernel.milliseconds() - began)
+    let began = process.kernel.coarse_milliseconds();
+    (share.for_long(&process.call()), process.kernel.coarse_milliseconds() - began)
 }
 
 #[test]
@@ -141,9 +142,11 @@ fn a_size_for_long_is_waited_for_once_and_only_while_in_doubt() {
 
     let process = worker(4, "");
     assert!(matches!(waited(&process, &new_share()), (1, 20..50)));
-    SIBLINGS.iter().for_each(|pid| _ = process.kernel.workers.marks.borrow_mut().insert(format!("/proc/{pid}/statm")));
+    SIBLINGS
+        .iter()
+        .for_each(|pid| process.kernel.stamp(Text::<24>::of(format_args!("/proc/{pid}/statm")).as_c_str(), [0; 2]));
     assert_eq!(waited(&process, &new_share()), (1, 0));
-    assert!(process.kernel.is_marked(c"/proc/self/statm"));
+    assert!(process.kernel.read_stamp(c"/proc/self/statm").is_some());
 }
 
 #[test]

@@ -1,8 +1,8 @@
 //! Writes that never block and never raise a signal.
 
-use crate::claim;
 use crate::files::Linux;
 use crate::raw::{address, errno_of, syscall};
+use crate::stamps;
 use core::ffi::CStr;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fd::{AsFd, AsRawFd, BorrowedFd};
@@ -12,7 +12,7 @@ use rustix::mm::{MapFlags, ProtFlags, mmap};
 use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, SocketType};
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use tamer_core::errno::Errno;
-use tamer_core::kernel::Output;
+use tamer_core::log::System;
 use tamer_core::proc::FileId;
 use tamer_core::text::Text;
 
@@ -31,19 +31,17 @@ fn async_signal() -> Result<usize, Errno> {
     unsafe { syscall(libc::SYS_fcntl, [2, F_GETSIG]) }
 }
 
-pub fn is_terminal(descriptor: i32) -> bool {
-    let mut settings = [0u8; 64];
-    // SAFETY: the kernel's `struct termios` is smaller than the buffer.
-    unsafe { syscall(libc::SYS_ioctl, [descriptor as usize, libc::TCGETS as usize, address(settings.as_mut_ptr())]) }
-        .is_ok()
-}
+impl System for Linux {
+    fn stderr(&self) -> Option<FileId> {
+        fstat(descriptor(2)).ok().map(|stat| (stat.st_dev, stat.st_ino))
+    }
 
-/// The file that descriptor 2 is now.
-pub fn stderr() -> Option<FileId> {
-    fstat(descriptor(2)).ok().map(|stat| (stat.st_dev, stat.st_ino))
-}
+    fn working_directory<'a>(&self, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+        // SAFETY: the kernel writes at most the length given.
+        let len = unsafe { syscall(libc::SYS_getcwd, [address(buffer.as_mut_ptr()), buffer.len()]) }.ok()?;
+        buffer.get(..len.checked_sub(1)?).filter(|path| path.starts_with(b"/"))
+    }
 
-impl Output for Linux {
     /// One write in append mode, so that lines from many processes do not mix.
     fn append(&self, path: &CStr, line: &[u8]) -> Result<(), Errno> {
         let file =
@@ -79,7 +77,7 @@ impl Output for Linux {
     }
 
     fn claim(&self, path: &CStr, topic: u64) -> bool {
-        claim::claim(path, topic).unwrap_or(true)
+        stamps::claim(path, topic).unwrap_or(true)
     }
 
     /// The signal for asynchronous I/O is `SIGIO` whether that is 0, as by default, or its own number.

@@ -1,43 +1,11 @@
 //! Harmless trials of system calls.
 
 use crate::files::Linux;
-use crate::loader;
-use crate::memory::Mapping;
 use crate::raw::{address, syscall};
-use core::ffi::CStr;
-use rustix::mm::ProtFlags;
-use rustix::process::{WaitId, WaitIdOptions, waitid};
+use tamer_core::denials::trials::{ProbeResult, Probed, Trials};
 use tamer_core::errno::Errno;
-use tamer_core::kernel::{ProbeResult, Probed, Probes};
 
-const SCHED_DEADLINE: usize = 6;
-
-impl Probes for Linux {
-    fn try_map(&self, bytes: usize) -> Result<(), Errno> {
-        Mapping::new(bytes, ProtFlags::empty()).map(drop)
-    }
-
-    fn children_inherit_deadline(&self) -> bool {
-        // SAFETY: it takes no pointer. SCHED_RESET_ON_FORK would be a further bit of the result.
-        unsafe { syscall(libc::SYS_sched_getscheduler, [0]) == Ok(SCHED_DEADLINE) }
-    }
-
-    fn has_zombie_child(&self) -> bool {
-        matches!(
-            waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT),
-            Ok(Some(_))
-        )
-    }
-
-    fn libc_uses_clone3(&self) -> bool {
-        // Both came in the same release.
-        loader::libc_function("close_range").is_some()
-    }
-
-    fn has_file_capabilities(&self, path: &CStr) -> bool {
-        rustix::fs::getxattr(path, c"security.capability", &mut [0u8; 32][..]).is_ok()
-    }
-
+impl Trials for Linux {
     /// Each call gets an argument that the kernel rejects with `EINVAL` or `EFAULT` before it checks any permission.
     fn is_filtered(&self, call: Probed) -> bool {
         const INVALID: usize = usize::MAX;
