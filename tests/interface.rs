@@ -5,6 +5,7 @@ use elf::endian::AnyEndian;
 use std::collections::BTreeSet;
 use std::fs;
 use tamer_core::call::callers::SEE_HOST_PROGRAMS;
+use tamer_core::proc::launcher::MPI_LAUNCHERS;
 use tamer_core::proc::schedulers::SCHEDULERS;
 use tamer_core::settings::VARIABLES;
 
@@ -80,15 +81,17 @@ fn the_command_has_no_hook() {
 fn the_settings_page_is_the_table_in_the_code() {
     let page = manual("settings.md").replace(['`', '\\'], "");
     let rows: Vec<_> = page.lines().filter(|line| line.starts_with("| TAMER_")).collect();
-    let meant =
-        VARIABLES.each_ref().map(|it| format!("| {} | {} | {} | {} |", it.name, it.meaning, it.valid, it.default));
+    let meant = VARIABLES
+        .each_ref()
+        .map(|it| format!("| {} | {} | {} | {} |", it.name(), it.meaning(), it.valid(), it.default()));
     assert_eq!(rows, meant);
 }
 
 #[test]
 fn the_manual_lists_every_caller_that_sees_the_host() {
     let page = manual("how-it-works.md");
-    let rows = SEE_HOST_PROGRAMS.into_iter().chain(SCHEDULERS.iter().map(|scheduler| scheduler.programs));
+    let rows =
+        [SEE_HOST_PROGRAMS, MPI_LAUNCHERS].into_iter().chain(SCHEDULERS.iter().map(|scheduler| scheduler.programs));
     let names = rows.flat_map(str::split_whitespace);
     assert_eq!(names.filter(|name| !page.contains(&format!("`{name}`"))).collect::<Vec<_>>(), [""; 0]);
 }

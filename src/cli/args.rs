@@ -144,16 +144,22 @@ pub struct RunOptions {
 pub struct SettingFlags(pub Vec<(&'static str, OsString)>);
 
 fn flag(variable: &'static Variable) -> Arg {
-    let check = |value: OsString| match Settings::check(variable.name.as_bytes(), value.as_bytes()) {
+    let check = |value: OsString| match Settings::check(variable.name().as_bytes(), value.as_bytes()) {
         Ok(()) => Ok(value),
-        Err(_) => Err(format!("it must be {}", variable.valid)),
+        Err(_) => Err(format!("it must be {}", variable.valid())),
     };
-    Arg::new(variable.name)
-        .long(variable.name[PREFIX.len()..].to_lowercase().replace('_', "-"))
+    Arg::new(variable.name())
+        .long(variable.name()[PREFIX.len()..].to_lowercase().replace('_', "-"))
         .value_name("VALUE")
         .value_parser(OsStringValueParser::new().try_map(check))
         .allow_negative_numbers(true)
-        .help(format!("{}\n{}: {} [default: {}]", variable.meaning, variable.name, variable.valid, variable.default))
+        .help(format!(
+            "{}\n{}: {} [default: {}]",
+            variable.meaning(),
+            variable.name(),
+            variable.valid(),
+            variable.default()
+        ))
 }
 
 impl Args for SettingFlags {
@@ -169,7 +175,10 @@ impl Args for SettingFlags {
 impl FromArgMatches for SettingFlags {
     fn from_arg_matches(matches: &ArgMatches) -> Result<Self, clap::Error> {
         Ok(Self(
-            VARIABLES.iter().filter_map(|it| Some((it.name, matches.get_one::<OsString>(it.name)?.clone()))).collect(),
+            VARIABLES
+                .iter()
+                .filter_map(|it| Some((it.name(), matches.get_one::<OsString>(it.name())?.clone())))
+                .collect(),
         ))
     }
 

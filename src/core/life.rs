@@ -43,7 +43,12 @@ pub fn begin(state: &mut State, kernel: &impl System, arrival: &Arrival) -> bool
     state.names = arrival.names.map(Text::tail_of);
     state.stderr = kernel.stderr();
     state.status.activity = match state.settings.mode {
-        _ if has_settings && !callers::is_selected(&state.settings, state.names()) => Activity::Skipped,
+        _ if has_settings
+            && state.settings.names_programs()
+            && !callers::is_selected(&state.settings, state.names()) =>
+        {
+            Activity::Skipped
+        }
         Mode::Observe => Activity::Observing,
         _ => Activity::Acting,
     };
@@ -57,7 +62,7 @@ pub fn begin(state: &mut State, kernel: &impl System, arrival: &Arrival) -> bool
     if (arrival.is_loaded)(&|name| is_among(TOPOLOGY_LIBRARIES, name)) {
         state.keep_cpu_real();
     }
-    if DETACHERS.contains(&state.program()) {
+    if is_among(DETACHERS, state.program()) {
         Logger::new(state, kernel).mark_stderr_unless_the_jobs();
     }
     // A relative path would leave an empty file in each folder that a process starts in.

@@ -91,176 +91,140 @@ pub struct Settings {
 }
 
 pub struct Variable {
-    pub name: &'static str,
-    pub meaning: &'static str,
-    pub valid: &'static str,
-    pub default: &'static str,
+    /// A line for each of its texts. Every pointer in a table must be relocated as each process starts.
+    texts: &'static str,
     apply: fn(&mut Settings, &[u8]) -> Option<()>,
 }
 
-const NAMES: &str = "a list of names, with *, in up to 511 bytes";
-const COUNT: &str = "a whole number from 0";
+impl Variable {
+    pub fn name(&self) -> &'static str {
+        self.text(0)
+    }
 
-pub static VARIABLES: [Variable; 20] = [
-    Variable {
-        name: "TAMER_MODE",
-        meaning: "Whether tamer acts, only logs what it would do, or does nothing",
-        valid: "on, observe or off",
-        default: "on",
-        apply: |s, value| mode(value).map(|it| (s.mode, s.has_mode) = (it, true)),
-    },
-    Variable {
-        name: "TAMER_DEFAULT_MODE",
-        meaning: "The mode where TAMER_MODE is not set, for a site that must not override its users' own",
-        valid: "on, observe or off",
-        default: "on",
-        apply: |s, value| mode(value).map(|it| s.mode = if s.has_mode { s.mode } else { it }),
-    },
-    Variable {
-        name: "TAMER_CPUS",
-        meaning: "The CPU count to report, whatever the limits say; never more than the affinity mask has",
-        valid: "a whole number from 1",
-        default: "worked out from the limits",
-        apply: |s, value| number(value).filter(|&cpus| cpus > 0).map(|it| s.cpus = Some(it)),
-    },
-    Variable {
-        name: "TAMER_THREADS_PER_CPU",
-        meaning: "How many threads a program may start for each CPU, for fitting the count to a task limit; 0 ignores \
-                  task limits. Unset, nginx gets what its configuration needs",
-        valid: COUNT,
-        default: "8",
-        apply: |s, value| count(value).map(|it| s.threads_per_cpu = Some(it)),
-    },
-    Variable {
-        name: "TAMER_SHARE",
-        meaning: "What workers that run side by side divide: the task limit alone, also the CPUs of BLAS and OpenMP, \
-                  or every CPU count",
-        valid: "tasks, auto or cpus",
-        default: "auto",
-        apply: |s, value| {
+    pub fn default(&self) -> &'static str {
+        self.text(1)
+    }
+
+    pub fn valid(&self) -> &'static str {
+        self.text(2)
+    }
+
+    pub fn meaning(&self) -> &'static str {
+        self.text(3)
+    }
+
+    fn text(&self, line: usize) -> &'static str {
+        self.texts.split('\n').nth(line).unwrap_or_default()
+    }
+}
+
+macro_rules! variables {
+    ($($name:literal, default: $default:literal, valid: $valid:literal, $meaning:literal, $apply:expr;)*) => {
+        [$(Variable { texts: concat!($name, "\n", $default, "\n", $valid, "\n", $meaning), apply: $apply }),*]
+    };
+}
+
+pub static VARIABLES: [Variable; 20] = variables! {
+    "TAMER_MODE", default: "on", valid: "on, observe or off",
+        "Whether tamer acts, only logs what it would do, or does nothing",
+        |s, value| mode(value).map(|it| (s.mode, s.has_mode) = (it, true));
+
+    "TAMER_DEFAULT_MODE", default: "on", valid: "on, observe or off",
+        "The mode where TAMER_MODE is not set, for a site that must not override its users' own",
+        |s, value| mode(value).map(|it| s.mode = if s.has_mode { s.mode } else { it });
+
+    "TAMER_CPUS", default: "worked out from the limits", valid: "a whole number from 1",
+        "The CPU count to report, whatever the limits say; never more than the affinity mask has",
+        |s, value| number(value).filter(|&cpus| cpus > 0).map(|it| s.cpus = Some(it));
+
+    "TAMER_THREADS_PER_CPU", default: "8", valid: "a whole number from 0",
+        "How many threads a program may start for each CPU, for fitting the count to a task limit; 0 ignores task \
+         limits. Unset, nginx gets what its configuration needs",
+        |s, value| count(value).map(|it| s.threads_per_cpu = Some(it));
+
+    "TAMER_SHARE", default: "auto", valid: "tasks, auto or cpus",
+        "What workers that run side by side divide: the task limit alone, also the CPUs of BLAS and OpenMP, or every \
+         CPU count",
+        |s, value| {
             let words = [("tasks", (false, false)), ("auto", (true, false)), ("cpus", (true, true))];
             choice(value, (false, false), (true, true), &words).map(|it| (s.share_pools, s.share_cpus) = it)
-        },
-    },
-    Variable {
-        name: "TAMER_JOBS",
-        meaning: "Whether compilers wait until they fit in memory, and a build's next job until it fits the task limit",
-        valid: "fit or off",
-        default: "fit",
-        apply: |s, value| choice(value, false, true, &[("fit", true)]).map(|it| s.fit_jobs = it),
-    },
-    Variable {
-        name: "TAMER_HOLD",
-        meaning: "More programs that wait at their start, as compilers do, until they fit in memory beside their copies",
-        valid: NAMES,
-        default: "none",
-        apply: |s, value| s.hold.set(value).map(|()| s.holds_any = true),
-    },
-    Variable {
-        name: "TAMER_STATIC",
-        meaning: "For statically linked programs, which ignore LD_PRELOAD: set their thread pool's variable, also log \
-                  a warning, restrict their CPU affinity, or do nothing",
-        valid: "auto, warn, confine or off",
-        default: "auto",
-        apply: |s, value| {
+        };
+
+    "TAMER_JOBS", default: "fit", valid: "fit or off",
+        "Whether compilers wait until they fit in memory, and a build's next job until it fits the task limit",
+        |s, value| choice(value, false, true, &[("fit", true)]).map(|it| s.fit_jobs = it);
+
+    "TAMER_HOLD", default: "none", valid: "a list of names, with *, in up to 511 bytes",
+        "More programs that wait at their start, as compilers do, until they fit in memory beside their copies",
+        |s, value| s.hold.set(value).map(|()| s.holds_any = true);
+
+    "TAMER_STATIC", default: "auto", valid: "auto, warn, confine or off",
+        "For statically linked programs, which ignore LD_PRELOAD: set their thread pool's variable, also log a \
+         warning, restrict their CPU affinity, or do nothing",
+        |s, value| {
             let words = [("auto", OutOfReach::Auto), ("warn", OutOfReach::Warn), ("confine", OutOfReach::Confine)];
             choice(value, OutOfReach::Off, OutOfReach::Auto, &words).map(|it| s.out_of_reach = it)
-        },
-    },
-    Variable {
-        name: "TAMER_FOLLOW",
-        meaning: "Whether to put LD_PRELOAD and these settings back when a program clears its child's environment",
-        valid: "on or off",
-        default: "off",
-        apply: |s, value| choice(value, false, true, &[]).map(|it| s.follow = it),
-    },
-    Variable {
-        name: "TAMER_MEMORY",
-        meaning: "Who is fitted to the memory limit: known programs and tools, also every program, which then sees it as the total, or none",
-        valid: "auto, limit or host",
-        default: "auto",
-        apply: |s, value| {
+        };
+
+    "TAMER_FOLLOW", default: "off", valid: "on or off",
+        "Whether to put LD_PRELOAD and these settings back when a program clears its child's environment",
+        |s, value| choice(value, false, true, &[]).map(|it| s.follow = it);
+
+    "TAMER_MEMORY", default: "auto", valid: "auto, limit or host",
+        "Who is fitted to the memory limit: known programs and tools, also every program, which then sees it as the \
+         total, or none",
+        |s, value| {
             let words = [("auto", Fitted::Known), ("limit", Fitted::All), ("host", Fitted::None)];
             choice(value, Fitted::None, Fitted::All, &words).map(|it| s.memory = it)
-        },
-    },
-    Variable {
-        name: "TAMER_REQUEST",
-        meaning: "Whether to treat a Kubernetes CPU request as a CPU quota, where there is no quota",
-        valid: "on or off",
-        default: "off",
-        apply: |s, value| choice(value, false, true, &[]).map(|it| s.take_request = it),
-    },
-    Variable {
-        name: "TAMER_PINS",
-        meaning: "Whether a pin to a CPU that the process may not use is moved, and OpenMP's pin of the main thread is kept from all else that it starts",
-        valid: "move or off",
-        default: "move",
-        apply: |s, value| choice(value, false, true, &[("move", true)]).map(|it| s.move_pins = it),
-    },
-    Variable {
-        name: "TAMER_WAIT",
-        meaning: "How long, in each minute, a process keeps retrying a thread or process that the kernel refuses",
-        valid: "a time such as 500ms, 2s or 30 (seconds), 0 or forever",
-        default: "2s",
-        apply: |s, value| duration(value).map(|it| s.wait = it),
-    },
-    Variable {
-        name: "TAMER_RESERVE",
-        meaning: "How many tasks to keep free under pids.max, so that an operator can still start a shell",
-        valid: COUNT,
-        default: "0",
-        apply: |s, value| count(value).map(|it| s.reserve = it),
-    },
-    Variable {
-        name: "TAMER_ONLY",
-        meaning: "The programs to act on",
-        valid: NAMES,
-        default: "every program",
-        apply: |s, value| s.only.set(value),
-    },
-    Variable {
-        name: "TAMER_SKIP",
-        meaning: "Programs to leave alone",
-        valid: NAMES,
-        default: "none",
-        apply: |s, value| s.skip.set(value),
-    },
-    Variable {
-        name: "TAMER_SEE_HOST",
-        meaning: "More programs or libraries that must see the host's real CPUs and memory",
-        valid: NAMES,
-        default: "none",
-        apply: |s, value| s.see_host.set(value),
-    },
-    Variable {
-        name: "TAMER_LOG",
-        meaning: "How much to log",
-        valid: "off, error, warn, info or debug",
-        default: "warn",
-        apply: |s, value| {
+        };
+
+    "TAMER_REQUEST", default: "off", valid: "on or off",
+        "Whether to treat a Kubernetes CPU request as a CPU quota, where there is no quota",
+        |s, value| choice(value, false, true, &[]).map(|it| s.take_request = it);
+
+    "TAMER_PINS", default: "move", valid: "move or off",
+        "Whether a pin to a CPU that the process may not use is moved, and OpenMP's pin of the main thread is kept \
+         from all else that it starts",
+        |s, value| choice(value, false, true, &[("move", true)]).map(|it| s.move_pins = it);
+
+    "TAMER_WAIT", default: "2s", valid: "a time such as 500ms, 2s or 30 (seconds), 0 or forever",
+        "How long, in each minute, a process keeps retrying a thread or process that the kernel refuses",
+        |s, value| duration(value).map(|it| s.wait = it);
+
+    "TAMER_RESERVE", default: "0", valid: "a whole number from 0",
+        "How many tasks to keep free under pids.max, so that an operator can still start a shell",
+        |s, value| count(value).map(|it| s.reserve = it);
+
+    "TAMER_ONLY", default: "every program", valid: "a list of names, with *, in up to 511 bytes",
+        "The programs to act on",
+        |s, value| s.only.set(value);
+
+    "TAMER_SKIP", default: "none", valid: "a list of names, with *, in up to 511 bytes",
+        "Programs to leave alone",
+        |s, value| s.skip.set(value);
+
+    "TAMER_SEE_HOST", default: "none", valid: "a list of names, with *, in up to 511 bytes",
+        "More programs or libraries that must see the host's real CPUs and memory",
+        |s, value| s.see_host.set(value);
+
+    "TAMER_LOG", default: "warn", valid: "off, error, warn, info or debug",
+        "How much to log",
+        |s, value| {
             let levels = Level::ALL.map(|level| (level.name(), Some(level)));
             choice(value, None, Some(Level::Warn), &levels).map(|it| s.log = it)
-        },
-    },
-    Variable {
-        name: "TAMER_LOG_FILE",
-        meaning: "A file to append every log line to, where %p is the pid; stderr is each process's own",
-        valid: "stderr, or a path of up to 511 bytes",
-        default: "the job's stderr",
-        apply: |s, value| {
+        };
+
+    "TAMER_LOG_FILE", default: "the job's stderr", valid: "stderr, or a path of up to 511 bytes",
+        "A file to append every log line to, where %p is the pid; stderr is each process's own",
+        |s, value| {
             s.log_to_own_stderr = is(value, "stderr") || value == b"-";
             s.log_file.set(if s.log_to_own_stderr || is_off(value) { b"" } else { value })
-        },
-    },
-    Variable {
-        name: "TAMER_LOG_FORMAT",
-        meaning: "The format of the log",
-        valid: "text or json",
-        default: "text",
-        apply: |s, value| one_of(value, &[("text", false), ("json", true)]).map(|it| s.json = it),
-    },
-];
+        };
+
+    "TAMER_LOG_FORMAT", default: "text", valid: "text or json",
+        "The format of the log",
+        |s, value| one_of(value, &[("text", false), ("json", true)]).map(|it| s.json = it);
+};
 
 /// Why a variable was ignored.
 #[derive(Clone, Copy)]
@@ -296,6 +260,10 @@ impl Settings {
         log_file: Text::new(),
     };
 
+    pub fn names_programs(&self) -> bool {
+        !(self.only.is_empty() && self.skip.is_empty())
+    }
+
     /// Whether `apply` would take the variable.
     #[inline(never)]
     pub fn check(name: &[u8], value: &[u8]) -> Result<(), Mistake> {
@@ -308,7 +276,8 @@ impl Settings {
         if !name.starts_with(PREFIX.as_bytes()) || value.is_empty() {
             return Ok(());
         }
-        let variable = VARIABLES.iter().find(|known| known.name.as_bytes() == name).ok_or(Mistake::UnknownName)?;
+        let is_it = |known: &&Variable| matches!(known.texts.as_bytes().strip_prefix(name), Some([b'\n', ..]));
+        let variable = VARIABLES.iter().find(is_it).ok_or(Mistake::UnknownName)?;
         (variable.apply)(self, value).ok_or(Mistake::BadValue(variable))
     }
 }
@@ -363,8 +332,12 @@ fn duration(value: &[u8]) -> Option<Duration> {
     }
     let (amount, unit) =
         value.split_at_checked(value.iter().take_while(|b| b.is_ascii_digit() || **b == b'.').count())?;
-    let mut scale =
-        one_of(unit.trim_ascii(), &[("ms", 1_000u64), ("s", 1_000_000), ("", 1_000_000), ("m", 60_000_000)])?;
+    let mut scale: u64 = match unit.trim_ascii() {
+        [b'm' | b'M', b's' | b'S'] => 1_000,
+        [] | [b's' | b'S'] => 1_000_000,
+        [b'm' | b'M'] => 60_000_000,
+        _ => return None,
+    };
     let (whole, fraction) = crate::text::split_once(amount, b'.').unwrap_or((amount, b""));
     let mut micros =
         if whole.is_empty() && !fraction.is_empty() { 0 } else { number::<u64>(whole)?.checked_mul(scale)? };
@@ -443,12 +416,12 @@ mod tests {
 
     #[test]
     fn the_stated_defaults_are_the_real_ones() {
-        let plain = VARIABLES.iter().filter(|variable| variable.valid != NAMES);
-        for variable in plain.filter(|variable| !["TAMER_CPUS", "TAMER_LOG_FILE"].contains(&variable.name)) {
-            let mut settings = with(variable.name, variable.default).unwrap();
+        let plain = VARIABLES.iter().filter(|variable| !variable.valid().starts_with("a list"));
+        for variable in plain.filter(|variable| !["TAMER_CPUS", "TAMER_LOG_FILE"].contains(&variable.name())) {
+            let mut settings = with(variable.name(), variable.default()).unwrap();
             settings.has_mode = false;
             settings.threads_per_cpu.take_if(|threads| *threads == THREADS_PER_CPU);
-            assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT), "{}", variable.name);
+            assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT), "{}", variable.name());
         }
     }
 
@@ -458,7 +431,7 @@ mod tests {
         #[test]
         fn a_refused_value_leaves_the_default(index in 0..VARIABLES.len(), value: Vec<u8>) {
             let mut settings = Settings::DEFAULT;
-            if settings.apply(VARIABLES[index].name.as_bytes(), &value).is_err() {
+            if settings.apply(VARIABLES[index].name().as_bytes(), &value).is_err() {
                 prop_assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT));
             }
         }

@@ -49,6 +49,11 @@ impl<const N: usize> Text<N> {
         parts.iter().try_for_each(|part| self.push(part))
     }
 
+    /// It takes less of a hook's stack than `write!`.
+    pub fn push_number(&mut self, number: u32) -> Option<()> {
+        self.push(itoa::Buffer::new().format(number).as_bytes())
+    }
+
     pub fn set(&mut self, bytes: &[u8]) -> Option<()> {
         self.truncate(0);
         self.push(bytes)

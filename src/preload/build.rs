@@ -8,12 +8,10 @@ fn main() {
     link_with("-Wl,-z,nodelete,-z,now");
     // The C start files look up four symbols that nothing here uses.
     link_with("-nostartfiles");
-    // Otherwise lld starts a segment anywhere in a page, and the same data may dirty one more.
-    ["-Wl,-z,separate-loadable-segments"].into_iter().filter(|flag| linker_takes(flag)).for_each(link_with);
-    // Each segment is an mmap call and a page fault, so code and constants share one. Linkers differ on the flag.
-    link_with(Some("-Wl,--no-rosegment").filter(|flag| linker_takes(flag)).unwrap_or("-Wl,-z,noseparate-code"));
-    let hot_code = format!("-T{}/hot.ld", env!("CARGO_MANIFEST_DIR"));
-    Some(&*hot_code).filter(|flag| linker_takes(flag)).inspect(|flag| link_with(flag));
+    let layout = format!("-T{}/layout.ld", env!("CARGO_MANIFEST_DIR"));
+    if linker_takes(&layout) {
+        link_with(&layout);
+    }
 }
 
 fn link_with(flag: &str) {

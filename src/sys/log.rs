@@ -1,6 +1,6 @@
 //! Writes that never block and never raise a signal.
 
-use crate::files::Linux;
+use crate::files::{Linux, this_process};
 use crate::raw::{address, errno_of, syscall};
 use crate::stamps;
 use core::ffi::CStr;
@@ -14,7 +14,6 @@ use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open}
 use tamer_core::errno::Errno;
 use tamer_core::log::System;
 use tamer_core::proc::FileId;
-use tamer_core::text::Text;
 
 const F_SETSIG: usize = 10;
 const F_GETSIG: usize = 11;
@@ -113,7 +112,7 @@ fn write_to(target: BorrowedFd, file: FileId, line: &[u8]) -> Option<()> {
         // O_NONBLOCK would be shared with the program, but a pipe can be opened afresh. Otherwise another writer could
         // fill it between the poll and the write.
         FileType::Fifo => {
-            let path = Text::<32>::of(format_args!("/proc/self/fd/{}", target.as_raw_fd()));
+            let path = this_process().numbered("fd/", target.as_raw_fd());
             openat(CWD, path.as_c_str(), WRITE, Mode::empty()).ok()
         }
         FileType::RegularFile if !flags.contains(OFlags::APPEND) && tell(target).ok()? < stat.st_size as u64 => {

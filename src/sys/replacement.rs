@@ -1,5 +1,6 @@
 //! Puts a file made in memory in the place of one that the program has just opened.
 
+use crate::files::this_process;
 use crate::log::write_quietly;
 use crate::raw::{address, errno_of, syscall};
 use core::ffi::CStr;
@@ -8,7 +9,6 @@ use rustix::fs::{CWD, MemfdFlags, Mode, OFlags, SealFlags, SeekFrom, openat};
 use rustix::io::FdFlags;
 use tamer_core::errno::Errno;
 use tamer_core::proc::FileId;
-use tamer_core::text::Text;
 
 pub struct Opened {
     number: i32,
@@ -56,9 +56,7 @@ impl Opened {
         write_quietly(file.as_fd(), content)?;
         rustix::fs::fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::GROW | SealFlags::SHRINK).map_err(errno_of)?;
         rustix::fs::seek(&file, SeekFrom::Start(0)).map_err(errno_of)?;
-        Ok(self
-            .open_alike(Text::<32>::of(format_args!("/proc/self/fd/{}", file.as_raw_fd())).as_c_str())
-            .unwrap_or(file))
+        Ok(self.open_alike(this_process().numbered("fd/", file.as_raw_fd()).as_c_str()).unwrap_or(file))
     }
 }
 

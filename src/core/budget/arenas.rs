@@ -25,8 +25,7 @@ fn default_limit(release: Option<u32>, cpus: usize) -> usize {
 }
 
 pub(crate) fn is_set_by_user(environment: &dyn Environment) -> bool {
-    environment.has("MALLOC_ARENA_MAX")
-        || environment.has("MALLOC_ARENA_TEST")
+    environment.has_any("MALLOC_ARENA_MAX MALLOC_ARENA_TEST")
         || environment.get("GLIBC_TUNABLES").is_some_and(|tunables| contains(tunables, "malloc.arena_"))
 }
 

@@ -130,7 +130,7 @@ impl Tool {
             (index, is_module) = (index + 1, is_among("-*m", argument));
             (tool.is_none() && index >= FIRST_ARGUMENTS).then_some(())
         });
-        let tool = tool.filter(|tool| !tool.variables.split(' ').any(|name| environment.has(name)))?;
+        let tool = tool.filter(|tool| !environment.has_any(tool.variables))?;
         if !tool.more.is_empty() && !choice.is_by_count && !choice.awaits_value {
             environment.get(tool.more).inspect(|line| choice.take_line(tool, line));
         }

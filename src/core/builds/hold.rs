@@ -24,7 +24,9 @@ use core::time::Duration;
 pub fn at_start<'a, K: System + 'a>(state: &State, builds: &Builds, call: impl FnOnce() -> Option<Call<'a, K>>) {
     let (settings, own_names) = (&state.settings, state.names());
     let named = || own_names.into_iter().find(|name| settings.holds_any && matches_any(names(&settings.hold), name));
-    if let Some(family) = own_names.into_iter().find_map(Family::of_compiler).or_else(|| named().map(Family::named))
+    let [file, argument] = own_names;
+    let compiler = Family::of_compiler(file).or_else(|| (argument != file).then(|| Family::of_compiler(argument))?);
+    if let Some(family) = compiler.or_else(|| named().map(Family::named))
         && let Some(call) = call().filter(|call| settings.fit_jobs && !call.state.is_sandboxed())
         && !(family.is_compiler() && compiles_nothing(&call))
         && let Some(index) = Real::join(&call, builds).and_then(|machine| wait(&machine, family))

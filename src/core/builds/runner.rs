@@ -85,6 +85,11 @@ pub(super) fn runner_of(builds: &Builds) -> Option<&'static Runner> {
     const { &RUNNERS }.get(usize::from(builds.role.load(Relaxed).checked_sub(NO_RUNNER + 1)?))
 }
 
+#[inline]
+pub fn is_runner(builds: &Builds) -> bool {
+    runner_of(builds).is_some()
+}
+
 /// Returns when the child that the process is about to start fits. [`started`] must follow.
 #[inline]
 pub fn before_child(call: &Call<impl System>, builds: &Builds) {
@@ -182,10 +187,9 @@ impl<K: System> Gate<'_, K> {
         let Self { call, builds, runner } = *self;
         // It keeps the table, and so what is learned of the compilers' sizes, between one of them and the next.
         let machine = Real::join(call, builds);
-        let now = || call.kernel.milliseconds();
-        let (began, mut last_end, mut alive, mut shortage) = (now(), 0, u64::MAX, None);
+        let (mut began, mut last_end, mut alive, mut shortage) = (None, 0, u64::MAX, None);
         loop {
-            let now = now();
+            let now = call.kernel.milliseconds();
             let waiting = machine.as_ref().map_or(0, |machine| waiting_of(machine.table, || self.build(machine), now));
             if waiting == 0 && self.has_credit(now) {
                 return;
@@ -217,7 +221,7 @@ impl<K: System> Gate<'_, K> {
                 _ => {}
             }
             *has_paused = call.state.acts();
-            if !*has_paused || self.pause(now - began) == Woken::ToStop {
+            if !*has_paused || self.pause(now - *began.get_or_insert(now)) == Woken::ToStop {
                 return;
             }
         }

@@ -1,41 +1,40 @@
 //! Which programs and libraries tamer treats apart.
 
 use crate::kernel::Code;
-use crate::proc::launcher::{MPI_LAUNCHERS, SHELLS, starts_ranks};
+use crate::proc::launcher::{SHELLS, starts_ranks};
 use crate::proc::openmp::OPENBLAS_VARIABLES;
 use crate::proc::{Files, Life, Process};
 use crate::settings::{Settings, names};
 use crate::text::{Any, commas, file_name, is_among, matches_any};
 use core::cell::Cell;
 
-/// These get the real machine, with no pin moved and no failure logged. So do each scheduler's own programs.
-pub const SEE_HOST_PROGRAMS: [&str; 12] = [
+/// These get the real machine, with no pin moved and no failure logged. So do MPI's launchers and each
+/// scheduler's own programs, which share the machine out.
+pub const SEE_HOST_PROGRAMS: &str = concat!(
     // They show or set real CPU numbers.
-    "taskset numactl numastat chrt chcpu cset cpupower tuna irqbalance numad turbostat likwid-*",
+    "taskset numactl numastat chrt chcpu cset cpupower tuna irqbalance numad turbostat likwid-* ",
     // It shows and sets real limits.
-    "prlimit",
+    "prlimit ",
     // They describe the hardware.
-    "lscpu lstopo* hwloc-* lshw hwinfo inxi cpuid sosreport sos",
+    "lscpu lstopo* hwloc-* lshw hwinfo inxi cpuid sosreport sos ",
     // They show the load of every CPU, and index by the numbers in /proc/stat.
-    "top htop atop btop nmon glances vmstat dstat",
+    "top htop atop btop nmon glances vmstat dstat ",
     // They show the host's load to a person.
-    "uptime w tload xload procinfo landscape-sysinfo",
+    "uptime w tload xload procinfo landscape-sysinfo ",
     // sysstat, likewise.
-    "mpstat iostat pidstat sar sadc sadf",
+    "mpstat iostat pidstat sar sadc sadf ",
     // They open an event or a buffer on every CPU.
-    "perf perf_* bpftrace bpftool trace-cmd rr",
+    "perf perf_* bpftrace bpftool trace-cmd rr ",
     // They check that a file is still the one they looked at, and a copy should be a true one.
-    "cp install tar rsync",
-    // They share the machine out among ranks.
-    MPI_LAUNCHERS,
+    "cp install tar rsync ",
     // They set up containers and services, which must not inherit a view as their cpuset.
     "runc crun conmon podman docker dockerd containerd* crio kubelet apptainer singularity starter starter-suid \
-     lxc-* lxcfs systemd systemd-* libvirtd",
+     lxc-* lxcfs systemd systemd-* libvirtd ",
     // They report on the host.
-    "*_exporter *-exporter collectd telegraf netdata cadvisor zabbix_agent*",
+    "*_exporter *-exporter collectd telegraf netdata cadvisor zabbix_agent* ",
     // It reports both the real machine and the view.
-    "tamer",
-];
+    "tamer ",
+);
 
 /// It sees the host, except where it [is run to count](is_run_to_count).
 pub const COUNTING_TOOL: &str = "lscpu";
@@ -168,7 +167,7 @@ pub fn is_selected(settings: &Settings, program: Names) -> bool {
 }
 
 pub fn program_sees_host(settings: &Settings, program: Names) -> bool {
-    let is_built_in = |name| SEE_HOST_PROGRAMS.iter().any(|row| is_among(row, name)) || starts_ranks(name);
+    let is_built_in = |name| is_among(SEE_HOST_PROGRAMS, name) || starts_ranks(name);
     program.iter().any(|name| is_built_in(name) || matches_any(names(&settings.see_host), name))
 }
 
@@ -189,7 +188,7 @@ pub fn is_run_to_count(settings: &Settings, program: Names, process: &Process<im
     let is_parallel =
         |ancestor: Process<_>| ancestor.script(|it| is_among("parallel sem", file_name(it))) == Some(true);
     let only_counts = |argument: &[u8]| {
-        let columns = ["--parse=", "-p=", "-p"].iter().find_map(|flag| argument.strip_prefix(flag.as_bytes()))?;
+        let columns = "--parse= -p= -p".split(' ').find_map(|flag| argument.strip_prefix(flag.as_bytes()))?;
         Some(!columns.is_empty() && commas(columns).all(|column| is_among("core socket", column)))
     };
     program.contains(&COUNTING_TOOL.as_bytes())

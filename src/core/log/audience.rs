@@ -12,7 +12,7 @@ const GENERATIONS: usize = 64;
 const JOB_STARTERS: &str =
     "systemd init sshd* cron crond atd login containerd* conmon runc crun dockerd starter* tmux* screen";
 /// What they start can't see its ancestors, or may not look at them.
-pub const DETACHERS: [&[u8]; 7] = [b"setsid", b"unshare", b"nsenter", b"bwrap", b"chroot", b"setpriv", b"runuser"];
+pub const DETACHERS: &str = "setsid unshare nsenter bwrap chroot setpriv runuser";
 /// They point descriptor 2 at their own error log.
 pub const LOGGING_TO_STDERR: &str = "nginx nginx-debug openresty";
 const CALLS_THAT_MAKE_TASKS: &str = "pthread_create thrd_create fork vfork posix_spawn* system popen forkpty daemon";

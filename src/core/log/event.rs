@@ -127,7 +127,7 @@ impl Cause for Mistake {
                 VARIABLES
                     .iter()
                     .zip(0..)
-                    .try_for_each(|(it, index)| write!(f, "{}{}", if index > 0 { ", " } else { "" }, it.name))
+                    .try_for_each(|(it, index)| write!(f, "{}{}", if index > 0 { ", " } else { "" }, it.name()))
             }
         }
         match self {
@@ -135,7 +135,7 @@ impl Cause for Mistake {
                 explain!(to, "unknown_setting", ("there is no such setting"), ("The settings are {Names}."))
             }
             Self::BadValue(it) => {
-                explain!(to, "bad_value", ("it must be {}", it.valid), ("The default applies: {}.", it.default))
+                explain!(to, "bad_value", ("it must be {}", it.valid()), ("The default applies: {}.", it.default()))
             }
         }
     }

@@ -2,7 +2,7 @@
 
 use crate::proc::lines::Lines;
 use crate::proc::{FileId, Files, Process, Stat};
-use crate::text::{Text, file_name, hex, mix, number, split_once, words};
+use crate::text::{file_name, hex, mix, number, split_once, words};
 use core::ffi::CStr;
 
 /// A shell or a test runner saves its own stderr on a descriptor below this.
@@ -32,19 +32,9 @@ impl Stream {
     }
 }
 
-pub fn descriptor_path(process: &Process<impl Files>, number: i32) -> Text<40> {
-    numbered(process, "fd/", number)
-}
-
-fn numbered(process: &Process<impl Files>, folder: &str, number: i32) -> Text<40> {
-    let mut path = process.path(folder);
-    path.push(&Text::<12>::of(number));
-    path
-}
-
 #[inline(never)]
 pub fn descriptor(process: &Process<impl Files>, number: i32) -> Option<Stat> {
-    process.files.stat(descriptor_path(process, number).as_c_str())
+    process.files.stat(process.numbered("fd/", number).as_c_str())
 }
 
 /// The process's descriptors that are `stream`.
@@ -56,7 +46,7 @@ pub fn descriptors_of<F: Files>(process: &Process<F>, stream: Stream) -> impl It
 /// `fdinfo` has `flags:\tOCTAL`.
 fn flags(process: &Process<impl Files>, number: i32) -> Option<i32> {
     let flags = |line: &[u8]| i32::from_str_radix(str::from_utf8(line.strip_prefix(b"flags:")?).ok()?.trim(), 8).ok();
-    process.files.find::<48, _>(numbered(process, "fdinfo/", number).as_c_str(), flags)
+    process.files.find::<48, _>(process.numbered("fdinfo/", number).as_c_str(), flags)
 }
 
 /// Whether a write to the same file, opened anew, is safe from the process's next.

@@ -9,7 +9,6 @@ use crate::kernel::Clock;
 use crate::proc::{FileId, Process};
 use crate::settings::Settings;
 use crate::text::{Text, contains, is_among};
-use core::fmt::Write;
 use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
@@ -106,7 +105,7 @@ impl<K: System> Writer<'_, K> {
             let added;
             (added, pattern) = match pattern {
                 [] => return self.kernel.append(path.as_c_str(), line),
-                [b'%', b'p', rest @ ..] => (write!(path, "{}", self.kernel.pid()).ok(), rest),
+                [b'%', b'p', rest @ ..] => (path.push_number(self.kernel.pid()), rest),
                 [byte, rest @ ..] => (path.push(&[*byte]), rest),
             };
             added.ok_or(Errno::ENAMETOOLONG)?;
@@ -189,7 +188,7 @@ impl<K: System> Writer<'_, K> {
         streams::descriptors_of(&process, jobs).any(|(number, file)| kernel.write_to_descriptor(number, file, line))
             || by_ancestor(&|ancestor, _, number, file| {
                 streams::can_be_reopened(ancestor, number)
-                    && kernel.write_to_path(streams::descriptor_path(ancestor, number).as_c_str(), file, line)
+                    && kernel.write_to_path(ancestor.numbered("fd/", number).as_c_str(), file, line)
             })
             || (streams::journal(&process) == Some(jobs) && kernel.write_to_journal(line))
             // Some seccomp filters kill for these calls.

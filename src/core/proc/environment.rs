@@ -31,6 +31,11 @@ impl dyn Environment + '_ {
         self.get(name).is_some()
     }
 
+    /// The names have spaces between them.
+    pub fn has_any(&self, names: &str) -> bool {
+        names.split_ascii_whitespace().any(|name| self.has(name))
+    }
+
     pub fn number(&self, name: &str) -> Option<u32> {
         number(self.get(name)?)
     }

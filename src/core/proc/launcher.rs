@@ -67,7 +67,7 @@ impl Launch {
             self.local_rank = self.local_rank.max(job.allocation.local_task);
         }
         if self.is_launched() {
-            let binds = environment.has("HYDRA_USER_PROVIDED_BINDING") || environment.has("I_MPI_PIN_INFO");
+            let binds = environment.has_any("HYDRA_USER_PROVIDED_BINDING I_MPI_PIN_INFO");
             self.is_unbound = environment.has("MPI_LOCALNRANKS") && !binds;
             self.threads = users_size("OMP_NUM_THREADS", environment).unwrap_or(0) as u32;
         }

@@ -2,7 +2,7 @@
 
 use super::environment::Environment;
 use crate::cpus::{MAX_CPUS, parse_list};
-use crate::text::{commas, number, split_once};
+use crate::text::{commas, is_among, number, split_once};
 
 /// In the order in which OpenBLAS looks for them.
 pub const OPENBLAS_VARIABLES: &str =
@@ -16,8 +16,7 @@ pub const BINDING_VARIABLES: &str = "OMP_PROC_BIND OMP_PLACES GOMP_CPU_AFFINITY 
 
 /// The variable that has OpenMP bind its threads. With none, a pin from it is the program's own `kmp_set_affinity`.
 pub fn binding_variable(environment: &dyn Environment) -> Option<&'static str> {
-    let is_off =
-        |value: &[u8]| ["false", "none", "disabled"].iter().any(|it| value.eq_ignore_ascii_case(it.as_bytes()));
+    let is_off = |value: &[u8]| is_among("false none disabled", value);
     BINDING_VARIABLES.split_ascii_whitespace().find(|name| environment.get(name).is_some_and(|value| !is_off(value)))
 }
 
@@ -30,9 +29,7 @@ pub fn users_size(variables: &str, environment: &dyn Environment) -> Option<usiz
 /// How many threads the binding variables have places for, if they say. More would spin for each other there.
 #[inline(never)]
 pub fn places(environment: &dyn Environment) -> Option<usize> {
-    let is_one_place =
-        |policy: &[u8]| ["master", "primary"].iter().any(|it| policy.eq_ignore_ascii_case(it.as_bytes()));
-    let mut named = usize::from(environment.get("OMP_PROC_BIND").is_some_and(is_one_place));
+    let mut named = usize::from(environment.get("OMP_PROC_BIND").is_some_and(|it| is_among("master primary", it)));
     if named == 0 {
         for_each_named(environment, &mut |_| named += 1);
     }

@@ -4,7 +4,6 @@ use super::lines::Lines;
 use super::stat::StatLine;
 use super::{FileId, Files, Life, Stat};
 use crate::text::{Text, file_name, hash, hex, number, split_once, words};
-use core::fmt::Write;
 
 /// A process, as `/proc` shows it.
 pub struct Process<'a, F> {
@@ -76,6 +75,13 @@ impl<'a, F: Files> Process<'a, F> {
         path
     }
 
+    /// That of a descriptor or a thread, in one of the process's folders.
+    pub fn numbered(&self, folder: &str, number: i32) -> Text<40> {
+        let mut path = self.path(folder);
+        path.push_number(number as u32);
+        path
+    }
+
     fn open(&self, name: &str) -> Option<F::File> {
         self.files.open(self.path(name).as_c_str()).ok()
     }
@@ -112,8 +118,8 @@ impl<'a, F: Files> Process<'a, F> {
     pub fn for_each_child(files: &F, pid: u32, has_one_thread: bool, visit: &mut dyn FnMut(u32)) -> usize {
         let mut reads = usize::from(!has_one_thread);
         let mut read = |thread| {
-            let mut path = Text::<48>::new();
-            let _ = write!(path, "/proc/{pid}/task/{thread}/children");
+            let mut path = Process::with_pid(files, pid).numbered("task/", thread as i32);
+            path.push(b"/children");
             if let Ok(mut file) = files.open(path.as_c_str()) {
                 let buffer = &mut [0; 256];
                 Lines::new(&mut file, buffer)

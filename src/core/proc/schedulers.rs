@@ -178,7 +178,7 @@ fn slurm_tasks(list: &[u8], mut node: u32) -> Option<u32> {
 
 /// `NSLOTS` is the sum over all of the job's hosts. It says nothing of a job that has a host, or cores, to itself.
 fn grid_engine(reader: &mut Reader) {
-    if ["SGE_HGR_exclusive", "SGE_HGR_excl", "SGE_BINDING"].iter().any(|name| reader.environment.has(name)) {
+    if reader.environment.has_any("SGE_HGR_exclusive SGE_HGR_excl SGE_BINDING") {
         return;
     }
     if reader.environment.number("NHOSTS").is_none_or(|hosts| hosts <= 1) {

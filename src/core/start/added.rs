@@ -46,11 +46,13 @@ pub fn remove_others(state: &State, kernel: &impl Kernel, unset: &dyn Fn(&CStr))
         let note = kernel.with_environment(|environment| environment.get(ADDED).map(Text::<256>::tail_of))?;
         let is_own = || Process::this(kernel).executable().is_none_or(|program| is_for(&note, program));
         (state.settings.mode == Mode::Off || !is_own()).then_some(())?;
-        while let Some(name) = kernel.with_environment(|it| unchanged(&note, it).next().map(Text::<256>::of)) {
+        while let Some(name) =
+            kernel.with_environment(|it| unchanged(&note, it).next().map(|name| Text::<256>::tail_of(name.as_bytes())))
+        {
             unset(name.as_c_str());
             kernel.with_environment(|it| !it.has(str::from_utf8(&name).unwrap_or_default())).then_some(())?;
         }
-        unset(Text::<16>::of(ADDED).as_c_str());
+        unset(Text::<16>::tail_of(ADDED.as_bytes()).as_c_str());
         Some(())
     }
     if state.has_added_variables {

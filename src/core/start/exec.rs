@@ -20,7 +20,6 @@ use crate::settings::{Mode, PREFIX, Settings};
 use crate::text::{Lossy, Text, file_name, hash, mix, split_once};
 use bytemuck::Zeroable;
 use core::ffi::CStr;
-use core::fmt::Write;
 use core::mem::MaybeUninit;
 
 /// How a call names its program.
@@ -95,8 +94,7 @@ fn find(call: &Call<impl System>, target: Target, found: &mut FoundProgram) -> O
     match target {
         Target::At(libc::AT_FDCWD, name) | Target::At(_, name @ [b'/', ..]) => path.set(name),
         Target::At(folder, name) => {
-            write!(path, "/proc/self/fd/{folder}").ok()?;
-            path.push_all(&[if name.is_empty() { b"" } else { b"/" }, name])
+            path.push_all(&[&call.process().numbered("fd/", folder), if name.is_empty() { b"" } else { b"/" }, name])
         }
         Target::Name(name) => call.kernel.with_environment(|environment| {
             let mut search = |folders: Option<&[u8]>| executable::search(call.kernel, name, folders, path);

@@ -81,7 +81,7 @@ static RUNTIMES: [Runtime; 7] = [
     Runtime { sign: "GOMP_CPU_AFFINITY", ..pool("OMP_NUM_THREADS") },
     // Ours would outrank the others.
     Runtime {
-        is_set_by_user: |program, _| OPENBLAS_VARIABLES.split(' ').any(|it| program.environment.has(it)),
+        is_set_by_user: |program, _| program.environment.has_any(OPENBLAS_VARIABLES),
         ..pool("OPENBLAS_NUM_THREADS")
     },
 ];

@@ -8,14 +8,13 @@ use super::memory::{self, write_meminfo, write_node_meminfo};
 use super::shares::{View, WithSecond};
 use super::virtual_files::{CPU_FOLDER, Candidate, Content, Readers};
 use crate::budget::count;
-use crate::call::callers::CallerFlag;
+use crate::call::callers::{COUNTING_TOOL, CallerFlag};
 use crate::call::{Call, Pass};
 use crate::cpus::SharedCpus;
 use crate::errno::Errno;
 use crate::log::System;
 use crate::proc::{FileId, host};
 use crate::state::State;
-use crate::text::Text;
 use core::ffi::CStr;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -74,7 +73,7 @@ fn live_copy_bit<'a>(call: &Call<'a, impl System>, descriptor: i32) -> Option<(&
 pub fn refresh(call: &Call<impl System>, opened: &mut impl Opened) {
     #[inline(never)]
     fn original(call: &Call<impl System>, descriptor: i32) -> Option<Candidate> {
-        let link = Text::<32>::of(format_args!("/proc/self/fd/{descriptor}"));
+        let link = call.process().numbered("fd/", descriptor);
         Candidate::of_live_copy(call.kernel.read_link(link.as_c_str(), &mut [0; 64])?)
     }
     if let Some((word, bit)) = live_copy_bit(call, opened.number())
@@ -91,7 +90,7 @@ pub fn refresh(call: &Call<impl System>, opened: &mut impl Opened) {
 #[inline(never)]
 fn is_wanted(call: &Call<impl System>, Candidate { file, .. }: Candidate) -> bool {
     (!matches!(file.content, Content::Meminfo | Content::NodeMeminfo) || memory::may_see_limit(call))
-        && !matches!(file.readers, Readers::Program(name) if !call.state.names().contains(&name.as_bytes()))
+        && (file.readers != Readers::CountingTool || call.state.names().contains(&COUNTING_TOOL.as_bytes()))
 }
 
 /// Apart, so that the path takes no stack while the limits are read.

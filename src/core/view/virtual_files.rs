@@ -1,7 +1,7 @@
 //! The files that show the view, its load or the memory limit, in place of the host.
 
-use crate::call::callers::{COUNTING_TOOL, CallerFlag};
-use crate::text::{Text, file_name, number};
+use crate::call::callers::CallerFlag;
+use crate::text::{Text, file_name, number, split_once};
 use core::ffi::CStr;
 
 pub const CPU_FOLDER: &CStr = c"/sys/devices/system/cpu";
@@ -30,48 +30,44 @@ impl Content {
 pub enum Readers {
     All,
     Callers(CallerFlag),
-    Program(&'static str),
+    CountingTool,
 }
 
 #[derive(Debug, PartialEq)]
 pub struct VirtualFile {
-    name: &'static str,
-    /// `None` is each CPU's `topology` folder, or each NUMA node's folder.
-    folder: Option<&'static str>,
+    /// A `#` stands for the number of a CPU or a NUMA node.
+    path: &'static str,
     pub content: Content,
     pub readers: Readers,
 }
 
-const fn row(name: &'static str, folder: Option<&'static str>, content: Content) -> VirtualFile {
-    VirtualFile { name, folder, content, readers: Readers::All }
+const fn row(path: &'static str, content: Content) -> VirtualFile {
+    VirtualFile { path, content, readers: Readers::All }
 }
 
 static FILES: [VirtualFile; 12] = [
-    row("online", Some("/sys/devices/system/cpu"), Content::List),
-    row("present", Some("/sys/devices/system/cpu"), Content::List),
+    row("/sys/devices/system/cpu/online", Content::List),
+    row("/sys/devices/system/cpu/present", Content::List),
     // It prints only the CPUs that are present, but would first read the topology of every possible one.
-    VirtualFile {
-        readers: Readers::Program(COUNTING_TOOL),
-        ..row("possible", Some("/sys/devices/system/cpu"), Content::List)
-    },
-    row("cpuinfo", Some("/proc"), Content::Cpuinfo),
+    VirtualFile { readers: Readers::CountingTool, ..row("/sys/devices/system/cpu/possible", Content::List) },
+    row("/proc/cpuinfo", Content::Cpuinfo),
     // Monitors keep one descriptor and read it again, so they need the live file.
-    VirtualFile { readers: Readers::Callers(CallerFlag::CountsInStat), ..row("stat", Some("/proc"), Content::Stat) },
-    row("core_cpus_list", None, Content::SiblingList),
-    row("thread_siblings_list", None, Content::SiblingList),
-    row("core_cpus", None, Content::SiblingMask),
-    row("thread_siblings", None, Content::SiblingMask),
-    row("meminfo", None, Content::NodeMeminfo),
-    row("meminfo", Some("/proc"), Content::Meminfo),
-    row("loadavg", Some("/proc"), Content::Loadavg),
+    VirtualFile { readers: Readers::Callers(CallerFlag::CountsInStat), ..row("/proc/stat", Content::Stat) },
+    row("/sys/devices/system/cpu/cpu#/topology/core_cpus_list", Content::SiblingList),
+    row("/sys/devices/system/cpu/cpu#/topology/thread_siblings_list", Content::SiblingList),
+    row("/sys/devices/system/cpu/cpu#/topology/core_cpus", Content::SiblingMask),
+    row("/sys/devices/system/cpu/cpu#/topology/thread_siblings", Content::SiblingMask),
+    row("/sys/devices/system/node/node#/meminfo", Content::NodeMeminfo),
+    row("/proc/meminfo", Content::Meminfo),
+    row("/proc/loadavg", Content::Loadavg),
 ];
 
-/// The last four bytes of each name, by which nearly every other path is turned away.
+/// The last four bytes of each path, by which nearly every other path is turned away.
 #[expect(clippy::indexing_slicing, reason = "it is worked out while compiling")]
 const ENDINGS: [u32; FILES.len()] = {
     let (mut endings, mut index) = ([0; FILES.len()], 0);
     while index < FILES.len() {
-        endings[index] = u32::from_ne_bytes(*FILES[index].name.as_bytes().last_chunk().unwrap());
+        endings[index] = u32::from_ne_bytes(*FILES[index].path.as_bytes().last_chunk().unwrap());
         index += 1;
     }
     endings
@@ -95,20 +91,15 @@ impl Candidate {
 
     #[inline(never)]
     fn named_by(path: &[u8]) -> Option<Self> {
-        let name = file_name(path);
-        let folder = path.strip_suffix(name)?;
-        let node = || number::<usize>(file_name(folder.strip_suffix(b"/")?).strip_prefix(b"node")?);
-        let file = FILES
-            .iter()
-            .find(|file| file.name.as_bytes() == name && (file.content != Content::NodeMeminfo || node().is_some()))?;
-        let cpu = match file.folder {
-            None if file.content == Content::NodeMeminfo => node(),
-            None => Some(cpu_of_folder(file_name(folder.strip_suffix(b"/topology/")?))?),
+        FILES.iter().find_map(|file| match split_once(file.path.as_bytes(), b'#') {
+            Some((before, after)) => {
+                let digits = file_name(path.strip_suffix(after)?).strip_prefix(file_name(before))?;
+                Some(Self { file, cpu: Some(number(digits)?) })
+            }
             // Monitors open every process's `stat`.
-            Some(_) if file.content == Content::Stat && folder != b"/proc/" => return None,
-            Some(_) => None,
-        };
-        Some(Self { file, cpu })
+            None if file.content == Content::Stat && path != file.path.as_bytes() => None,
+            None => (file_name(path) == file_name(file.path.as_bytes())).then_some(Self { file, cpu: None }),
+        })
     }
 
     /// What the copy in memory is called.
@@ -127,14 +118,11 @@ impl Candidate {
 
     #[inline(never)]
     pub fn path(&self) -> Text<80> {
-        let name = self.file.name;
-        match (self.file.folder, self.cpu.unwrap_or(0)) {
-            (Some(folder), _) => Text::of(format_args!("{folder}/{name}")),
-            (None, node) if self.file.content == Content::NodeMeminfo => {
-                Text::of(format_args!("/sys/devices/system/node/node{node}/{name}"))
-            }
-            (None, cpu) => Text::of(format_args!("/sys/devices/system/cpu/cpu{cpu}/topology/{name}")),
-        }
+        let (before, after) = self.file.path.split_once('#').unwrap_or((self.file.path, ""));
+        let mut path = Text::tail_of(before.as_bytes());
+        self.cpu.and_then(|number| path.push_number(number as u32));
+        path.push(after.as_bytes());
+        path
     }
 }
 

@@ -202,6 +202,6 @@ pub fn for_each_spelling(name: &str, visit: &mut dyn FnMut(&str) -> Option<()>) 
 pub fn is_other_openmp_code(library: &impl Library) -> bool {
     const PARTS: &str = "libtorch* libdnnl* libfbgemm* libmkl_* libgomp* libomp* libiomp* lib*blas* liblapack*";
     !is_among(PARTS, library.file_name())
-        && ["GOMP_parallel*", "__kmpc_fork_call*", "omp_get_max_threads*"].iter().any(|name| library.imports(name))
+        && "GOMP_parallel* __kmpc_fork_call* omp_get_max_threads*".split(' ').any(|name| library.imports(name))
         && !library.imports(TORCH_GETTER)
 }

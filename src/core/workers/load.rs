@@ -33,9 +33,8 @@ fn take_up(call: &Call<impl System>, workers: &Workers, library: &impl Library) 
     let Some((index, known)) = const { &KNOWN }.iter().enumerate().find(|(_, known)| known.fits(library)) else {
         return take_up_front(workers.0.get()?, library);
     };
-    let is_tuned = call.kernel.with_environment(|environment| {
-        known.variables.iter().flat_map(|names| names.split_ascii_whitespace()).any(|name| environment.has(name))
-    });
+    let is_tuned =
+        call.kernel.with_environment(|environment| known.variables.iter().any(|names| environment.has_any(names)));
     let default = (!is_tuned && count::is_limited(call)).then(|| count::for_pools(call))?.filter(|&cpus| cpus > 1)?;
     if !call.state.acts() {
         announce(call);

@@ -4,7 +4,7 @@ use super::real_syscall;
 use crate::process::{BUILDS, Call, call_to_start_a_program};
 use crate::results::{from_errno, to_errno};
 use core::ffi::{CStr, c_char, c_int};
-use tamer_core::builds::{hold, killed};
+use tamer_core::builds::{hold, killed, runner};
 use tamer_core::start::{self, Target};
 use tamer_sys::environment::{List, current, strings};
 use tamer_sys::lists::Lists;
@@ -175,9 +175,10 @@ unsafe fn prepare_lists(
     unsafe {
         let is_there = |pointer: *const u8| memory::readable(pointer, 1).is_some();
         let mut lists = Lists::new(argv, envp);
-        let is_valid = call.may_look_at_programs()
-            && memory::is_path(program.path)
-            && [argv, envp].into_iter().all(|list| list.is_null() || is_there(list.cast()));
+        let are_there =
+            || memory::is_path(program.path) && [argv, envp].iter().all(|it| it.is_null() || is_there(it.cast()));
+        // A job runner passes no bad pointer, and each job waits for these checks.
+        let is_valid = call.may_look_at_programs() && (runner::is_runner(&BUILDS) || are_there());
         let target = |path| if program.is_in_path { Target::Name(path) } else { Target::At(program.folder, path) };
         let confine = is_valid.then(|| {
             let path = CStr::from_ptr(program.path).to_bytes();

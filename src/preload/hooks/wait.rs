@@ -10,17 +10,17 @@ export!(wait, waitpid, wait3, wait4, waitid);
 
 unsafe extern "C" fn wait(from: ReturnAddress, status: *mut c_int) -> pid_t {
     // SAFETY: these are the caller's own arguments.
-    unsafe { reap("wait", from, -1, status, &|| real!("wait", status)) }
+    unsafe { reap("wait", from, -1, status, || real!("wait", status)) }
 }
 
 unsafe extern "C" fn waitpid(from: ReturnAddress, pid: pid_t, status: *mut c_int, options: c_int) -> pid_t {
     // SAFETY: these are the caller's own arguments.
-    unsafe { reap("waitpid", from, pid, status, &|| real!("waitpid", pid, status, options)) }
+    unsafe { reap("waitpid", from, pid, status, || real!("waitpid", pid, status, options)) }
 }
 
 unsafe extern "C" fn wait3(from: ReturnAddress, status: *mut c_int, options: c_int, usage: *mut rusage) -> pid_t {
     // SAFETY: these are the caller's own arguments.
-    unsafe { reap("wait3", from, -1, status, &|| real!("wait3", status, options, usage)) }
+    unsafe { reap("wait3", from, -1, status, || real!("wait3", status, options, usage)) }
 }
 
 unsafe extern "C" fn wait4(
@@ -31,7 +31,7 @@ unsafe extern "C" fn wait4(
     usage: *mut rusage,
 ) -> pid_t {
     // SAFETY: these are the caller's own arguments.
-    unsafe { reap("wait4", from, pid, status, &|| real!("wait4", pid, status, options, usage)) }
+    unsafe { reap("wait4", from, pid, status, || real!("wait4", pid, status, options, usage)) }
 }
 
 unsafe extern "C" fn waitid(
@@ -56,13 +56,13 @@ unsafe extern "C" fn waitid(
 
 /// # Safety
 /// `real` must wait for `wanted`, as `waitpid` takes that, and write its status to `status` unless that is null.
-#[inline(never)]
+#[inline]
 unsafe fn reap(
     name: &'static str,
     from: ReturnAddress,
     wanted: pid_t,
     status: *mut c_int,
-    real: &dyn Fn() -> pid_t,
+    real: impl Fn() -> pid_t,
 ) -> pid_t {
     let Some(call) = call_to_start_a_program(name, from) else { return real() };
     let pid = match runner::take_reaped(&BUILDS, wanted) {

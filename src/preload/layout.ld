@@ -1,0 +1,69 @@
+/* The library's layout, which decides most of its cost at each process start.
+ *
+ * Each segment is an mmap call, so there are two: one for all that is constant, and one for all that is written. The
+ * loader makes the first part of that read-only once it has relocated it, as usual. */
+PHDRS {
+    headers PT_PHDR PHDRS;
+    code PT_LOAD FILEHDR PHDRS FLAGS(5);
+    data PT_LOAD FLAGS(6);
+    tls PT_TLS;
+    dynamic PT_DYNAMIC;
+    relro PT_GNU_RELRO FLAGS(4);
+    unwind PT_GNU_EH_FRAME;
+    stack PT_GNU_STACK FLAGS(6);
+    note PT_NOTE;
+}
+
+SECTIONS {
+    . = SIZEOF_HEADERS;
+    .note.gnu.build-id : { *(.note.gnu.build-id) } :code :note
+    .dynsym : { *(.dynsym) } :code
+    .gnu.version : { *(.gnu.version) }
+    .gnu.version_r : { *(.gnu.version_r) }
+    .gnu.hash : { *(.gnu.hash) }
+    .hash : { *(.hash) }
+    .dynstr : { *(.dynstr) }
+    .rela.dyn : { *(.rela.dyn) }
+    .rela.plt : { *(.rela.plt) }
+    .rodata : { *(.rodata .rodata.*) }
+
+    /* The kernel maps a file 64 KiB at a time, so code that is spread over the library costs a page fault for each such
+     * stretch. So first comes what every process runs as it starts, and then what starts another. The patterns match
+     * mangled names. One that matches nothing costs speed, and nothing else. */
+    .text.hot : {
+        *(.text.startup* .text.mem* .text.bcmp .text.*5tamer5bytes* .text.*__gmon_start__* .text.*tamer_version)
+        *(.text.*8lifetime9construct* .text.*8destruct* .text.*7process5begin* .text.*4life9note_mask* .text.*14report_repeats*)
+        *(.text.*launcher6Launch4read* .text.*12preload_list3has* .text.*11of_compiler* .text.*State5names*)
+        *(.text.*4text*matches* .text.*4text*4push* .text.*4text*7tail_of* .text.*Cpus11count_below* .text.*SharedCpus5store*)
+        *(.text.*dyn*Environment* .text.*tamer_sys*environment*Variables* .text.*3elf7Symbols* .text.*LinkMap9file_name*)
+        *(.text.*Next7resolve* .text.*13next_function* .text.*12library_path* .text.*Linux*8affinity*)
+        *(.text.*memchr* .text.*iter..Split* .text.*OnceNonZeroUsize* .text.*12may_be_known*)
+        *(.text.*4life5begin* .text.*16for_each_setting* .text.*Settings5apply* .text.*8settings2is* .text.*8unquoted*)
+
+        *(.text.execv* .text.vfork .text.fork .text.wait* .text.*5hooks4wait* .text.*5hooks5vfork6before* .text.*5vfork5after*)
+        *(.text.*5vfork5leave* .text.*5hooks4exec4exec* .text.*5hooks4exec6execve* .text.*13prepare_lists* .text.*5hooks4fork4fork*)
+        *(.text.*4exec7prepare* .text.*4exec4find* .text.*4exec6key_of* .text.*15is_library_gone* .text.*6memory8readable*)
+        *(.text.*Executable7inspect* .text.*10executable7read_go* .text.*tamer_sys..files..File* .text.*Linux*proc..files..Files*)
+        *(.text.*before_child* .text.*before_fork* .text.*Logger*7repeats* .text.*State6tables* .text.*OnceRef*)
+        *(.text.*Linux*8can_read* .text.*Children9note_name*)
+        *(.text.*6runner5admit* .text.*9take_role* .text.*10runner_row* .text.*6killed7started* .text.*16kills_on_machine*)
+        *(.text.*Lines10next_piece* .text.*5clock4read* .text.*Process*4path* .text.*4text6number* .text.*4text*3set*)
+        *(.text.*from_bytes_until_nul* .text.*9from_utf8* .text.*u32*itoa* .text.*FnOnce9call_once*)
+    }
+    .plt : { *(.plt) }
+    .text : { *(.text .text.*) }
+    .eh_frame_hdr : { *(.eh_frame_hdr) } :code :unwind
+    .eh_frame : { KEEP(*(.eh_frame)) } :code
+
+    . = ALIGN(CONSTANT(MAXPAGESIZE));
+    .tbss : { *(.tbss .tbss.*) } :data :relro :tls
+    .data.rel.ro : { *(.data.rel.ro .data.rel.ro.*) } :data :relro
+    .init_array : { KEEP(*(SORT_BY_INIT_PRIORITY(.init_array.*) .init_array)) }
+    .fini_array : { KEEP(*(.fini_array)) }
+    .dynamic : { *(.dynamic) } :data :relro :dynamic
+    .got.plt : { *(.got.plt) } :data :relro
+    /* The loader protects only whole pages. */
+    .got : { *(.got) . = ALIGN(CONSTANT(COMMONPAGESIZE)); }
+    .data : { *(.data .data.*) } :data
+    .bss : { *(.bss .bss.*) }
+}
