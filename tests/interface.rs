@@ -49,6 +49,25 @@ fn the_library_imports_nothing_that_allocates_locks_or_unwinds() {
     assert!(others.is_empty(), "{others:?}");
 }
 
+/// `layout.ld` takes this job over from the linker.
+#[test]
+fn what_the_loader_relocates_ends_up_read_only_and_no_code_is_writable() {
+    use elf::abi::{PF_W, PF_X, PT_GNU_RELRO, PT_GNU_STACK};
+    let bytes = fs::read(env!("CARRIED_LIBRARY")).unwrap();
+    let file = ElfBytes::<AnyEndian>::minimal_parse(&bytes).unwrap();
+    let segments = Vec::from_iter(file.segments().unwrap());
+    let [relro, _] = [PT_GNU_RELRO, PT_GNU_STACK].map(|kind| segments.iter().find(|it| it.p_type == kind).unwrap());
+    assert!(segments.iter().all(|it| it.p_flags & (PF_W | PF_X) != PF_W | PF_X));
+    for name in [".data.rel.ro", ".init_array", ".fini_array", ".dynamic", ".got"] {
+        let section = file.section_header_by_name(name).unwrap().unwrap();
+        let protected = relro.p_vaddr..=(relro.p_vaddr + relro.p_memsz) / 4096 * 4096;
+        assert!(
+            protected.contains(&section.sh_addr) && protected.contains(&(section.sh_addr + section.sh_size)),
+            "{name}"
+        );
+    }
+}
+
 /// A cancelled thread unwinds through `open`, `fopen` and `system`.
 #[test]
 fn the_hooks_have_unwind_tables() {

@@ -27,10 +27,9 @@ pub struct Ranking {
 impl Ranking {
     /// Takes a tenth of a second. The processes to be `placed` are not in their own way.
     pub fn now(taken: &[Mask], placed: &[u32]) -> Self {
-        let read = || ticks(&fs::read_to_string("/proc/stat").unwrap_or_default());
-        let (first, before) = (Linux.current_cpu(), read());
+        let (first, before) = (Linux.current_cpu(), ticks_now());
         thread::sleep(SAMPLE);
-        let busy = busy_shares(&before, &read());
+        let busy = busy_shares(&before, &ticks_now());
         let mask_if_bound = |pid| {
             // A kernel thread has no memory, and there are some on every CPU.
             let is_program = || tasks::process(pid).status_number("VmSize").is_some();
@@ -70,13 +69,17 @@ fn ticks(stat: &str) -> BTreeMap<usize, (u64, u64)> {
     stat.lines().filter_map(parse).collect()
 }
 
-fn busy_shares(before: &BTreeMap<usize, (u64, u64)>, after: &BTreeMap<usize, (u64, u64)>) -> BTreeMap<usize, f64> {
+pub fn busy_shares(before: &BTreeMap<usize, (u64, u64)>, after: &BTreeMap<usize, (u64, u64)>) -> BTreeMap<usize, f64> {
     let share = |(&cpu, &(idle, total)): (&usize, &(u64, u64))| {
         let (was_idle, was_total) = *before.get(&cpu)?;
         let (idle, total) = (idle.saturating_sub(was_idle), total.saturating_sub(was_total));
         Some((cpu, total.saturating_sub(idle) as f64 / total.max(1) as f64))
     };
     after.iter().filter_map(share).collect()
+}
+
+pub fn ticks_now() -> BTreeMap<usize, (u64, u64)> {
+    ticks(&fs::read_to_string("/proc/stat").unwrap_or_default())
 }
 
 #[cfg(test)]

@@ -32,4 +32,4 @@ pub mod thread_local;
 mod trials;
 pub mod workers;
 
-pub use files::{File, Linux, this_process};
+pub use files::{Linux, this_process};

@@ -83,8 +83,7 @@ impl Pinner {
         }
         let has_it = |thread: u32| tasks::mask_of(thread).is_some_and(|own| own.is_within(&mask[..]));
         let line = successors(Some(process), |child| child.parent().filter(|it| has_it(child.id) && has_it(it.id)));
-        let line = Vec::from_iter(line);
-        let first = line.last().copied().unwrap_or(process);
+        let first = line.last().unwrap_or(process);
         let is_whole = first.thread_ids().into_iter().all(has_it);
         if let Some(launcher) = first.parent().map(Task::name).filter(|name| is_whole && starts_ranks(name.as_bytes()))
         {

@@ -5,6 +5,7 @@ use super::finding::Finding;
 use super::pinner::{self, Pinner};
 use super::surroundings::Surroundings;
 use crate::cgroups::Cgroup;
+use crate::placement::{busy_shares, ticks_now};
 use crate::style::plural;
 use crate::subject::Subject;
 use crate::tasks::{self, Mask, Task};
@@ -36,16 +37,6 @@ pub struct Stuck {
     keeps_pins: bool,
 }
 
-/// Each CPU's idle and total ticks. `/proc/stat` has lines of `cpuN USER NICE SYSTEM IDLE IOWAIT ...`.
-fn ticks() -> BTreeMap<usize, [u64; 2]> {
-    let parse = |line: &str| {
-        let (cpu, times) = line.strip_prefix("cpu")?.split_once(' ')?;
-        let times: Vec<u64> = times.split(' ').filter_map(|it| it.parse().ok()).take(8).collect();
-        Some((cpu.parse().ok()?, [times.get(3..5)?.iter().sum(), times.iter().sum()]))
-    };
-    fs::read_to_string("/proc/stat").unwrap_or_default().lines().filter_map(parse).collect()
-}
-
 impl Stuck {
     /// The worst case in each cgroup. It takes a sample only if some threads are pinned.
     pub fn all_among(pids: &[u32]) -> Vec<Self> {
@@ -61,13 +52,9 @@ impl Stuck {
         if processes.iter().map(|process| process.thread_ids().len()).sum::<usize>() < 2 {
             return Vec::new();
         }
-        let (before, busy, after) = (ticks(), tasks::busy_threads(&processes), ticks());
-        let idle_share = |cpu: usize| match (before.get(&cpu), after.get(&cpu)) {
-            (Some(old), Some(new)) if new[1] > old[1] => {
-                new[0].saturating_sub(old[0]) as f64 / (new[1] - old[1]) as f64
-            }
-            _ => 1.0,
-        };
+        let (before, busy, after) = (ticks_now(), tasks::busy_threads(&processes), ticks_now());
+        let busy_shares = busy_shares(&before, &after);
+        let idle_share = |cpu: usize| 1.0 - busy_shares.get(&cpu).unwrap_or(&0.0);
         let mut by_cgroup = BTreeMap::<_, Vec<_>>::new();
         for (process, thread) in busy {
             let group = ["cpu", "cpuset"].map(|it| cgroup::with_group(&tasks::process(process.id), it, <[u8]>::to_vec));

@@ -131,8 +131,7 @@ impl Budget {
     fn fit_job(&mut self, process: &Process<impl Files>, asker: &Asker) {
         let Some(job) = &asker.launch.job else { return };
         let Some(grant) = self.take(job.cpus(process.files)) else { return };
-        let tasks = if job.allocation.is_per_task { asker.launch.local_ranks.unwrap_or(1) } else { 1 };
-        let on_host = grant.cpus.saturating_mul(tasks as usize);
+        let on_host = asker.launch.on_host(grant.cpus);
         // Where the scheduler has set the mask, that is the allocation. It may count up to four SMT threads for a CPU.
         // A mask that is far wider is the site's, as is one that keeps only a few of the host's CPUs back.
         let is_far_wider = asker.mask > on_host.saturating_mul(4) && !job.allocation.may_be_bound;

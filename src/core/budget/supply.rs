@@ -40,7 +40,6 @@ impl Supply {
         budget.fit_cpus(process, &Asker { settings, ..*asker });
         let cpus = budget.cpus.max(asker.settings.cpus.unwrap_or(1));
         let ranks = asker.launch.local_ranks.unwrap_or(1).max(1) as usize;
-        let is_per_task = asker.launch.job.as_ref().is_some_and(|job| job.allocation.is_per_task);
         match budget.bound {
             Bound::Quota(_) | Bound::Request { .. } => Self { cpus, ranks, scope: SharedWithin::Cgroup },
             Bound::Host if has_quota_within(process, cpus) => Self { cpus, ranks, scope: SharedWithin::Cgroup },
@@ -50,9 +49,7 @@ impl Supply {
                 Self { cpus, ranks: ranks.max(1), scope: SharedWithin::Mask }
             }
             Bound::Mask => Self { cpus, ranks, scope: SharedWithin::Mask },
-            Bound::Scheduler(_) if is_per_task => {
-                Self { cpus: cpus.saturating_mul(ranks), ranks, scope: SharedWithin::Session }
-            }
+            Bound::Scheduler(_) => Self { cpus: asker.launch.on_host(cpus), ranks, scope: SharedWithin::Session },
             _ => Self { cpus, ranks, scope: SharedWithin::Session },
         }
     }

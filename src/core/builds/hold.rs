@@ -64,8 +64,7 @@ pub fn before_exec(call: &Call<impl System>, builds: &Builds, lists: &impl Lists
 #[inline(never)]
 fn wait(machine: &Real<impl System>, family: Family) -> Option<usize> {
     let call = machine.call;
-    // The pids in a `/proc` from another namespace are not ours.
-    let life = call.process().life().filter(|life| life.pid == call.kernel.pid())?;
+    let life = call.own_life()?;
     let (index, mut waiter) = Waiter::arrive(machine.table, machine, (life.pid, life.started), family)?;
     let began = machine.now();
     while let Step::Wait(milliseconds, outlook) = waiter.step(machine) {

@@ -6,6 +6,7 @@ use super::system::System;
 use super::table::{LAYOUT, Table};
 use super::{Builds, room};
 use crate::call::Call;
+use crate::kernel::Kernel;
 use crate::proc::runners::runner_row;
 use crate::proc::{Files, Life, Process, cgroup};
 use crate::text::{hash, is_among, mix};
@@ -80,29 +81,31 @@ pub fn size_of(process: &Process<impl Files>) -> [u64; 3] {
     [own, peak.unwrap_or(0).saturating_sub(code).max(own + swapped.unwrap_or(0)), code]
 }
 
+/// A child that was only forked shares its parent's pages, so the largest of those counts, not their sum.
+#[inline(never)]
+fn see(kernel: &impl Kernel, pid: u32, born: Option<u64>, has_row: &dyn Fn(u32) -> bool) -> Option<Sight> {
+    let is_it = |life: &Life| !(life.is_zombie && life.threads <= 1) && born.is_none_or(|born| born == life.started);
+    let (root, mut sight) = (Process::with_pid(kernel, pid).life().filter(is_it)?, Sight::default());
+    walk(kernel, root, &|pid| !has_row(pid), &mut |process, life| {
+        let [kib, peak, code] = size_of(process);
+        sight.code = sight.code.max(code);
+        let add = if life.is_only_forked { u64::max } else { u64::saturating_add };
+        (sight.kib, sight.peak) = (add(sight.kib, kib), add(sight.peak, peak));
+        // A script does its work in short commands, which no look sees.
+        let of_reaped = process.cpu_of_reaped().unwrap_or(0);
+        sight.cpu += kernel.cpu_time(life.pid).unwrap_or_default().as_millis() as u64 + of_reaped;
+        sight.is_busy = sight.is_busy || life.is_busy(kernel);
+    });
+    Some(sight)
+}
+
 impl<K: System> Machine for Real<'_, K> {
     fn now(&self) -> u64 {
         self.call.kernel.milliseconds()
     }
 
-    /// A child that was only forked shares its parent's pages, so the largest of those counts, not their sum.
-    #[inline(never)]
     fn see(&self, pid: u32, born: Option<u64>, has_row: &dyn Fn(u32) -> bool) -> Option<Sight> {
-        let kernel = self.call.kernel;
-        let is_it =
-            |life: &Life| !(life.is_zombie && life.threads <= 1) && born.is_none_or(|born| born == life.started);
-        let (root, mut sight) = (Process::with_pid(kernel, pid).life().filter(is_it)?, Sight::default());
-        walk(kernel, root, &|pid| !has_row(pid), &mut |process, life| {
-            let [kib, peak, code] = size_of(process);
-            sight.code = sight.code.max(code);
-            let add = if life.is_only_forked { u64::max } else { u64::saturating_add };
-            (sight.kib, sight.peak) = (add(sight.kib, kib), add(sight.peak, peak));
-            // A script does its work in short commands, which no look sees.
-            let of_reaped = process.cpu_of_reaped().unwrap_or(0);
-            sight.cpu += kernel.cpu_time(life.pid).unwrap_or_default().as_millis() as u64 + of_reaped;
-            sight.is_busy = sight.is_busy || life.is_busy(kernel);
-        });
-        Some(sight)
+        see(self.call.kernel, pid, born, has_row)
     }
 
     fn free(&self, held: u64) -> u64 {
@@ -132,5 +135,18 @@ impl<K: System> Machine for Real<'_, K> {
             }
         }
         Lineage { build: build.unwrap_or(1), ..lineage }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::builds::machine::see;
+    use crate::fake::{self, ALL, host};
+
+    #[test]
+    fn the_commands_that_a_script_has_reaped_are_its_work() {
+        let stat = format!("7 (sh) S 1 0 1 {}30 12 0 0 1 0 55", "0 ".repeat(9));
+        let process = fake::Process::start(host(2).with("/proc/7/stat", &stat), ALL, ALL, "");
+        assert_eq!(see(&process.kernel, 7, Some(55), &|_| false).map(|sight| sight.cpu), Some(420));
     }
 }

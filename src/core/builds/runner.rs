@@ -243,7 +243,7 @@ impl<K: System> Gate<'_, K> {
     #[inline(never)]
     fn look(&self, is_tight: bool) -> (Jobs, u64) {
         let (kernel, runner, mut jobs, mut freed) = (self.call.kernel, self.runner, Jobs::default(), 0);
-        let Some(own) = self.call.process().life().filter(|life| life.pid == kernel.pid()) else { return (jobs, 0) };
+        let Some(own) = self.call.own_life() else { return (jobs, 0) };
         jobs.width = runner.jobs_asked_for(&self.call.process()).filter(|&width| width > 1).unwrap_or(0);
         let now = kernel.time(Clock::SinceBoot).as_millis() as u64;
         for_each_child(kernel, &own, &mut |pid| {

@@ -10,7 +10,7 @@ use crate::errno::Errno;
 use crate::kernel::{Code, Site};
 use crate::log::logger::Logger;
 use crate::log::{Cause, Event, Kind, System};
-use crate::proc::{Process, openmp};
+use crate::proc::{Life, Process, openmp};
 use crate::settings::ADDED;
 use crate::state::State;
 use crate::status::Activity;
@@ -86,6 +86,11 @@ impl<'a, K: System> Call<'a, K> {
 
     pub(crate) fn process(&self) -> Process<'a, K> {
         Process::this(self.kernel)
+    }
+
+    /// `None` where `/proc` is that of another pid namespace, whose pids are not ours.
+    pub(crate) fn own_life(&self) -> Option<Life> {
+        self.process().life().filter(|life| life.pid == self.kernel.pid())
     }
 
     pub fn logger(&self) -> Logger<'a, K> {

@@ -79,8 +79,7 @@ impl Binding {
 #[inline(never)]
 pub fn cpus_of_job(process: &Process<impl Files>, launch: &Launch, within: usize) -> usize {
     let granted = launch.job.as_ref().and_then(|job| {
-        let tasks = if job.allocation.is_per_task { launch.local_ranks.unwrap_or(1) } else { 1 };
-        let by_tasks = || Some(job.cpus(process.files).limit?.cpus.saturating_mul(tasks as usize));
+        let by_tasks = || Some(launch.on_host(job.cpus(process.files).limit?.cpus));
         job.allocation.job_cpus.map(|cpus| cpus as usize).or_else(by_tasks)
     });
     within.min(granted.unwrap_or(within)).min(cgroup::quota(process).limit.map_or(within, |quota| quota.cpus()))

@@ -73,6 +73,12 @@ impl Launch {
         }
     }
 
+    /// A scheduler's grant may be each task's own. This is what all the tasks on this host have.
+    pub fn on_host(&self, granted: usize) -> usize {
+        let is_per_task = self.job.as_ref().is_some_and(|job| job.allocation.is_per_task);
+        granted.saturating_mul(self.local_ranks.filter(|_| is_per_task).unwrap_or(1) as usize)
+    }
+
     /// By a launcher or a scheduler, either of which may have set its mask.
     pub fn is_launched(&self) -> bool {
         self.job.is_some() || self.is_mpi_rank || self.local_ranks.is_some()

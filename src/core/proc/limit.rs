@@ -58,10 +58,6 @@ pub struct Found<T> {
     pub fault: Option<Fault>,
 }
 
-impl<T> Found<T> {
-    pub const NOTHING: Self = Self { limit: None, fault: None };
-}
-
 impl fmt::Display for Fault {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         match self.error {

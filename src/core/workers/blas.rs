@@ -76,7 +76,7 @@ impl Blas {
             self.end_start(variables);
         }
         match (role, place) {
-            (Role::Get, _) => _ = self.change_limit(|limit| limit.after_read(read(size))),
+            (Role::Get, _) => self.change_limit(|limit| limit.after_read(read(size))),
             (Role::Set, _) => self.set(call, variables, argument, |limit| limit.after_set(read(size), argument)),
             (Role::Configure, _) => self.set(call, variables, 0, |_| OwnSize::FOR_GOOD),
             (Role::Sum | Role::SumByReference, _) if argument > LONG_SUM => self.fit(call, share, variables),
@@ -97,10 +97,8 @@ impl Blas {
         must_cast(self.limit.load(SeqCst))
     }
 
-    /// Gives the old one.
-    fn change_limit(&self, change: impl Fn(OwnSize) -> OwnSize) -> OwnSize {
-        let changed = self.limit.fetch_update(SeqCst, SeqCst, |old| Some(must_cast(change(must_cast(old)))));
-        must_cast(changed.unwrap_or_else(|old| old))
+    fn change_limit(&self, change: impl Fn(OwnSize) -> OwnSize) {
+        let _ = self.limit.fetch_update(SeqCst, SeqCst, |old| Some(must_cast(change(must_cast(old)))));
     }
 
     /// Up to 0.3.27 each new thread allocates at once, which at an import is no use of the library.

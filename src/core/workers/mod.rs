@@ -19,7 +19,7 @@ pub mod system;
 mod table;
 mod words;
 
-pub use table::{Entry, Workers};
+pub use table::Workers;
 
 #[cfg(test)]
 pub(crate) mod tests;

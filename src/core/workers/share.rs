@@ -208,8 +208,7 @@ fn key_of(life: &Life) -> u64 {
 #[inline(never)]
 fn find_pool(call: &Call<impl System>) -> Option<Pool> {
     let Supply { cpus, ranks, scope } = count::supply(call);
-    // `/proc` may be that of another pid namespace.
-    let life = call.process().life().filter(|life| life.pid == call.kernel.pid())?;
+    let life = call.own_life()?;
     let (kin, started) = (Kin::of(&call.process(), &life, scope)?, life.started);
     Some(Pool { kin, started, cpus: cpus as u32, ranks: ranks as u16, scope: scope as u16 })
 }

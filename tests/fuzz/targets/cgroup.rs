@@ -2,12 +2,12 @@
 #![no_main]
 
 use std::ffi::CStr;
+use tamer_core::budget::fit::{Asker, Budget};
 use tamer_core::errno::Errno;
+use tamer_core::log::Cause;
 use tamer_core::proc::launcher::Launch;
 use tamer_core::proc::memory::Memory;
 use tamer_core::proc::{Files, Process, Stat};
-use tamer_core::log::Cause;
-use tamer_core::budget::fit::{Asker, Budget};
 use tamer_core::settings::Settings;
 
 const FILES: [&str; 16] = [

@@ -3,8 +3,8 @@
 
 use std::ffi::CStr;
 use tamer_core::errno::Errno;
-use tamer_core::start::executable::{Executable, Linkage, ProgramPath};
 use tamer_core::proc::{Files, Stat};
+use tamer_core::start::executable::{Executable, Linkage, ProgramPath};
 
 struct Input<'a>(&'a [u8]);
 

@@ -1,9 +1,9 @@
 //! An environment, one `NAME=VALUE` a line.
 #![no_main]
 
+use tamer_core::call::callers;
 use tamer_core::cpus::MAX_CPUS;
 use tamer_core::proc::launcher::Launch;
-use tamer_core::call::callers;
 use tamer_core::proc::openmp::for_each_named;
 use tamer_core::settings::Settings;
 use tamer_core::text::split_once;
