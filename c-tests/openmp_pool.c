@@ -32,7 +32,7 @@ static void pool(int busy, int (*work)(void), int (*later)(void)) {
     for (int worker = 0; worker < WORKERS; worker++) {
         if (fork() != 0) continue;
         if (worker >= busy) close(end[1]), close(gone[1]);
-        /* LLVM's runtime pins to each CPU as it starts, and on a simulated host sleeps for the rig at each such call. */
+        /* LLVM's runtime pins to each CPU as it starts. On a simulated host it sleeps for the rig each time. */
         ((int (*)(void))function("omp_get_num_procs"))();
         pthread_barrier_wait(&shared->start);
         if (worker >= busy) _exit(read(end[0], &status, 1));
