@@ -15,7 +15,7 @@ mod rules;
 mod sharing;
 pub(crate) mod state;
 pub mod supply;
-mod tools;
+pub mod tools;
 
 #[cfg(test)]
 mod tests;
