@@ -68,13 +68,20 @@ fn is_at_work(row: &Row, now: u64) -> bool {
     row.seen_at.get().min(now) < row.worked_at.get() + REST
 }
 
+fn has_stopped_growing(row: &Row) -> bool {
+    row.cpu.get().saturating_sub(row.grew_at_cpu.get()) >= (row.cpu.get() / 2).max(100)
+}
+
 /// The peak that each of a family is expected to reach.
 fn size_of<'a>(family: Family, learned: Option<u64>, running: impl Iterator<Item = &'a Row> + Clone, now: u64) -> u64 {
     // A compiler that sleeps may be a driver, or be waiting for its input, and says nothing of the others.
     let alike = running.filter(|row| row.family() == family && (!family.is_compiler() || is_at_work(row, now)));
+    // A repeated command may never end, so a copy that has stopped growing stands for one that has ended.
+    let settled = alike.clone().filter(|row| family.may_never_end() && has_stopped_growing(row));
+    let learned = learned.or_else(|| settled.map(|row| row.peak.get()).max());
     let foreseen = |row: &Row| {
         let (peak, cpu) = (row.peak.get(), row.cpu.get());
-        let is_level = !is_at_work(row, now) || cpu.saturating_sub(row.grew_at_cpu.get()) >= (cpu / 2).max(100);
+        let is_level = !is_at_work(row, now) || has_stopped_growing(row);
         match learned {
             _ if is_level => peak,
             Some(known) if peak <= with_margin(known) => peak,

@@ -218,7 +218,8 @@ pub fn look(table: &Table, machine: &impl Machine) {
     let free = machine.free(held);
     let kept = (2 * table.code.get()).min(MOST_FOR_CODE).min(free.saturating_add(held) / 4);
     table.spare.set(free.saturating_sub(kept));
-    table.looked_at.set(now);
+    // On a starved CPU a look is slow, and must still serve the next few.
+    table.looked_at.set(machine.now());
 }
 
 fn note(row: &Row, sight: Sight, now: u64) {
