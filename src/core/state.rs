@@ -11,12 +11,12 @@ use crate::log::repeats::Repeats;
 use crate::pins::history::PinHistory;
 use crate::pins::runtime_pin::RuntimePin;
 use crate::proc::FileId;
-use crate::proc::launcher::Launch;
+use crate::proc::launcher::{Launch, SHELLS};
 use crate::queue::waiting::Queue;
 use crate::settings::Settings;
 use crate::start::ordinary::OrdinaryPrograms;
 use crate::status::{Activity, Reported, Status};
-use crate::text::Text;
+use crate::text::{Text, is_among};
 use crate::view::state::ViewState;
 use bytemuck::zeroed;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -176,6 +176,12 @@ impl State {
 
     pub(crate) fn names(&self) -> Names<'_> {
         self.names.each_ref().map(|name| &**name)
+    }
+
+    /// By the file that was run.
+    #[inline]
+    pub(crate) fn is_shell(&self) -> bool {
+        is_among(SHELLS, &self.names[0])
     }
 
     pub(crate) fn program(&self) -> &[u8] {

@@ -1,13 +1,13 @@
 //! Each nginx worker has one thread, or 33 with `aio threads`. Only its configuration tells which, and it asks for the
 //! CPU count before it reads that. To assume the worst would cost a plain nginx workers, and so connections.
 
+use crate::proc::launcher::NGINX;
 use crate::proc::lines::Lines;
 use crate::proc::{Files, Process};
 use crate::text::{Text, file_name, is_among, matches_any, number, words};
 use bytemuck::Zeroable;
 use core::mem::MaybeUninit;
 
-const NAMES: &str = "nginx nginx-debug openresty";
 /// Without `-c`, that of a distribution's package, of a build from source, or of OpenResty.
 const CONFIGURATIONS: &str =
     "/etc/nginx/nginx.conf /usr/local/nginx/conf/nginx.conf /usr/local/openresty/nginx/conf/nginx.conf";
@@ -36,7 +36,7 @@ struct Scratch {
 /// The threads of each worker. `None` for another program, or where the configuration is not found.
 #[inline(never)]
 pub fn threads_of_worker(process: &Process<impl Files>, program: &[u8]) -> Option<u32> {
-    is_among(NAMES, program).then_some(())?;
+    is_among(NGINX, program).then_some(())?;
     process.files.with_scratch(|Scratch { search, paths, line }| {
         let search = search.write(Search::EMPTY);
         let [pattern, folder, path] = paths.write(const { [const { Text::new() }; 3] });

@@ -1,6 +1,5 @@
 //! Where a program waits for memory: a compiler in its constructor, and a repeated command before its `exec`.
 
-use super::Builds;
 use super::known::{CACHES, Family, QUESTIONS, leading_program, program};
 use super::machine::{Real, size_of};
 use super::outlook::{Outlook, with_margin};
@@ -8,6 +7,7 @@ use super::queue::{self, Machine, Step, Waiter};
 use super::runner::runner_of;
 use super::shortage::{Scarce, Shortage};
 use super::system::System;
+use super::{Builds, room};
 use crate::call::Call;
 use crate::kernel::Lists;
 use crate::log::audience::LONG_WAIT_MS;
@@ -94,7 +94,8 @@ fn explain(machine: &Real<impl System>, outlook: &Outlook, build: u32) -> Option
     let starter = Process::with_pid(call.kernel, build);
     let runner = starter.life().and_then(|life| Runner::of(&starter, &life.name));
     let fit = outlook.is_measured.then_some((outlook.largest, jobs));
-    Shortage { bound: Scarce::of_memory(&call.process())?, fit, runner }.log(call);
+    let (limit, group) = room::binding_memory(&call.process())?;
+    Shortage { bound: Scarce::Memory(limit, group), fit, runner }.log(call);
     Some(())
 }
 

@@ -1,16 +1,16 @@
 //! A child that the OOM killer has ended gets one line from its parent, with the fix.
 
-use super::Builds;
 use super::known::{Family, WRAPPERS, program};
 use super::machine::for_each_child;
 use super::runner::runner_of;
-use super::shortage::Scarce;
 use super::system::System;
+use super::{Builds, room};
 use crate::budget::count;
 use crate::call::Call;
 use crate::explain;
 use crate::kernel::Lists;
 use crate::log::{Cause, Explainer, Figures, Kind};
+use crate::proc::cgroup::Group;
 use crate::proc::launcher::SHELLS;
 use crate::proc::mounts::Version;
 use crate::proc::runners::Runner;
@@ -74,8 +74,7 @@ pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()>
     let on_machine = kills_on_machine(kernel).filter(|&kills| kills != before)?;
     // The machine's count is of other containers' kills too.
     let kills = Some(kills_in_cgroup(&process).unwrap_or(on_machine.into())).filter(|&kills| kills > 0)?;
-    let (bound, peak) = (Scarce::of_memory(&process)?, kernel.largest_child() << 10);
-    let Scarce::Memory(limit, _) = bound else { return None };
+    let ((limit, group), peak) = (room::binding_memory(&process)?, kernel.largest_child() << 10);
     // The kernel picks the largest process, and each kill explains one death: `timeout` dies of its child's signal.
     (peak >= (limit / 128).clamp(4 << 20, 64 << 20) && is_first_to_explain(call, mix(0, kills))).then_some(())?;
     let name = children.name(pid);
@@ -83,8 +82,12 @@ pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()>
     let has_copies = name.as_ref().is_some_and(|name| children.others_named(name, pid).any(|it| is_alive(kernel, it)));
     let name = name.as_deref().unwrap_or_default();
     let fix = fewer_cpus(call, pid, name, [peak, limit]).map(Fix::FewerCpus);
-    let kill =
-        Kill { fix: fix.unwrap_or(Fix::of(name, [peak, limit], sees_the_limit, runner, has_copies)), bound, name };
+    let kill = Kill {
+        fix: fix.unwrap_or(Fix::of(name, [peak, limit], sees_the_limit, runner, has_copies)),
+        limit,
+        group,
+        name,
+    };
     call.log_once(Kind::Killed, None, hash(name), &mut |say| {
         let (who, or) = (
             if name.is_empty() { b"a child" } else { name },
@@ -191,15 +194,16 @@ impl Fix {
 }
 
 struct Kill<'a> {
-    bound: Scarce,
+    limit: u64,
+    group: Option<Group>,
     fix: Fix,
     name: &'a [u8],
 }
 
 impl Cause for Kill<'_> {
     fn explain(&self, to: Explainer) {
-        let Scarce::Memory(limit, group) = &self.bound else { return };
-        let (limit, more) = (Bytes(*limit), if group.is_some() { "raise the limit" } else { "add memory" });
+        let (group, limit) = (&self.group, Bytes(self.limit));
+        let more = if group.is_some() { "raise the limit" } else { "add memory" };
         let mut explain = |code, fix: Arguments| match group {
             Some(group) => explain!(to, code, ("out of memory, under the {limit} limit of {group}"), ("{fix}")),
             None => explain!(to, code, ("out of memory, on a machine with {limit}"), ("{fix}")),
@@ -231,7 +235,7 @@ impl Cause for Kill<'_> {
     }
 
     fn figures(&self) -> Figures {
-        let memory_limit = if let Scarce::Memory(limit, Some(_)) = self.bound { Some(limit) } else { None };
+        let memory_limit = self.group.as_ref().map(|_| self.limit);
         let jobs = if let Fix::FewerCpus(cpus) = self.fix { Some(cpus) } else { None };
         Figures { memory_limit, jobs, ..Figures::default() }
     }

@@ -16,9 +16,19 @@ pub fn memory_limit(process: &Process<impl Files>) -> Option<(u64, Group)> {
         .filter(|(limit, _)| host::memory(process.files).is_none_or(|(all, _)| *limit < all))
 }
 
+/// The same, unless the machine has less left. Then it is the machine's memory.
+#[inline(never)]
+pub fn binding_memory(process: &Process<impl Files>) -> Option<(u64, Option<Group>)> {
+    let binds = of_cgroup(process) <= of_machine(process.files, 0).or(Some(u64::MAX));
+    match memory_limit(process).filter(|_| binds) {
+        Some((limit, group)) => Some((limit, Some(group))),
+        None => Some((host::memory(process.files)?.0, None)),
+    }
+}
+
 /// In KiB.
 #[inline(never)]
-pub fn of_cgroup(process: &Process<impl Files>) -> Option<u64> {
+fn of_cgroup(process: &Process<impl Files>) -> Option<u64> {
     Memory::of_cgroup(process).limit.map(|memory| memory.free >> 10)
 }
 

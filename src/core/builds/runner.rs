@@ -85,9 +85,10 @@ pub(super) fn runner_of(builds: &Builds) -> Option<&'static Runner> {
     const { &RUNNERS }.get(usize::from(builds.role.load(Relaxed).checked_sub(NO_RUNNER + 1)?))
 }
 
+/// A runner or a shell gives `exec` no bad pointer, and each job would wait for the checks.
 #[inline]
-pub fn is_runner(builds: &Builds) -> bool {
-    runner_of(builds).is_some()
+pub fn needs_no_checks(call: &Call<impl System>, builds: &Builds) -> bool {
+    runner_of(builds).is_some() || call.state.is_shell()
 }
 
 /// Returns when the child that the process is about to start fits. [`started`] must follow.

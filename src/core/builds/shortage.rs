@@ -1,6 +1,5 @@
 //! The line that says why a build's jobs were held back.
 
-use super::room;
 use super::system::System;
 use crate::call::Call;
 use crate::explain;
@@ -8,7 +7,6 @@ use crate::log::{Cause, Event, Explainer, Figures, Kind};
 use crate::proc::census::Scope;
 use crate::proc::cgroup::Group;
 use crate::proc::runners::Runner;
-use crate::proc::{Files, Process, host};
 use crate::text::Bytes;
 use core::fmt;
 
@@ -16,18 +14,6 @@ pub enum Scarce {
     /// In bytes. With no cgroup, it is the machine's.
     Memory(u64, Option<Group>),
     Tasks(u64, Scope),
-}
-
-impl Scarce {
-    /// The cgroup's limit, unless the machine has less left.
-    #[inline(never)]
-    pub fn of_memory(process: &Process<impl Files>) -> Option<Self> {
-        let binds = room::of_cgroup(process) <= room::of_machine(process.files, 0).or(Some(u64::MAX));
-        match room::memory_limit(process).filter(|_| binds) {
-            Some((limit, group)) => Some(Self::Memory(limit, Some(group))),
-            None => Some(Self::Memory(host::memory(process.files)?.0, None)),
-        }
-    }
 }
 
 impl fmt::Display for Scarce {

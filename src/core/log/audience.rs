@@ -13,8 +13,6 @@ const JOB_STARTERS: &str =
     "systemd init sshd* cron crond atd login containerd* conmon runc crun dockerd starter* tmux* screen";
 /// What they start can't see its ancestors, or may not look at them.
 pub const DETACHERS: &str = "setsid unshare nsenter bwrap chroot setpriv runuser";
-/// They point descriptor 2 at their own error log.
-pub const LOGGING_TO_STDERR: &str = "nginx nginx-debug openresty";
 const CALLS_THAT_MAKE_TASKS: &str = "pthread_create thrd_create fork vfork posix_spawn* system popen forkpty daemon";
 /// A wait this long is logged before it ends.
 pub const LONG_WAIT_MS: u32 = 5000;

@@ -1,11 +1,12 @@
 //! Writes an event where it belongs. The library and `tamer run` both write through this.
 
-use super::audience::{Audience, LOGGING_TO_STDERR, Urgency, topic};
+use super::audience::{Audience, Urgency, topic};
 use super::streams::{self, Stream};
 use super::{Event, Explainer, Kind, Level, Line, Origin, System, write_event};
 use crate::errno::Errno;
 use crate::explain;
 use crate::kernel::Clock;
+use crate::proc::launcher::NGINX;
 use crate::proc::{FileId, Process};
 use crate::settings::Settings;
 use crate::text::{Text, contains, is_among};
@@ -144,11 +145,11 @@ impl<K: System> Writer<'_, K> {
         Some(self.kernel.stat(c"/dev/null")?.id)
     }
 
-    /// Descriptor 2 may have been reused for data. A program that is refused a task is failing anyway.
+    /// Descriptor 2 may have been reused for data. A program that is refused a task is failing anyway, and nginx points
+    /// it at its own error log.
     #[inline(never)]
     fn own(&self, now: Option<FileId>, urgency: Urgency, if_unchanged: bool) -> Option<FileId> {
-        let is_wanted =
-            urgency == Urgency::Refusal || (urgency == Urgency::Failure && is_among(LOGGING_TO_STDERR, self.program));
+        let is_wanted = urgency == Urgency::Refusal || (urgency == Urgency::Failure && is_among(NGINX, self.program));
         let is_a_log = || is_wanted && streams::is_a_log(&Process::this(self.kernel), 2);
         now.filter(|_| if now == self.stderr { if_unchanged } else { is_a_log() })
     }

@@ -22,6 +22,7 @@ const MPI_SIGNS: &str = "OMPI_COMM_WORLD_SIZE OMPI_COMM_WORLD_RANK PMI_RANK PMIX
 pub const MPI_LAUNCHERS: &str = "mpirun* mpiexec* orterun orted prterun prted prte hydra_* oshrun";
 
 pub const SHELLS: &str = "sh bash dash ash zsh ksh ksh93 mksh fish";
+pub const NGINX: &str = "nginx nginx-debug openresty";
 
 pub fn starts_ranks(program: &[u8]) -> bool {
     is_among(MPI_LAUNCHERS, program) || SCHEDULERS.iter().any(|scheduler| is_among(scheduler.programs, program))

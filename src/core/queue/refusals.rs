@@ -6,6 +6,7 @@ use crate::call::Call;
 use crate::call::callers::Rule;
 use crate::errno::Errno;
 use crate::kernel::Clock;
+use crate::log::audience::LONG_WAIT_MS;
 use crate::log::{Cause, Elapsed, Explainer, Figures, Kind, WithFigures};
 use crate::text::hash;
 use core::fmt::Arguments;
@@ -16,8 +17,6 @@ use core::time::Duration;
 const QUICK_LOOKS: u32 = 3;
 /// Then the limits are read again after this long, twice as long, and so on.
 const NEXT_LOOK: Duration = Duration::from_millis(100);
-/// A wait this long is logged before it ends.
-const LONG_WAIT: Duration = Duration::from_secs(5);
 
 /// What is being made.
 #[derive(Clone, Copy)]
@@ -104,7 +103,7 @@ impl<'a, K: System> Refusals<'a, K> {
             (cause_code, self.refusal) = (CauseCode::own_zombies(), None);
         }
         self.last = Some((failure, cause_code));
-        if waited >= LONG_WAIT
+        if waited.as_millis() >= LONG_WAIT_MS.into()
             && !core::mem::replace(&mut self.is_long, true)
             && self.call.state.queue.long_waits.fetch_add(1, Relaxed) == 0
         {

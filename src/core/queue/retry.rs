@@ -7,8 +7,6 @@ use super::{Creation, System};
 use crate::call::Call;
 use crate::errno::Errno;
 use crate::kernel::{Clock, Code, Gil, Kernel, Site, Woken};
-use crate::proc::launcher::SHELLS;
-use crate::text::is_among;
 use core::ops::ControlFlow::{self, Break, Continue};
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
@@ -111,8 +109,8 @@ impl<'a, K: System> Wait<'a, K> {
     #[inline(always)]
     pub fn new(call: Call<'a, K>, task: Creation<'a>) -> Self {
         // The reserve is kept for an operator's shell, which may well have inherited the setting.
-        let ([file, _], reserve) = (call.state.names(), call.state.settings.reserve);
-        let is_operator = reserve > 0 && is_among(SHELLS, file) && call.kernel.is_terminal(0);
+        let reserve = call.state.settings.reserve;
+        let is_operator = reserve > 0 && call.state.is_shell() && call.kernel.is_terminal(0);
         Self {
             refusals: Refusals::new(call, task),
             waiter: call.state.queue.join(call.kernel.time(Clock::Steady)),
