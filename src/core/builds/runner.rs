@@ -85,10 +85,11 @@ pub(super) fn runner_of(builds: &Builds) -> Option<&'static Runner> {
     const { &RUNNERS }.get(usize::from(builds.role.load(Relaxed).checked_sub(NO_RUNNER + 1)?))
 }
 
-/// A runner or a shell gives `exec` no bad pointer, and each job would wait for the checks.
+/// A runner, or the shell that it starts for a job, gives `exec` no bad pointer, and keeps its root and its user. Each job
+/// would wait for the checks.
 #[inline]
 pub fn needs_no_checks(call: &Call<impl System>, builds: &Builds) -> bool {
-    runner_of(builds).is_some() || call.state.is_shell()
+    runner_of(builds).is_some() || (call.state.is_shell() && call.state.children().begun <= 1)
 }
 
 /// Returns when the child that the process is about to start fits. [`started`] must follow.

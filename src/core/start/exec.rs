@@ -31,16 +31,17 @@ pub enum Target<'a> {
     At(i32, &'a [u8]),
 }
 
-/// Amends `lists` as the program needs, and gives how many CPUs it is to be confined to, for `launch`.
+/// Amends `lists` as the program needs, and gives how many CPUs it is to be confined to, for `launch`. `keeps_root` says that
+/// the process has changed neither its root nor its user.
 #[inline(never)]
-pub fn prepare(call: &Call<impl System>, target: Target, lists: &mut impl Lists) -> Option<usize> {
+pub fn prepare(call: &Call<impl System>, target: Target, keeps_root: bool, lists: &mut impl Lists) -> Option<usize> {
     call.may_look_at_programs().then_some(())?;
     let mut found = FoundProgram { executable: None, file: Text::new(), path: Text::new(), leaves_library_out: false };
     find(call, target, &mut found);
     found.leaves_library_out = lists.with_environment(|environment| {
         let linkage = found.executable.map(|it| it.linkage);
         preload_list::is_unwanted(&found.file, linkage, environment, &|test| has_argument(lists, test))
-            || is_library_gone(call, environment)
+            || (!keeps_root && is_library_gone(call, environment))
     });
     // Nothing is ever added for a program that gains privileges.
     found.executable =

@@ -177,12 +177,13 @@ unsafe fn prepare_lists(
         let mut lists = Lists::new(argv, envp);
         let are_there =
             || memory::is_path(program.path) && [argv, envp].iter().all(|it| it.is_null() || is_there(it.cast()));
-        let is_valid = call.may_look_at_programs() && (runner::needs_no_checks(call, &BUILDS) || are_there());
+        let is_trusted = runner::needs_no_checks(call, &BUILDS);
+        let is_valid = call.may_look_at_programs() && (is_trusted || are_there());
         let target = |path| if program.is_in_path { Target::Name(path) } else { Target::At(program.folder, path) };
         let confine = is_valid.then(|| {
             let path = CStr::from_ptr(program.path).to_bytes();
             note(path, &lists);
-            start::prepare(call, target(path), &mut lists)
+            start::prepare(call, target(path), is_trusted, &mut lists)
         });
         (lists, confine.flatten())
     }
