@@ -3,7 +3,7 @@
 use crate::budget::arenas::Malloc;
 use crate::call::Call;
 use crate::cpus::{Cpus, MaskBuffer};
-use crate::denials::trials::{ProbeResult, Probed, Trials};
+use crate::denials::{ProbeResult, Probed, Trials};
 use crate::errno::Errno;
 use crate::fixture::{Answers, HeldGil, Library, Task, Tree};
 use crate::kernel::{Clock, Kernel, Lists, PerThread, Site, Woken};

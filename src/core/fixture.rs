@@ -1,7 +1,7 @@
 //! A file system for tests, and what else they share.
 
 use crate::cpus::insert;
-use crate::denials::trials::{ProbeResult, Probed, Trials};
+use crate::denials::{ProbeResult, Probed, Trials};
 use crate::errno::Errno;
 use crate::kernel::{Code, Gil};
 use crate::log::Cause;

@@ -1,6 +1,7 @@
 //! A process's start, its sandbox and its end. No limit is read at the start.
 
 use crate::budget::{arenas, count};
+use crate::builds::hold;
 use crate::call::Call;
 use crate::call::callers::{self, Names, TOPOLOGY_LIBRARIES};
 use crate::cpus::Cpus;
@@ -128,13 +129,13 @@ pub fn report_mistakes(state: &State, kernel: &impl System) {
 }
 
 /// The program puts in a seccomp filter. What is needed later is read first, and after that the library makes no system
-/// call of its own. `real` says whether the filter went in.
-pub fn enter_sandbox(call: &Call<impl System>, real: impl FnOnce() -> bool) {
+/// call of its own. `real` gives -1 if the filter did not go in.
+pub fn enter_sandbox<T: Copy + Into<i64>>(call: &Call<impl System>, real: impl FnOnce() -> T) -> T {
     let Call { state, kernel, .. } = call;
     if kernel.is_in_vfork() {
-        let is_in = real();
-        kernel.with_thread(|thread| thread.is_child_sandboxed.fetch_or(is_in, Relaxed));
-        return;
+        let result = real();
+        kernel.with_thread(|thread| thread.is_child_sandboxed.fetch_or(result.into() != -1, Relaxed));
+        return result;
     }
     if call.is_selected() && !state.is_sandboxed() {
         count::work_out_early(call);
@@ -142,11 +143,12 @@ pub fn enter_sandbox(call: &Call<impl System>, real: impl FnOnce() -> bool) {
     }
     // The filter may bind the other threads before the call has returned.
     state.common.filters.fetch_add(1, Relaxed);
-    if !real() {
-        state.common.filters.fetch_sub(1, Relaxed);
-    }
+    let result = real();
+    state.common.filters.fetch_sub((result.into() == -1).into(), Relaxed);
+    result
 }
 
 pub fn end(state: &State, kernel: &impl System) {
+    hold::at_end(state, kernel);
     Logger::new(state, kernel).report_repeats();
 }

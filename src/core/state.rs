@@ -3,7 +3,9 @@
 //! This is the one shared part that names the features. It holds their state, whose fields only they can reach.
 
 use crate::budget::state::BudgetState;
+use crate::builds::Mappings;
 use crate::builds::children::{self, Child, Children};
+use crate::builds::{Builds, Mappings};
 use crate::call::callers::Names;
 use crate::cpus::{Cpus, SharedCpus};
 use crate::kernel::Kernel;
@@ -52,6 +54,8 @@ pub struct State {
     pub(crate) budget: BudgetState,
     pub(crate) runtime_pin: RuntimePin,
     pub(crate) queue: Queue,
+    pub(crate) builds: Builds,
+    pub(crate) of_builds: Mappings,
     pub(crate) program_sees_host: OnceBool,
     shared_tables: OnceRef<'static, Tables>,
     /// Unset until there is something to count, or a child to share with.
@@ -109,6 +113,8 @@ impl State {
             budget: zeroed(),
             runtime_pin: zeroed(),
             queue: zeroed(),
+            builds: zeroed(),
+            of_builds: Mappings::none(),
             program_sees_host: OnceBool::new(),
             shared_tables: OnceRef::new(),
             has_shared_tables: OnceBool::new(),

@@ -30,9 +30,14 @@ macro_rules! instructions {
     };
 }
 
-/// Exports functions under their own names. Each takes a `ReturnAddress`, then C's arguments.
-macro_rules! export {
-    ($($name:ident),* $(,)?) => {$(
+/// Exports a hook for each row, which is C's signature and a call of the hook's handler.
+///
+/// The handler gets a [`Hook`](crate::process::Hook), then `real` as a closure, then the rest. That closure takes the
+/// arguments that the row names after `real`, and passes the program's own for the others. `A or B` has it call B where
+/// libc lacks A, and `kernel::NUMBER` in place of `real` has it make that system call.
+macro_rules! hooks {
+    ($($name:ident $(or $other:ident)?($($argument:ident: $type:ty),*) -> $result:ty
+        => $($handler:ident)::+($maker:ident $(::$number:ident)?($($changed:ident),*) $(, $more:expr)*);)*) => {$(
         const _: () = {
             #[unsafe(export_name = stringify!($name))]
             #[unsafe(naked)]
@@ -45,7 +50,28 @@ macro_rules! export {
                 )
             }
         };
+
+        unsafe extern "C" fn $name(from: tamer_sys::site::ReturnAddress, $($argument: $type),*) -> $result {
+            // SAFETY: these are the caller's own arguments, or those that the handler puts in their place.
+            unsafe {
+                $($handler)::+(
+                    $crate::process::Hook { name: stringify!($name), from },
+                    &|$($changed),*| hooks!(@$maker $($number)?, stringify!($name $($other)?) $(, $argument)*),
+                    $($more),*
+                )
+            }
+        }
     )*};
+    (@real, $($call:tt)*) => { real!($($call)*) };
+    (@kernel $number:ident, $names:expr $(, $argument:ident)*) => { kernel!($number $(, $argument)*) };
+}
+
+/// Makes a system call by libc's `syscall`. Variadic integers arrive in the usual registers on both architectures.
+macro_rules! kernel {
+    ($number:ident $(, $argument:ident)*) => {{
+        let result: core::ffi::c_long = real!("syscall", libc::$number $(, $argument as usize)*);
+        result as _
+    }};
 }
 
 /// Calls the function that the program would have called without tamer; its signature is that of the arguments given.

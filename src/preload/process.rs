@@ -1,7 +1,6 @@
 //! This process's state, filled in by the constructor or the first hook, whichever comes first.
 
 use core::ffi::c_char;
-use tamer_core::builds::Builds;
 use tamer_core::kernel::Kernel;
 use tamer_core::life::{self, Arrival};
 use tamer_core::state::State;
@@ -12,23 +11,30 @@ use tamer_sys::{Linux, loader, process};
 
 pub static STATE: FillOnce<State> = FillOnce::new(State::new());
 
-/// With no `.bss`, these share a page with the start of the state.
+/// With no `.bss`, this shares a page with the start of the state.
 #[unsafe(link_section = ".data")]
 pub static WORKERS: Workers = Workers::new();
-#[unsafe(link_section = ".data")]
-pub static BUILDS: Builds = Builds::new();
 
 pub type Call = tamer_core::call::Call<'static, Linux>;
 
-/// `None` where the call is to be forwarded unchanged.
-#[inline]
-pub fn call(name: &'static str, from: ReturnAddress) -> Option<Call> {
-    Call::new(state()?, &Linux, name, from)
+/// The function that was called, and from where.
+#[derive(Clone, Copy)]
+pub struct Hook {
+    pub name: &'static str,
+    pub from: ReturnAddress,
 }
 
-#[inline]
-pub fn call_to_start_a_program(name: &'static str, from: ReturnAddress) -> Option<Call> {
-    Call::to_start_a_program(state()?, &Linux, name, from)
+impl Hook {
+    /// `None` where the call is to be forwarded unchanged.
+    #[inline]
+    pub fn call(self) -> Option<Call> {
+        Call::new(state()?, &Linux, self.name, self.from)
+    }
+
+    #[inline]
+    pub fn call_to_start_a_program(self) -> Option<Call> {
+        Call::to_start_a_program(state()?, &Linux, self.name, self.from)
+    }
 }
 
 /// `None` while it is being filled in.
@@ -62,12 +68,7 @@ pub fn begin() -> Option<&'static State> {
     Some(state)
 }
 
-static VERSION: [u8; env!("CARGO_PKG_VERSION").len() + 1] = {
-    match concat!(env!("CARGO_PKG_VERSION"), "\0").as_bytes().first_chunk() {
-        Some(version) => *version,
-        None => [0; _],
-    }
-};
+static VERSION: &str = concat!(env!("CARGO_PKG_VERSION"), "\0");
 
 /// Lets a program, or another copy of this library, see that tamer is loaded.
 #[unsafe(no_mangle)]

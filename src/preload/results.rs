@@ -1,6 +1,6 @@
 //! C's ways to report an error.
 
-use crate::process::Call;
+use crate::process::Hook;
 use core::ffi::c_int;
 use tamer_core::errno::Errno;
 use tamer_sys::process;
@@ -24,8 +24,8 @@ pub fn to_result(result: Result<(), Errno>) -> c_int {
 }
 
 /// Sets `errno` too, so that a caller which reads that prints the truth and not "Success".
-pub fn to_pthread_result(call: &Call, result: Result<(), Errno>) -> c_int {
-    if let (Err(error), true) = (result, call.state.acts()) {
+pub fn to_pthread_result(hook: Hook, result: Result<(), Errno>) -> c_int {
+    if let Some(error) = result.err().filter(|_| hook.call().is_some_and(|call| call.state.acts())) {
         process::set_errno(error);
     }
     to_result(result)

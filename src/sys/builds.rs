@@ -4,7 +4,7 @@ use crate::files::Linux;
 use crate::raw::{address, syscall};
 use crate::{clock, process};
 use bytemuck::Zeroable;
-use tamer_core::builds::system::System;
+use tamer_core::builds::System;
 use tamer_core::proc::Files;
 use tamer_core::text::{number, words};
 

@@ -20,6 +20,15 @@ pub unsafe fn readable<'a>(pointer: *const u8, len: usize) -> Option<&'a [u8]> {
     Some(unsafe { core::slice::from_raw_parts(pointer, len) })
 }
 
+/// A copy of the value at `pointer`, unless the kernel would answer `EFAULT`.
+///
+/// # Safety
+/// If it is readable now, it must stay so during the call.
+pub unsafe fn read<T: bytemuck::Pod>(pointer: *const T) -> Option<T> {
+    // SAFETY: as the caller says.
+    bytemuck::try_pod_read_unaligned(unsafe { readable(pointer.cast(), size_of::<T>()) }?).ok()
+}
+
 /// A wait for no time, on a value that is hardly ever there. It reads the program's own word and no other, so Valgrind
 /// finds nothing wrong with it.
 fn can_read(at: usize) -> bool {

@@ -21,6 +21,13 @@ pub fn set_errno(Errno(number): Errno) {
     unsafe { *libc::__errno_location() = number };
 }
 
+#[inline]
+pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
+    let (saved, result) = (errno(), work());
+    set_errno(saved);
+    result
+}
+
 pub fn is_set_id() -> bool {
     // SAFETY: the kernel always gives this entry, so errno is left alone.
     unsafe { libc::getauxval(libc::AT_SECURE) != 0 }

@@ -2,7 +2,7 @@
 
 use crate::files::Linux;
 use crate::raw::{address, syscall};
-use tamer_core::denials::trials::{ProbeResult, Probed, Trials};
+use tamer_core::denials::{ProbeResult, Probed, Trials};
 use tamer_core::errno::Errno;
 
 impl Trials for Linux {

@@ -13,7 +13,7 @@ use crate::subject::Subject;
 use serde::Serialize;
 use tamer_core::budget::fit::Budget;
 use tamer_core::cpus::{Cpus, List};
-use tamer_core::denials::trials::{Probed, Trials};
+use tamer_core::denials::{Probed, Trials};
 use tamer_core::proc::census::TaskLimit;
 use tamer_core::view::shares::View;
 use tamer_sys::Linux;

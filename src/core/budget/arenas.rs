@@ -34,11 +34,11 @@ pub(crate) fn leave_alone(state: &State) {
 }
 
 /// The program's own `mallopt`.
-pub fn note_option(call: &Call<impl System>, option: i32) {
+pub fn note_option(state: &State, option: i32) {
     const M_ARENA_TEST: i32 = -7;
     const M_ARENA_MAX: i32 = -8;
     if matches!(option, M_ARENA_TEST | M_ARENA_MAX) {
-        leave_alone(call.state);
+        leave_alone(state);
     }
 }
 

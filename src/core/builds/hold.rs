@@ -4,12 +4,12 @@ use super::known::{CACHES, Family, QUESTIONS, leading_program, program};
 use super::machine::{Real, size_of};
 use super::outlook::{Outlook, with_margin};
 use super::queue::{self, Machine, Step, Waiter};
+use super::room;
 use super::runner::runner_of;
 use super::shortage::{Scarce, Shortage};
-use super::system::System;
-use super::{Builds, room};
+use super::{System, room};
 use crate::call::Call;
-use crate::kernel::Lists;
+use crate::kernel::{Kernel, Lists};
 use crate::log::audience::LONG_WAIT_MS;
 use crate::proc::Process;
 use crate::proc::runners::Runner;
@@ -21,7 +21,7 @@ use core::time::Duration;
 
 /// For the constructor. `call` is made only for a program that may wait.
 #[inline]
-pub fn at_start<'a, K: System + 'a>(state: &State, builds: &Builds, call: impl FnOnce() -> Option<Call<'a, K>>) {
+pub fn at_start<'a, K: System + 'a>(state: &State, call: impl FnOnce() -> Option<Call<'a, K>>) {
     let (settings, own_names) = (&state.settings, state.names());
     let named = || own_names.into_iter().find(|name| settings.holds_any && matches_any(names(&settings.hold), name));
     let [file, argument] = own_names;
@@ -29,9 +29,9 @@ pub fn at_start<'a, K: System + 'a>(state: &State, builds: &Builds, call: impl F
     if let Some(family) = compiler.or_else(|| named().map(Family::named))
         && let Some(call) = call().filter(|call| settings.fit_jobs && !call.state.is_sandboxed())
         && !(family.is_compiler() && compiles_nothing(&call))
-        && let Some(index) = Real::join(&call, builds).and_then(|machine| wait(&machine, family))
+        && let Some(index) = Real::join(&call).and_then(|machine| wait(&machine, family))
     {
-        builds.row.store(index as u32 + 1, Relaxed);
+        state.builds.row.store(index as u32 + 1, Relaxed);
     }
 }
 
@@ -44,19 +44,19 @@ fn compiles_nothing(call: &Call<impl System>) -> bool {
 
 /// The runner keeps the table for a child of its own, which loses it at the `exec`.
 #[inline]
-pub fn before_exec(call: &Call<impl System>, builds: &Builds, lists: &impl Lists) {
+pub(super) fn before_exec(call: &Call<impl System>, lists: &impl Lists) {
     #[inline(never)]
-    fn hold(call: &Call<impl System>, builds: &Builds, lists: &impl Lists) -> Option<usize> {
-        let machine = Some(Real { call, table: builds.table.get()? }).filter(Real::has_limit)?;
-        let (runner, is_in_vfork) = (builds.runner_pid.load(Relaxed), call.kernel.is_in_vfork());
+    fn hold(call: &Call<impl System>, lists: &impl Lists) -> Option<usize> {
+        let machine = Some(Real { call, table: call.state.of_builds.table.get()? }).filter(Real::has_limit)?;
+        let (runner, is_in_vfork) = (call.state.builds.runner_pid.load(Relaxed), call.kernel.is_in_vfork());
         // GNU parallel first starts as many of `sleep` as it can, to find the task limit. A compiler waits by itself.
         let name = program(lists);
         let is_job =
             runner != call.kernel.pid() && !is_in_vfork && name != b"sleep" && Family::of_compiler(name).is_none();
         is_job.then(|| wait(&machine, Family::repeated(runner, leading_program(lists))))?
     }
-    if runner_of(builds).is_some_and(|runner| runner.repeats_one_command) {
-        hold(call, builds, lists);
+    if runner_of(call.state).is_some_and(|runner| runner.repeats_one_command) {
+        hold(call, lists);
     }
 }
 
@@ -101,14 +101,9 @@ fn explain(machine: &Real<impl System>, outlook: &Outlook, build: u32) -> Option
 
 /// For the destructor. One that ends in another way is missed by the next look.
 #[inline]
-pub fn at_end(state: &State, kernel: &impl System, builds: &Builds) {
-    #[inline(never)]
-    fn leave(kernel: &impl System, builds: &Builds, index: usize) -> Option<()> {
-        let (table, [_, peak, _]) = (builds.table.get()?, size_of(&Process::this(kernel)));
-        queue::leave(table, table.rows().nth(index)?, kernel.pid(), peak, kernel.milliseconds());
-        Some(())
-    }
-    if let Some(index) = builds.row.load(Relaxed).checked_sub(1).filter(|_| !state.is_sandboxed()) {
-        leave(kernel, builds, index as usize);
-    }
+pub fn at_end(state: &State, kernel: &impl Kernel) -> Option<()> {
+    let index = state.builds.row.load(Relaxed).checked_sub(1).filter(|_| !state.is_sandboxed())?;
+    let (table, [_, peak, _]) = (state.of_builds.table.get()?, size_of(&Process::this(kernel)));
+    queue::leave(table, table.rows().nth(index as usize)?, kernel.pid(), peak, kernel.milliseconds());
+    Some(())
 }

@@ -2,9 +2,9 @@
 
 use super::known::{Family, WRAPPERS, program};
 use super::machine::for_each_child;
+use super::room;
 use super::runner::runner_of;
-use super::system::System;
-use super::{Builds, room};
+use super::{System, room};
 use crate::budget::count;
 use crate::call::Call;
 use crate::explain;
@@ -16,7 +16,7 @@ use crate::proc::mounts::Version;
 use crate::proc::runners::Runner;
 use crate::proc::{Files, Life, Process, cgroup};
 use crate::settings::Fitted;
-use crate::text::{Bytes, Lossy, file_name, hash, is_among, mix, number};
+use crate::text::{Bytes, Lossy, hash, is_among, mix, number};
 use crate::view::memory::is_sized_by_the_host;
 use core::fmt::Arguments;
 use core::sync::atomic::Ordering::Relaxed;
@@ -28,14 +28,6 @@ const STALE: u64 = 100;
 /// A runner stamps this file of its own with the count, and the millisecond at which it was read.
 const POSTED_ON: &str = "oom_score_adj";
 
-/// For a child that is about to call `exec`.
-#[inline]
-pub fn before_exec(call: &Call<impl System>, path: &[u8]) {
-    if !path.is_empty() {
-        call.state.children().note_name(call.kernel.pid(), file_name(path));
-    }
-}
-
 pub fn spawned(call: &Call<impl System>, pid: u32, lists: &impl Lists) {
     if call.may_look_at_programs() {
         call.state.children().note_name(pid, program(lists));
@@ -45,32 +37,33 @@ pub fn spawned(call: &Call<impl System>, pid: u32, lists: &impl Lists) {
 /// Notes the count of kills that the child's life begins with. To read it takes a twentieth of the life of a shell that
 /// runs one short command, so a runner posts it for its jobs.
 #[inline(never)]
-pub fn started(call: &Call<impl System>, builds: &Builds, pid: u32) {
+pub fn started(call: &Call<impl System>, pid: u32) {
     if !call.is_selected() || !call.logger().wants(Kind::Killed) {
         return;
     }
-    let (now, last) = (call.kernel.milliseconds(), builds.kills_at.load(Relaxed));
+    let (now, last) = (call.kernel.milliseconds(), call.state.builds.kills_at.load(Relaxed));
     let is_fresh = |read_at| (read_at..read_at + STALE).contains(&now);
     if last == 0 || !is_fresh(last) {
         let parents = || Process::with_pid(call.kernel, call.kernel.parent_pid()).path(POSTED_ON);
         let posted = (last == 0).then(|| call.kernel.read_stamp(parents().as_c_str())).flatten();
         let read = || [kills_on_machine(call.kernel).unwrap_or(0).into(), now];
         let [kills, read_at] = posted.filter(|&[_, read_at]| is_fresh(read_at)).unwrap_or_else(read);
-        builds.kills.store(kills as u32, Relaxed);
-        builds.kills_at.store(read_at, Relaxed);
-        (last == 0).then(|| builds.first_kills.store(kills as u32, Relaxed));
-        runner_of(builds).inspect(|_| call.kernel.stamp(call.process().path(POSTED_ON).as_c_str(), [kills, read_at]));
+        call.state.builds.kills.store(kills as u32, Relaxed);
+        call.state.builds.kills_at.store(read_at, Relaxed);
+        (last == 0).then(|| call.state.builds.first_kills.store(kills as u32, Relaxed));
+        runner_of(call.state)
+            .inspect(|_| call.kernel.stamp(call.process().path(POSTED_ON).as_c_str(), [kills, read_at]));
     }
-    call.state.children().note_kills(pid, builds.kills.load(Relaxed));
+    call.state.children().note_kills(pid, call.state.builds.kills.load(Relaxed));
 }
 
 /// SIGKILL has ended a child, and the process has reaped it.
 #[cold]
 #[inline(never)]
-pub fn killed(call: &Call<impl System>, builds: &Builds, pid: u32) -> Option<()> {
+pub fn killed(call: &Call<impl System>, pid: u32) -> Option<()> {
     (call.is_selected() && call.logger().wants(Kind::Killed)).then_some(())?;
     let (kernel, process, children) = (call.kernel, call.process(), call.state.children());
-    let before = children.kills(pid).unwrap_or(builds.first_kills.load(Relaxed));
+    let before = children.kills(pid).unwrap_or(call.state.builds.first_kills.load(Relaxed));
     let on_machine = kills_on_machine(kernel).filter(|&kills| kills != before)?;
     // The machine's count is of other containers' kills too.
     let kills = Some(kills_in_cgroup(&process).unwrap_or(on_machine.into())).filter(|&kills| kills > 0)?;

@@ -2,9 +2,8 @@
 
 use super::known::DRIVERS;
 use super::queue::{Lineage, Machine, Sight};
-use super::system::System;
 use super::table::{LAYOUT, Table};
-use super::{Builds, room};
+use super::{System, room};
 use crate::call::Call;
 use crate::kernel::Kernel;
 use crate::proc::runners::runner_row;
@@ -20,8 +19,8 @@ pub struct Real<'a, K: System> {
 impl<'a, K: System> Real<'a, K> {
     /// Joins the table of the tightest memory limit, or of the machine.
     #[inline(never)]
-    pub fn join(call: &'a Call<'a, K>, builds: &Builds) -> Option<Self> {
-        let table = builds.table.get_or_try_init(|| {
+    pub fn join(call: &'a Call<'a, K>) -> Option<Self> {
+        let table = call.state.of_builds.table.get_or_try_init(|| {
             let key = key(&call.process());
             let is_ours = |table: &&Table| table.key.replace(0, key) || table.key.get() == key;
             call.kernel.shared_by_key(key >> 32).filter(is_ours).ok_or(())

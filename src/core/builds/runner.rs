@@ -2,19 +2,18 @@
 //!
 //! To wait at the task limit itself cures nothing: every job holds some tasks and wants one more.
 
-use super::Builds;
 use super::machine::{Real, for_each_child, walk};
 use super::queue::Machine;
 use super::room::task_limit;
 use super::shortage::{Scarce, Shortage};
-use super::state::NO_RUNNER;
-use super::system::System;
 use super::table::Table;
+use super::{Builds, NO_RUNNER, System};
 use crate::call::Call;
 use crate::kernel::{Clock, Woken};
 use crate::proc::Process;
 use crate::proc::census::TaskLimit;
 use crate::proc::runners::{GNU_PARALLEL, RUNNERS, Runner, Style, runner_row};
+use crate::state::State;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -81,56 +80,51 @@ pub fn waiting_of(table: &Table, build: impl FnOnce() -> u32, now: u64) -> u64 {
 }
 
 #[inline]
-pub(super) fn runner_of(builds: &Builds) -> Option<&'static Runner> {
-    const { &RUNNERS }.get(usize::from(builds.role.load(Relaxed).checked_sub(NO_RUNNER + 1)?))
+pub(super) fn runner_of(state: &State) -> Option<&'static Runner> {
+    const { &RUNNERS }.get(usize::from(state.builds.role.load(Relaxed).checked_sub(NO_RUNNER + 1)?))
 }
 
 /// A runner, or the shell that it starts for a job, gives `exec` no bad pointer, and keeps its root and its user. Each job
 /// would wait for the checks.
 #[inline]
-pub fn needs_no_checks(call: &Call<impl System>, builds: &Builds) -> bool {
-    runner_of(builds).is_some() || (call.state.is_shell() && call.state.children().begun <= 1)
+pub fn needs_no_checks(state: &State) -> bool {
+    runner_of(state).is_some() || (state.is_shell() && state.children().begun <= 1)
 }
 
 /// Returns when the child that the process is about to start fits. [`started`] must follow.
 #[inline]
-pub fn before_child(call: &Call<impl System>, builds: &Builds) {
-    if builds.role.load(Relaxed) != NO_RUNNER {
-        admit(call, builds, false);
-    }
+pub fn before_child(call: &Call<impl System>) {
+    admit(call, false);
 }
 
 /// The threads of a runner that has one for each job would fill a task limit before any job had started.
 #[inline]
-pub fn before_thread(call: &Call<impl System>, builds: &Builds) {
-    if builds.role.load(Relaxed) != NO_RUNNER {
-        admit(call, builds, true);
-    }
+pub fn before_thread(call: &Call<impl System>) {
+    admit(call, true);
 }
 
 #[inline(never)]
-fn admit(call: &Call<impl System>, builds: &Builds, is_thread: bool) {
-    if call.state.is_sandboxed() {
-        return;
+fn admit(call: &Call<impl System>, is_thread: bool) {
+    match call.state.builds.role.load(Relaxed) {
+        role if role == NO_RUNNER || call.state.is_sandboxed() => return,
+        0 => take_role(call),
+        _ => {}
     }
-    if builds.role.load(Relaxed) == 0 {
-        take_role(call, builds);
-    }
-    if let Some(runner) = runner_of(builds).filter(|it| (it.style == Style::ThreadForEachJob) == is_thread)
-        && (is_thread || builds.jobs.load(Relaxed) > 0)
-        && builds.runner_pid.load(Relaxed) == call.kernel.pid()
+    if let Some(runner) = runner_of(call.state).filter(|it| (it.style == Style::ThreadForEachJob) == is_thread)
+        && (is_thread || call.state.builds.jobs.load(Relaxed) > 0)
+        && call.state.builds.runner_pid.load(Relaxed) == call.kernel.pid()
     {
-        let (gate, mut has_paused) = (Gate { call, builds, runner }, false);
+        let (gate, mut has_paused) = (Gate { call, builds: &call.state.builds, runner }, false);
         gate.hold(&mut has_paused);
         if has_paused && !is_thread {
-            builds.missed_signal.store(call.kernel.pending_stop().unwrap_or(0) as u32, Relaxed);
+            call.state.builds.missed_signal.store(call.kernel.pending_stop().unwrap_or(0) as u32, Relaxed);
         }
     }
 }
 
 /// The first job of one that repeats a command needs the table already.
 #[inline(never)]
-fn take_role(call: &Call<impl System>, builds: &Builds) {
+fn take_role(call: &Call<impl System>) {
     let (process, state) = (call.process(), call.state);
     let row = state
         .names()
@@ -139,21 +133,21 @@ fn take_role(call: &Call<impl System>, builds: &Builds) {
         .find_map(|name| runner_row(&process, name));
     let row = row.filter(|&row| {
         let repeats = RUNNERS.get(row).filter(|runner| runner.repeats_one_command);
-        repeats.is_none_or(|runner| runner.jobs_asked_for(&process) != Some(1) && Real::join(call, builds).is_some())
+        repeats.is_none_or(|runner| runner.jobs_asked_for(&process) != Some(1) && Real::join(call).is_some())
     });
-    row.inspect(|_| builds.runner_pid.store(call.kernel.pid(), Relaxed));
-    builds.role.store(row.map_or(NO_RUNNER, |row| NO_RUNNER + 1 + row as u8), Relaxed);
+    row.inspect(|_| call.state.builds.runner_pid.store(call.kernel.pid(), Relaxed));
+    call.state.builds.role.store(row.map_or(NO_RUNNER, |row| NO_RUNNER + 1 + row as u8), Relaxed);
 }
 
 /// With the child's pid.
 #[inline]
-pub fn started(call: &Call<impl System>, builds: &Builds, pid: u32) {
-    if runner_of(builds).is_none() {
+pub fn started(call: &Call<impl System>, pid: u32) {
+    if runner_of(call.state).is_none() {
         return;
     }
-    builds.jobs.fetch_add(1, Relaxed);
+    call.state.builds.jobs.fetch_add(1, Relaxed);
     // Had it not been held back, the job would have got the Ctrl-C too. The runner is about to wait for it.
-    if let signal @ 1.. = builds.missed_signal.swap(0, Relaxed) {
+    if let signal @ 1.. = call.state.builds.missed_signal.swap(0, Relaxed) {
         call.kernel.signal(pid, signal as i32);
         // ninja goes on to start the rest, which must not pile up.
         let is_alive = |_: &_| Process::with_pid(call.kernel, pid).life().is_some_and(|life| !life.is_zombie);
@@ -161,20 +155,22 @@ pub fn started(call: &Call<impl System>, builds: &Builds, pid: u32) {
     }
 }
 
-/// The process has reaped a child.
+/// Gives the pid of a child that has ended, from `real`. Of one that tamer has reaped for ninja, it gives the status too.
+/// `wanted` is as `waitpid` takes it.
 #[inline]
-pub fn reaped(builds: &Builds) {
-    if runner_of(builds).is_some() {
-        let _ = builds.jobs.fetch_update(Relaxed, Relaxed, |jobs| jobs.checked_sub(1));
+pub fn wait(state: &State, wanted: i32, real: impl FnOnce() -> i32) -> (i32, Option<i32>) {
+    let is_wanted = |word: u64| word != 0 && (wanted == -1 || word >> 32 == wanted as u64);
+    let kept = state.of_builds.reaped.get().and_then(|kept| kept.iter().find(|word| is_wanted(word.load(Relaxed))));
+    if let Some(word) = kept.map(|word| word.swap(0, Relaxed)) {
+        return ((word >> 32) as i32, Some(word as i32));
     }
+    let pid = real();
+    (pid > 0 && runner_of(state).is_some()).then(|| count_end(&state.builds));
+    (pid, None)
 }
 
-/// The pid and the status of a job that tamer has reaped for ninja. `wanted` is as `waitpid` takes it.
-#[inline]
-pub fn take_reaped(builds: &Builds, wanted: i32) -> Option<(u32, i32)> {
-    let is_wanted = |word: u64| word != 0 && (wanted == -1 || word >> 32 == wanted as u64);
-    let word = builds.reaped.get()?.iter().find(|word| is_wanted(word.load(Relaxed)))?.swap(0, Relaxed);
-    Some(((word >> 32) as u32, word as i32))
+fn count_end(builds: &Builds) {
+    let _ = builds.jobs.fetch_update(Relaxed, Relaxed, |jobs| jobs.checked_sub(1));
 }
 
 struct Gate<'a, K: System> {
@@ -188,7 +184,7 @@ impl<K: System> Gate<'_, K> {
     fn hold(&self, has_paused: &mut bool) {
         let Self { call, builds, runner } = *self;
         // It keeps the table, and so what is learned of the compilers' sizes, between one of them and the next.
-        let machine = Real::join(call, builds);
+        let machine = Real::join(call);
         let (mut began, mut last_end, mut alive, mut shortage) = (None, 0, u64::MAX, None);
         loop {
             let now = call.kernel.milliseconds();
@@ -280,10 +276,10 @@ impl<K: System> Gate<'_, K> {
 
     fn reap(&self, pid: u32) -> Option<()> {
         (self.runner.style == Style::Ninja && self.call.state.acts()).then_some(())?;
-        let kept = self.builds.reaped.get_or_try_init(|| self.call.kernel.map(true).ok_or(())).ok()?;
+        let kept = self.call.state.of_builds.reaped.get_or_try_init(|| self.call.kernel.map(true).ok_or(())).ok()?;
         let place = kept.iter().find(|word| word.load(Relaxed) == 0)?;
         place.store(u64::from(pid) << 32 | u64::from(self.call.kernel.reap(pid)? as u32), Relaxed);
-        reaped(self.builds);
+        count_end(self.builds);
         Some(())
     }
 

@@ -1,6 +1,6 @@
 //! The line that says why a build's jobs were held back.
 
-use super::system::System;
+use super::System;
 use crate::call::Call;
 use crate::explain;
 use crate::log::{Cause, Event, Explainer, Figures, Kind};

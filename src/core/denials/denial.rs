@@ -1,6 +1,6 @@
 //! Why a watched call failed.
 
-use super::trials::{Probed, Trials};
+use super::{Probed, Trials};
 use crate::errno::Errno;
 use crate::explain;
 use crate::log::{Cause, Explainer};

@@ -1,7 +1,7 @@
 //! Whether MPI ranks may read each other's memory, and the switches that make them do without.
 
 use super::denial::Denial;
-use super::trials::{ProbeResult, Probed, Trials};
+use super::{ProbeResult, Probed, Trials};
 use crate::call::Call;
 use crate::call::callers::{self, CallerFlag};
 use crate::log::logger::Logger;

@@ -18,7 +18,7 @@ pub mod team;
 
 pub use set::{NotMade, Thread, create_pinned, pin};
 
-use crate::denials::trials::Trials;
+use crate::denials::Trials;
 
 pub trait System: crate::log::System + Trials {
     /// Whether `tid`, as the affinity calls take it, is a thread of this process.

@@ -7,8 +7,8 @@ use super::{System, masks};
 use crate::budget::count;
 use crate::call::Call;
 use crate::cpus::{Cpus, List, MaskBuffer, SharedCpus};
+use crate::denials;
 use crate::denials::denial::Watched;
-use crate::denials::watch;
 use crate::errno::Errno;
 use crate::log::Kind;
 use crate::proc::host;
@@ -46,7 +46,7 @@ pub fn pin(call: &Call<impl System>, thread: Thread, request: Option<&[u8]>, app
     };
     match result {
         Ok(()) => call.kernel.set_errno(errno),
-        Err(error) => watch::failed(call, || Watched::Affinity, error),
+        Err(error) => denials::failed(call, || Watched::Affinity, error),
     }
     result
 }

@@ -1,8 +1,8 @@
 //! Why the kernel refused a new thread or process, and whether waiting can help.
 
 use super::{Demands, Probes};
+use crate::denials::Probed;
 use crate::denials::denial::Denial;
-use crate::denials::trials::Probed;
 use crate::errno::Errno;
 use crate::explain;
 use crate::log::{Cause, Explainer, Figures};

@@ -26,16 +26,16 @@ pub fn prepare(call: &Call<impl System>, set: &dyn Fn(&CStr, &CStr)) -> Option<(
     Some(())
 }
 
-/// `real` says whether it gave a stream.
-pub fn popen(call: &Call<impl System>, mut real: impl FnMut() -> bool) {
+pub fn popen<T>(call: &Call<impl System>, real: impl Fn() -> *mut T) -> *mut T {
     if !retry::may_wait(call) {
-        with_mask_handed_on(call, None, &mut real);
-        return;
+        return with_mask_handed_on(call, None, &real);
     }
+    let mut stream = core::ptr::null_mut();
     let _ = retry::create(call, Creation::Spawn, || {
         for _ in 0..TRIES_THAT_MADE_A_CHILD {
             let work_before = call.kernel.work_of_children();
-            match (with_mask_handed_on(call, None, &mut real), call.kernel.errno()) {
+            stream = with_mask_handed_on(call, None, &real);
+            match (!stream.is_null(), call.kernel.errno()) {
                 (true, _) => return Tried::Made,
                 // glibc 2.29 to 2.36 says this also where the child was made, and could not run the shell.
                 (false, Errno::ENOMEM) if may_have_made_a_child(call, work_before) => {}
@@ -45,6 +45,7 @@ pub fn popen(call: &Call<impl System>, mut real: impl FnMut() -> bool) {
         }
         Tried::Failed(Errno::ENOMEM)
     });
+    stream
 }
 
 #[inline(never)]

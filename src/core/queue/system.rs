@@ -1,7 +1,7 @@
 //! What the queue needs of the system.
 
 use crate::budget::arenas::Malloc;
-use crate::denials::trials::Trials;
+use crate::denials::Trials;
 use crate::errno::Errno;
 
 pub trait System: crate::start::System + Malloc + Probes {

@@ -20,9 +20,21 @@ pub fn thread(
     retry::create(call, Creation::Thread(demands), create)
 }
 
-/// For `thrd_create`, which takes no attribute that could carry a mask.
-pub fn with_earlier_mask<T>(call: &Call<impl System>, create: impl FnOnce() -> T) -> T {
-    if team::is_in_force(call) { with_mask_handed_on(call, None, create) } else { create() }
+/// `thrd_create` takes no attribute that could carry a mask, and its result does not tell a refusal from other errors.
+/// glibc leaves that in `errno`, and musl has only the one.
+pub fn c11_thread(call: &Call<impl System>, demands: &dyn Fn() -> Demands, real: impl Fn() -> i32) -> i32 {
+    const THRD_ERROR: i32 = 2;
+    const THRD_NOMEM: i32 = 3;
+    let mut result = THRD_ERROR;
+    let _ = thread(call, demands, || {
+        result = if team::is_in_force(call) { with_mask_handed_on(call, None, &real) } else { real() };
+        match (result, call.kernel.errno()) {
+            (0, _) => Tried::Made,
+            (THRD_NOMEM, _) | (_, Errno::ENOMEM) => thread_refused(call, Errno::EAGAIN),
+            (_, error) => thread_refused(call, error),
+        }
+    });
+    result
 }
 
 pub fn thread_refused(call: &Call<impl System>, error: Errno) -> Tried {

@@ -1,103 +1,38 @@
-//! The `exec` family.
+//! Starting a program: the `exec` family, and `posix_spawn`.
 
-use super::real_syscall;
-use crate::process::{BUILDS, Call, call_to_start_a_program};
-use crate::results::{from_errno, to_errno};
+use super::builds::starting_a_child;
+use crate::process::{Call, Hook};
+use crate::results::{from_errno, from_result, to_errno, to_result};
 use core::ffi::{CStr, c_char, c_int};
-use tamer_core::builds::{hold, killed, runner};
+use libc::{AT_FDCWD, pid_t};
+use tamer_core::builds::{self, killed, runner};
+use tamer_core::kernel::Site;
+use tamer_core::queue::tasks;
 use tamer_core::start::{self, Target};
+use tamer_core::text::contains;
 use tamer_sys::environment::{List, current, strings};
 use tamer_sys::lists::Lists;
-use tamer_sys::memory;
 use tamer_sys::site::ReturnAddress;
+use tamer_sys::{elf::Version, loader, memory};
 
 type Path = *const c_char;
 
-export!(execve, execv, execvp, execvpe, fexecve, execveat);
+/// A path, and the folder that it starts from. With none, the name is looked for in `PATH`.
+type Program = (Option<c_int>, Path);
+const HERE: Option<c_int> = Some(AT_FDCWD);
 
-/// How a call names its program.
-#[derive(Clone, Copy)]
-pub struct Program {
-    pub path: Path,
-    pub is_in_path: bool,
-    folder: c_int,
-    flags: c_int,
-}
-
-impl Program {
-    pub fn at(path: Path) -> Self {
-        Self { path, is_in_path: false, folder: libc::AT_FDCWD, flags: 0 }
-    }
-
-    pub fn named(name: Path) -> Self {
-        Self { is_in_path: true, ..Self::at(name) }
-    }
-}
-
-unsafe extern "C" fn execve(from: ReturnAddress, path: Path, argv: List, envp: List) -> c_int {
-    // SAFETY: these are the caller's own arguments, or its lists' copies.
-    unsafe {
-        exec("execve", from, Program::at(path), [argv, envp], |it, [argv, envp]| real!("execve", it.path, argv, envp))
-    }
-}
-
-unsafe extern "C" fn execv(from: ReturnAddress, path: Path, argv: List) -> c_int {
-    // SAFETY: these are the caller's own arguments, or its lists' copies.
-    unsafe {
-        exec("execv", from, Program::at(path), [argv, current()], |Program { path, .. }, [argv, envp]| {
-            if envp == current() { real!("execv", path, argv) } else { real!("execve", path, argv, envp) }
-        })
-    }
-}
-
-unsafe extern "C" fn execvp(from: ReturnAddress, name: Path, argv: List) -> c_int {
-    // SAFETY: these are the caller's own arguments, or its lists' copies.
-    unsafe {
-        exec("execvp", from, Program::named(name), [argv, current()], |Program { path, .. }, [argv, envp]| {
-            if envp == current() { real!("execvp", path, argv) } else { real!("execvpe", path, argv, envp) }
-        })
-    }
-}
-
-unsafe extern "C" fn execvpe(from: ReturnAddress, name: Path, argv: List, envp: List) -> c_int {
-    // SAFETY: these are the caller's own arguments, or its lists' copies.
-    unsafe {
-        exec("execvpe", from, Program::named(name), [argv, envp], |it, [argv, envp]| {
-            real!("execvpe", it.path, argv, envp)
-        })
-    }
-}
-
-unsafe extern "C" fn fexecve(from: ReturnAddress, file: c_int, argv: List, envp: List) -> c_int {
-    let program = Program { folder: file, ..Program::at(c"".as_ptr()) };
-    // SAFETY: these are the caller's own arguments, or its lists' copies.
-    let real: Real = |it, [argv, envp]| unsafe { real!("fexecve", it.folder, argv, envp) };
-    // SAFETY: as above. glibc refuses a null environment, and must still get to.
-    unsafe {
-        if envp.is_null() { real(program, [argv, envp]) } else { exec("fexecve", from, program, [argv, envp], real) }
-    }
-}
-
-/// glibc has it from 2.34, and musl does not.
-unsafe extern "C" fn execveat(
-    from: ReturnAddress,
-    folder: c_int,
-    path: Path,
-    argv: List,
-    envp: List,
-    flags: c_int,
-) -> c_int {
-    let program = Program { folder, flags, ..Program::at(path) };
-    // SAFETY: these are the caller's own arguments, or its lists' copies.
-    unsafe {
-        exec("execveat", from, program, [argv, envp], |Program { path, folder, flags, .. }, [argv, envp]| {
-            let arguments = [folder as usize, path as usize, argv as usize, envp as usize, flags as usize, 0];
-            match tamer_sys::next!("execveat", fn(c_int, Path, List, List, c_int) -> c_int) {
-                Some(real) => real(folder, path, argv, envp, flags),
-                None => real_syscall::forward(libc::SYS_execveat, arguments) as c_int,
-            }
-        })
-    }
+hooks! {
+    execve(path: Path, argv: List, envp: List) -> c_int => exec(real(argv, envp), (HERE, path), [argv, envp]);
+    execvpe(name: Path, argv: List, envp: List) -> c_int => exec(real(argv, envp), (None, name), [argv, envp]);
+    execv(path: Path, argv: List) -> c_int => exec_with_own_environment(real(argv), (HERE, path), argv);
+    execvp(name: Path, argv: List) -> c_int => exec_with_own_environment(real(argv), (None, name), argv);
+    fexecve(file: c_int, argv: List, envp: List) -> c_int => exec_file(real(argv, envp), file, [argv, envp]);
+    execveat(folder: c_int, path: Path, argv: List, envp: List, flags: c_int) -> c_int
+        => exec_at(real(argv, envp), [folder, flags], path, [argv, envp]);
+    posix_spawn(pid: *mut pid_t, path: Path, actions: usize, attr: usize, argv: List, envp: List) -> c_int
+        => spawn(real(pid, argv, envp), pid, (HERE, path), [actions, attr], [argv, envp]);
+    posix_spawnp(pid: *mut pid_t, name: Path, actions: usize, attr: usize, argv: List, envp: List) -> c_int
+        => spawn(real(pid, argv, envp), pid, (None, name), [actions, attr], [argv, envp]);
 }
 
 /// Exports a variadic function. Its body gets the path, and the rest as one array: the arguments that came in
@@ -134,31 +69,90 @@ unsafe extern "C" fn exec_with_environment_last(from: ReturnAddress, path: Path,
     unsafe { execve(from, path, argv, argv.add(strings(argv).count() + 1).cast::<List>().read()) }
 }
 
-type Real = unsafe fn(Program, [List; 2]) -> c_int;
+type Exec<'a> = &'a dyn Fn(List, List) -> c_int;
 
-/// # Safety
-/// As for `prepare_lists`, and `real` must take those lists or their copies.
-unsafe fn exec(name: &'static str, from: ReturnAddress, program: Program, lists: [List; 2], real: Real) -> c_int {
-    // SAFETY: as the caller says.
+unsafe fn exec_with_own_environment(hook: Hook, real: &dyn Fn(List) -> c_int, program: Program, argv: List) -> c_int {
+    // SAFETY: these are the caller's own arguments, or its lists' copies.
     unsafe {
-        let Some(call) = call_to_start_a_program(name, from) else { return real(program, lists) };
-        let (mut lists, confine) = prepare_lists(&call, program, lists, &|path, lists| {
-            hold::before_exec(&call, &BUILDS, lists);
-            killed::before_exec(&call, path);
-            call.logger().before_exec();
-        });
-        to_errno(start::launch(&call, confine, &mut lists, |lists| from_errno(real(program, lists.get()))))
+        let real = &|argv, envp| match program {
+            _ if envp == current() => real(argv),
+            (Some(_), path) => real!("execve", path, argv, envp),
+            (None, name) => real!("execvpe", name, argv, envp),
+        };
+        exec(hook, real, program, [argv, current()])
     }
 }
 
-/// For a program that starts in a child.
-///
-/// # Safety
-/// As for `prepare_lists`.
-pub unsafe fn prepare(call: &Call, program: Program, lists: [List; 2]) -> (Lists, Option<usize>) {
-    start::before_child(call);
-    // SAFETY: as the caller says.
-    unsafe { prepare_lists(call, program, lists, &|_, _| {}) }
+/// glibc refuses a null environment, and must still get to.
+unsafe fn exec_file(hook: Hook, real: Exec, file: c_int, [argv, envp]: [List; 2]) -> c_int {
+    // SAFETY: these are the caller's own arguments.
+    if envp.is_null() {
+        real(argv, envp)
+    } else {
+        unsafe { exec(hook, real, (Some(file), c"".as_ptr()), [argv, envp]) }
+    }
+}
+
+/// glibc has it from 2.34, and musl does not.
+unsafe fn exec_at(hook: Hook, real: Exec, [folder, flags]: [c_int; 2], path: Path, lists: [List; 2]) -> c_int {
+    // SAFETY: these are the caller's own arguments, or its lists' copies.
+    unsafe {
+        let by_kernel: Exec = &|argv, envp| kernel!(SYS_execveat, folder, path, argv, envp, flags);
+        exec(hook, tamer_sys::next!("execveat", fn() -> ()).map_or(by_kernel, |_| real), (Some(folder), path), lists)
+    }
+}
+
+unsafe fn exec(hook: Hook, real: Exec, program: Program, lists: [List; 2]) -> c_int {
+    let real = |[argv, envp]: [List; 2]| real(argv, envp);
+    let Some(call) = hook.call_to_start_a_program() else { return real(lists) };
+    let note = &|path: &[u8], lists: &Lists| {
+        builds::before_exec(&call, path, lists);
+        call.logger().before_exec();
+    };
+    // SAFETY: these are the caller's own arguments.
+    let (mut lists, confine) = unsafe { prepare_lists(&call, program, lists, note) };
+    to_errno(start::launch(&call, confine, &mut lists, |lists| from_errno(real(lists.get()))))
+}
+
+unsafe fn spawn(
+    hook: Hook,
+    real: &dyn Fn(*mut pid_t, List, List) -> c_int,
+    pid: *mut pid_t,
+    program: Program,
+    [actions, attr]: [usize; 2],
+    lists: [List; 2],
+) -> c_int {
+    // The caller may not want the pid.
+    let mut own_place = 0;
+    let pid = if pid.is_null() { &raw mut own_place } else { pid };
+    let attempt = |[argv, envp]: [List; 2]| match real(pid, argv, envp) {
+        // SAFETY: both versions of each function take the same arguments.
+        error @ libc::ENOEXEC => {
+            old_version(hook).map_or(error, |old| unsafe { old(pid, program.1, actions, attr, argv, envp) })
+        }
+        result => result,
+    };
+    let Some(call) = hook.call_to_start_a_program() else { return attempt(lists) };
+    start::before_child(&call);
+    // SAFETY: these are the caller's own arguments.
+    let (mut lists, confine) = unsafe { prepare_lists(&call, program, lists, &|_, _| {}) };
+    let mut launch = || start::launch(&call, confine, &mut lists, |lists| from_result(attempt(lists.get())));
+    // SAFETY: libc has just written it.
+    let spawn = || tasks::spawn(&call, || launch().map(|()| unsafe { pid.read() }));
+    let made = starting_a_child(&call, spawn, |made| made.unwrap_or(-1));
+    to_result(made.map(|child| killed::spawned(&call, child as u32, &lists)))
+}
+
+/// Before glibc 2.15 these ran a script that lacks `#!` with the shell, and a program built then still gets that
+/// version. Ours has no version and so catches those calls too.
+#[cold]
+#[inline(never)]
+fn old_version(hook: Hook) -> Option<unsafe extern "C" fn(*mut pid_t, Path, usize, usize, List, List) -> c_int> {
+    let symbols = hook.from.code(true)?.symbols?;
+    let mentions = |name| contains(symbols.strings(), name);
+    (mentions(hook.name) && mentions("GLIBC_2.2.5\0") && !mentions("GLIBC_2.15\0")).then_some(())?;
+    // SAFETY: it is another version of the same function.
+    loader::next_function(hook.name, Version::Compatibility).map(|address| unsafe { core::mem::transmute(address) })
 }
 
 /// A pointer that the kernel would refuse is left for it to refuse.
@@ -167,23 +161,20 @@ pub unsafe fn prepare(call: &Call, program: Program, lists: [List; 2]) -> (Lists
 /// The string and the lists must each be valid, or start at an address that can't be read.
 unsafe fn prepare_lists(
     call: &Call,
-    program: Program,
+    (folder, path): Program,
     [argv, envp]: [List; 2],
     note: &dyn Fn(&[u8], &Lists),
 ) -> (Lists, Option<usize>) {
     // SAFETY: as the caller says. Nothing reads the lists unless `start::prepare` is called.
     unsafe {
-        let is_there = |pointer: *const u8| memory::readable(pointer, 1).is_some();
-        let mut lists = Lists::new(argv, envp);
-        let are_there =
-            || memory::is_path(program.path) && [argv, envp].iter().all(|it| it.is_null() || is_there(it.cast()));
-        let is_trusted = runner::needs_no_checks(call, &BUILDS);
-        let is_valid = call.may_look_at_programs() && (is_trusted || are_there());
-        let target = |path| if program.is_in_path { Target::Name(path) } else { Target::At(program.folder, path) };
-        let confine = is_valid.then(|| {
-            let path = CStr::from_ptr(program.path).to_bytes();
+        let is_there = |list: &List| list.is_null() || memory::readable(list.cast(), 1).is_some();
+        let (mut lists, is_trusted) = (Lists::new(argv, envp), runner::needs_no_checks(call.state));
+        let are_there = || memory::is_path(path) && [argv, envp].iter().all(is_there);
+        let confine = (call.may_look_at_programs() && (is_trusted || are_there())).then(|| {
+            let path = CStr::from_ptr(path).to_bytes();
             note(path, &lists);
-            start::prepare(call, target(path), is_trusted, &mut lists)
+            let target = folder.map_or(Target::Name(path), |folder| Target::At(folder, path));
+            start::prepare(call, target, is_trusted, &mut lists)
         });
         (lists, confine.flatten())
     }

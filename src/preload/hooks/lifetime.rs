@@ -1,6 +1,6 @@
 //! The start of the process, its sandbox and its end.
 
-use crate::process::{BUILDS, STATE, begin, call, call_to_start_a_program};
+use crate::process::{Hook, STATE, begin};
 use core::ffi::{c_char, c_int};
 use tamer_core::builds::hold;
 use tamer_core::denials::mpi;
@@ -9,7 +9,10 @@ use tamer_core::start::added;
 use tamer_sys::site::ReturnAddress;
 use tamer_sys::{Linux, environment};
 
-export!(prctl);
+hooks! {
+    prctl(option: c_int, a: usize, b: usize, c: usize, d: usize) -> c_int
+        => sandboxing(real(), option == libc::PR_SET_SECCOMP);
+}
 
 ctor::declarative::ctor! {
     /// No hook depends on this having run: other libraries' constructors come first, and call them.
@@ -27,8 +30,8 @@ fn construct() {
         mpi::switch_if_denied(state, &Linux, &|name, value| environment::set(name, value));
     }
     // SAFETY: this function's own code stays loaded.
-    let here = unsafe { ReturnAddress::from_address(construct as *const () as usize) };
-    hold::at_start(state, &BUILDS, || call("constructor", here));
+    let from = unsafe { ReturnAddress::from_address(construct as *const () as usize) };
+    hold::at_start(state, || Hook { name: "constructor", from }.call());
 }
 
 #[used]
@@ -36,27 +39,16 @@ fn construct() {
 static DESTRUCT: extern "C" fn() = {
     extern "C" fn destruct() {
         if let Some(state) = STATE.get() {
-            hold::at_end(state, &Linux, &BUILDS);
             life::end(state, &Linux);
         }
     }
     destruct
 };
 
-unsafe extern "C" fn prctl(from: ReturnAddress, option: c_int, a: usize, b: usize, c: usize, d: usize) -> c_int {
-    // SAFETY: these are the caller's own arguments.
-    let real = || unsafe { real!("prctl", option, a, b, c, d) };
-    if option == libc::PR_SET_SECCOMP { sandboxing("prctl", from, real) } else { real() }
-}
-
-/// For a call that puts in a seccomp filter, and gives -1 if it can't.
-pub fn sandboxing<T: Copy + From<i8> + PartialEq>(name: &'static str, from: ReturnAddress, real: impl Fn() -> T) -> T {
-    let (Some(call), mut result) = (call_to_start_a_program(name, from), T::from(-1)) else { return real() };
-    life::enter_sandbox(&call, || {
-        result = real();
-        result != T::from(-1)
-    });
-    result
+/// For a call that may put in a seccomp filter, and gives -1 if it can't.
+pub fn sandboxing<T: Copy + Into<i64>>(hook: Hook, real: &impl Fn() -> T, is_filter: bool) -> T {
+    let call = is_filter.then(|| hook.call_to_start_a_program()).flatten();
+    call.map_or_else(real, |call| life::enter_sandbox(&call, real))
 }
 
 /// A program that links AddressSanitizer dynamically exits unless that is the first library, or is told not to care.

@@ -1,24 +1,16 @@
-//! The exported symbols. Each takes its arguments, and has a step of `tamer_core` call the real function.
+//! The exported symbols. Each is a row of [`hooks!`], whose handler has a step of `tamer_core` call the real function.
 //!
-//! A hook's caller keeps the contract of the libc function of that name. The `SAFETY` comments here lean on that.
+//! A hook's caller keeps the contract of the libc function of that name. An `unsafe` handler asks for no more than
+//! that of its arguments, and the `SAFETY` comments here lean on it.
 
-mod affinity;
 mod builds;
-mod count;
-mod current_cpu;
 mod descriptors;
 mod exec;
 mod files;
-mod fork;
 mod lifetime;
-mod memory;
-mod real_syscall;
-mod rewind;
-mod shell;
-mod spawn;
+mod machine;
+mod pins;
 mod syscall;
-mod threads;
+mod tasks;
 mod vfork;
-mod wait;
-mod watched;
 mod workers;

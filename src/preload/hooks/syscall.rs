@@ -1,26 +1,48 @@
-//! `syscall()`, through which LLVM's OpenMP runtime, libseccomp and others make the same calls.
+//! The calls that a program may also make through `syscall()`, as LLVM's OpenMP runtime and libseccomp do.
 
-use super::affinity::{narrow, pin};
-use super::current_cpu;
-use super::descriptors::limits;
+use super::descriptors::{Limits, limits};
 use super::lifetime::sandboxing;
-use super::real_syscall::forward;
-use super::watched::{self, watched_calls};
-use crate::process::call;
-use crate::results::{from_errno, to_errno};
+use super::pins;
+use crate::process::Hook;
+use crate::results::{from_errno, from_result, to_errno, to_pthread_result};
 use core::ffi::{c_int, c_long};
 use core::ptr::{null, null_mut};
-use tamer_core::pins::Thread;
+use libc::{pid_t, pthread_t, sched_param};
+use tamer_core::denials::{self, Probed, denial::Watched, mpi};
+use tamer_core::errno::Errno;
 use tamer_sys::loader::Next;
+use tamer_sys::memory;
 use tamer_sys::site::ReturnAddress;
 
-/// The entry point reads it as a word, which is 0 before the first call.
-#[unsafe(link_section = ".data")]
-static REAL: Next = Next::new();
+/// Each row is one of [`hooks!`], after its system call. It gives both the exported function and its route through
+/// `syscall()`.
+macro_rules! system_calls {
+    ($($number:ident: $name:ident($($argument:ident: $type:ty),*) -> $result:ty
+        => $($handler:ident)::+($maker:ident $(::$own:ident)?($($changed:ident),*) $(, $more:expr)*);)*) => {
+        hooks! {
+            $($name($($argument: $type),*) -> $result => $($handler)::+($maker $(::$own)?($($changed),*) $(, $more)*);)*
+        }
+        export_syscall!(SYS_getcpu, SYS_seccomp, SYS_prctl, $($number),*);
 
-extern "C" fn resolve() -> usize {
-    let missing: extern "C" fn() -> isize = crate::entry::missing;
-    REAL.get("syscall").map_or(missing as usize, |address| address.get())
+        #[allow(clippy::too_many_arguments, clippy::useless_conversion, reason = "each has six, and gives a long")]
+        unsafe extern "C" fn body(
+            from: ReturnAddress, number: c_long, a: usize, b: usize, c: usize, d: usize, e: usize, f: usize,
+        ) -> c_long {
+            let mut given = [a, b, c, d, e, f].into_iter();
+            // SAFETY: these are the caller's own arguments, or those that the handler puts in their place.
+            unsafe {
+                match c_long::from(number as c_int) {
+                    $(libc::$number => {
+                        $(let $argument = given.next().unwrap_or(0) as $type;)*
+                        let hook = Hook { name: stringify!($name), from };
+                        $($handler)::+(hook, &|$($changed),*| -> $result { kernel!($number $(, $argument)*) } $(, $more)*)
+                            .into()
+                    })*
+                    number => other(from, number, [a, b, c], &|| real!("syscall", number, a, b, c, d, e, f)),
+                }
+            }
+        }
+    };
 }
 
 /// Exports `syscall`, with `body` for each number listed. Any other number leaves by a jump, with no frame of ours: it
@@ -56,76 +78,83 @@ macro_rules! export_syscall {
     };
 }
 
-macro_rules! export_with_watched_calls {
-    ($($name:ident $arguments:tt -> $result:ty, $number:ident, $maker:ident, $describe:expr $(, fail if $test:expr)?;)*) => {
-        export_syscall!(SYS_sched_getaffinity, SYS_sched_setaffinity, SYS_getcpu, SYS_seccomp, SYS_prctl,
-            SYS_getrlimit, SYS_setrlimit, SYS_prlimit64, $($number),*);
-    };
+// libnuma, which has `mbind` and `set_mempolicy`, may be loaded late or never. They are bare system calls there too.
+system_calls! {
+    SYS_sched_getaffinity: sched_getaffinity(tid: pid_t, len: usize, mask: *mut u8) -> c_int
+        => pins::get(real(), tid, len, mask);
+    SYS_sched_setaffinity: sched_setaffinity(tid: pid_t, len: usize, mask: *const u8) -> c_int
+        => pins::set(real(len, mask), tid, len, mask);
+    SYS_getrlimit: getrlimit(resource: c_int, old: *mut Limits) -> c_int
+        => limits(real(_new), [0, resource], null(), old);
+    SYS_setrlimit: setrlimit(resource: c_int, new: *const Limits) -> c_int
+        => limits(real(new), [0, resource], new, null_mut());
+    SYS_prlimit64: prlimit(pid: pid_t, resource: c_int, new: *const Limits, old: *mut Limits) -> c_int
+        => limits(real(new), [pid, resource], new, old);
+    SYS_process_vm_readv: process_vm_readv(pid: pid_t, a: usize, b: usize, c: usize, d: usize, e: usize) -> c_long
+        => watched(real(), || Watched::ReadMemory(pid as u32));
+    SYS_process_vm_writev: process_vm_writev(pid: pid_t, a: usize, b: usize, c: usize, d: usize, e: usize) -> c_long
+        => write_memory(real(), pid as u32);
+    SYS_mbind: mbind(start: usize, len: usize, mode: c_int, nodes: usize, max: usize, flags: u32) -> c_long
+        => watched(kernel::SYS_mbind(), || Watched::MemoryPolicy(Probed::Mbind));
+    SYS_set_mempolicy: set_mempolicy(mode: c_int, nodes: usize, max: usize) -> c_long
+        => watched(kernel::SYS_set_mempolicy(), || Watched::MemoryPolicy(Probed::SetMempolicy));
+    SYS_mlock: mlock(start: usize, len: usize) -> c_int => watched(real(), || Watched::Lock(Some(len)));
+    SYS_mlockall: mlockall(flags: c_int) -> c_int => watched(real(), || Watched::Lock(None));
+    SYS_sched_setscheduler: sched_setscheduler(pid: pid_t, policy: c_int, parameters: *const sched_param) -> c_int
+        => watched(real(), || scheduler(policy, parameters));
 }
 
-watched_calls!(export_with_watched_calls);
+hooks! {
+    pthread_setschedparam(thread: pthread_t, policy: c_int, parameters: *const sched_param) -> c_int
+        => set_scheduler(real(), || scheduler(policy, parameters));
+}
 
-#[allow(clippy::too_many_arguments, reason = "a system call has six")]
-unsafe extern "C" fn body(
-    from: ReturnAddress,
-    number: c_long,
-    a: usize,
-    b: usize,
-    c: usize,
-    d: usize,
-    e: usize,
-    f: usize,
-) -> c_long {
-    // SAFETY: these are the caller's own arguments.
-    let real = || unsafe { forward(number, [a, b, c, d, e, f]) };
-    match c_long::from(number as c_int) {
-        libc::SYS_sched_getaffinity => {
-            let len = real();
-            if let (1.., Some(call)) = (len, call("sched_getaffinity", from)) {
-                // SAFETY: the kernel has just written that many bytes.
-                unsafe { narrow(&call, a as c_int, c as *mut u8, len as usize) };
-            }
-            len
-        }
-        libc::SYS_sched_setaffinity => {
-            let Some(call) = call("sched_setaffinity", from) else { return real() };
-            // SAFETY: the mask is the caller's, or one of ours with its own length.
-            let result = unsafe {
-                let apply = |len, mask: *const u8| from_errno(forward(number, [a, len, mask as usize, 0, 0, 0]));
-                pin(&call, Thread::Id(a as c_int), b as u32 as usize, c as *const u8, &apply)
-            };
-            to_errno(result).into()
-        }
-        libc::SYS_getcpu => {
-            let result = real();
-            if result == 0 {
-                // SAFETY: the kernel has just filled it in, unless it is null.
-                unsafe { current_cpu::translate_in_place(a as *mut u32) };
-            }
-            result
-        }
-        // SAFETY: these are the caller's own arguments, or other limits.
-        libc::SYS_getrlimit => unsafe {
-            limits("getrlimit", from, [0, a as c_int], null(), b as *mut _, &|_| real() as c_int).into()
-        },
-        // SAFETY: as above.
-        libc::SYS_setrlimit => unsafe {
-            let real = |new| forward(number, [a, new as usize, 0, 0, 0, 0]) as c_int;
-            limits("setrlimit", from, [0, a as c_int], b as *const _, null_mut(), &real).into()
-        },
-        // SAFETY: as above.
-        libc::SYS_prlimit64 => unsafe {
-            let real = |new| forward(number, [a, b, new as usize, d, 0, 0]) as c_int;
-            limits("prlimit", from, [a as c_int, b as c_int], c as *const _, d as *mut _, &real).into()
-        },
+/// The entry point reads it as a word, which is 0 before the first call.
+#[unsafe(link_section = ".data")]
+static REAL: Next = Next::new();
+
+extern "C" fn resolve() -> usize {
+    REAL.get("syscall").map_or(crate::entry::missing as *const () as usize, |address| address.get())
+}
+
+/// The system calls that are unlike libc's function, or have none.
+unsafe fn other(from: ReturnAddress, number: c_long, [a, b, c]: [usize; 3], real: &impl Fn() -> c_long) -> c_long {
+    match (number, a as u32, b as u32, c) {
+        // SAFETY: this is the caller's own argument.
+        (libc::SYS_getcpu, ..) => unsafe { pins::translated(real() as c_int, a as *mut u32) }.into(),
+        (libc::SYS_prctl, ..) => sandboxing(Hook { name: "prctl", from }, real, a as c_int == libc::PR_SET_SECCOMP),
         // libseccomp learns what the kernel can do from calls with a stray flag, or with no filter.
-        libc::SYS_seccomp => match (a as u32, b as u32, c) {
-            (libc::SECCOMP_SET_MODE_STRICT, 0, _) | (libc::SECCOMP_SET_MODE_FILTER, _, 1..) => {
-                sandboxing("seccomp", from, real)
-            }
-            _ => real(),
-        },
-        libc::SYS_prctl if a as c_int == libc::PR_SET_SECCOMP => sandboxing("prctl", from, real),
-        number => watched::after_syscall(from, number, [a, b, c, d, e, f], real()),
+        (_, libc::SECCOMP_SET_MODE_STRICT, 0, _) | (_, libc::SECCOMP_SET_MODE_FILTER, _, 1..) => {
+            sandboxing(Hook { name: "seccomp", from }, real, true)
+        }
+        _ => real(),
     }
+}
+
+/// A failure is logged with its cause. The result is libc's own.
+#[inline]
+fn watched<T: Copy + Into<i64>>(hook: Hook, real: &impl Fn() -> T, describe: impl FnOnce() -> Watched) -> T {
+    let result = real();
+    if let Some(error) = from_errno(result).err().filter(|&error| error != Errno::EFAULT) {
+        hook.call().inspect(|call| denials::failed(call, describe, error));
+    }
+    result
+}
+
+fn write_memory(hook: Hook, real: &impl Fn() -> c_long, pid: u32) -> c_long {
+    if hook.call().is_some_and(|call| mpi::must_fail_self_test(&call, pid)) {
+        return to_errno(Err(Errno::EPERM)).into();
+    }
+    watched(hook, real, || Watched::WriteMemory(pid))
+}
+
+/// It has no system call of its own, and returns its error.
+fn set_scheduler(hook: Hook, real: &impl Fn() -> c_int, describe: impl FnOnce() -> Watched) -> c_int {
+    let explain = |&error: &Errno| _ = hook.call().inspect(|call| denials::failed(call, describe, error));
+    to_pthread_result(hook, from_result(real()).inspect_err(explain))
+}
+
+fn scheduler(policy: c_int, parameters: *const sched_param) -> Watched {
+    // SAFETY: the program keeps it for the call. The priority is the struct's first field.
+    Watched::Scheduler { policy, priority: unsafe { memory::read(parameters.cast()) }.unwrap_or(0) }
 }

@@ -1,12 +1,11 @@
 //! `vfork`. Its child runs on the caller's stack, and wrecks any frame of ours. So the entry point keeps nothing there:
 //! it asks `before`, calls the real function, asks `after`, and goes round again until it is told to leave.
 
-use super::builds;
-use crate::process::{BUILDS, call_to_start_a_program};
+use crate::process::{Call, Hook};
 use core::ffi::c_int;
 use core::ops::ControlFlow::{Break, Continue};
 use core::sync::atomic::Ordering::Relaxed;
-use tamer_core::builds::runner;
+use tamer_core::builds::{self, runner};
 use tamer_core::errno::Errno;
 use tamer_core::kernel::Site;
 use tamer_core::queue::{self, Creation, Tried, Wait, tasks};
@@ -53,13 +52,24 @@ unsafe extern "C" fn vfork() {
 }
 
 fn real(order: isize) -> Next {
-    let missing: extern "C" fn() -> isize = crate::entry::missing;
-    Next(tamer_sys::next!("vfork", fn() -> c_int).map_or(missing as usize, |real| real as usize), order)
+    Next(
+        tamer_sys::next!("vfork", fn() -> c_int)
+            .map_or(crate::entry::missing as *const () as usize, |real| real as usize),
+        order,
+    )
+}
+
+/// The call that `before` has noted.
+fn call() -> Option<Call> {
+    // SAFETY: `before` kept the bits of its own return address.
+    let from = unsafe { ReturnAddress::from_address(with_words(|words| words.vfork_caller.load(Relaxed))) };
+    Hook { name: "vfork", from }.call_to_start_a_program()
 }
 
 extern "C" fn before(from: ReturnAddress) -> Next {
-    let Some(call) = call_to_start_a_program("vfork", from).filter(tasks::enter_vfork) else { return real(JUMP) };
-    runner::before_child(&call, &BUILDS);
+    let call = Hook { name: "vfork", from }.call_to_start_a_program();
+    let Some(call) = call.filter(tasks::enter_vfork) else { return real(JUMP) };
+    runner::before_child(&call);
     with_words(|words| words.vfork_caller.store(from.address(), Relaxed));
     if queue::is_clear(&call) { real(CALL) } else { wait(None) }
 }
@@ -69,9 +79,7 @@ extern "C" fn after(pid: c_int) -> Next {
         0 => Next(with_words(|words| words.vfork_caller.load(Relaxed)), 0),
         -1 => wait(Some(Tried::refused(process::errno()))),
         _ => {
-            if let Some(wait) = with_words(|words| own_wait(words.vfork_wait.load(Relaxed))) {
-                let _ = wait.next(Some(Tried::Made));
-            }
+            own_wait().map(|wait| wait.next(Some(Tried::Made)));
             leave(pid)
         }
     }
@@ -79,27 +87,21 @@ extern "C" fn after(pid: c_int) -> Next {
 
 type OwnWait = Wait<'static, Linux>;
 
-fn own_wait<'a>(place: *mut core::ffi::c_void) -> Option<&'a mut OwnWait> {
+fn own_wait<'a>() -> Option<&'a mut OwnWait> {
     // SAFETY: it is null or from `wait`, and only this thread's one `vfork` uses it.
-    unsafe { place.cast::<OwnWait>().as_mut() }
+    unsafe { with_words(|words| words.vfork_wait.load(Relaxed)).cast::<OwnWait>().as_mut() }
 }
 
 #[cold]
 #[inline(never)]
 fn wait(last: Option<Tried>) -> Next {
     #[inline(never)]
-    fn join() -> Option<*mut OwnWait> {
-        // SAFETY: `before` kept the bits of its own return address.
-        let from = unsafe { ReturnAddress::from_address(with_words(|words| words.vfork_caller.load(Relaxed))) };
-        memory::put_aside(Wait::new(call_to_start_a_program("vfork", from).filter(queue::may_wait)?, Creation::Vfork))
+    fn join<'a>() -> Option<&'a mut OwnWait> {
+        let place = memory::put_aside(Wait::new(call().filter(queue::may_wait)?, Creation::Vfork))?;
+        with_words(|words| words.vfork_wait.store(place.cast(), Relaxed));
+        own_wait()
     }
-    let place = with_words(|words| {
-        if words.vfork_wait.load(Relaxed).is_null() {
-            words.vfork_wait.store(join().unwrap_or_default().cast(), Relaxed);
-        }
-        words.vfork_wait.load(Relaxed)
-    });
-    match (own_wait(place).map(|wait| wait.next(last)), last) {
+    match (own_wait().or_else(join).map(|wait| wait.next(last)), last) {
         (Some(Continue(())), _) | (None, None) => real(CALL),
         (Some(Break(result)), _) => {
             process::set_errno(result.err().unwrap_or(Errno::EAGAIN));
@@ -110,8 +112,8 @@ fn wait(last: Option<Tried>) -> Next {
 }
 
 fn leave(pid: c_int) -> Next {
-    let (caller, wait) =
-        with_words(|words| (words.vfork_caller.load(Relaxed), words.vfork_wait.swap(core::ptr::null_mut(), Relaxed)));
+    let (call, caller) = (call(), with_words(|words| words.vfork_caller.load(Relaxed)));
+    let wait = with_words(|words| words.vfork_wait.swap(core::ptr::null_mut(), Relaxed));
     // SAFETY: the child has gone, and the wait is over.
     unsafe {
         lists::unmap_what_was_left_behind();
@@ -120,8 +122,6 @@ fn leave(pid: c_int) -> Next {
         }
     }
     tasks::take_thread_back(&Linux);
-    // SAFETY: `before` kept the bits of its own return address.
-    call_to_start_a_program("vfork", unsafe { ReturnAddress::from_address(caller) })
-        .inspect(|call| builds::started(call, pid));
+    call.inspect(|call| builds::started(call, pid));
     Next(caller, pid as isize)
 }

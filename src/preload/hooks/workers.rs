@@ -1,6 +1,6 @@
 //! A pool's workers: the notice that a library has been loaded, and the stubs that a known library's calls are sent to.
 
-use crate::process::{WORKERS, call};
+use crate::process::{Hook, WORKERS};
 use core::arch::naked_asm;
 use tamer_core::kernel::Site;
 use tamer_core::workers::known::Role;
@@ -9,19 +9,19 @@ use tamer_core::workers::system::{Outcome, STUBS};
 use tamer_sys::site::ReturnAddress;
 use tamer_sys::workers::{Loaded, controls};
 
-export!(__gmon_start__);
+hooks! {
+    __gmon_start__() -> () => library_loaded(real());
+}
 
 /// glibc's start files have every program and library call this before its constructors, if anything defines it. It is
 /// meant for a profiler. No other hook sees a library that is loaded and not yet in use.
-unsafe extern "C" fn __gmon_start__(from: ReturnAddress) {
+unsafe fn library_loaded(Hook { from, .. }: Hook, profiler: &impl Fn()) {
     // SAFETY: the loader is running constructors, and each stub ends in its function.
     if let Some(library) = unsafe { Loaded::starting_at(from.address(), stub) } {
-        load::loaded(&WORKERS, &library, || call("constructor", from));
+        load::loaded(&WORKERS, &library, || Hook { name: "constructor", from }.call());
     }
-    if let Some(profiler) = tamer_sys::next!("__gmon_start__", fn() -> ()) {
-        // SAFETY: it takes no arguments.
-        unsafe { profiler() };
-    }
+    // Nearly no process has one, and its absence is no error.
+    tamer_sys::process::keeping_errno(profiler);
 }
 
 /// In bytes.
@@ -113,7 +113,8 @@ unsafe extern "C" fn enter(arguments: &mut [usize; 3], stub: usize, return_addre
         _ => "BLAS call",
     };
     // SAFETY: the stub's caller has yet to be returned to.
-    let Some(call) = call(name, unsafe { ReturnAddress::from_address(return_address) }) else { return entry.real };
+    let hook = Hook { name, from: unsafe { ReturnAddress::from_address(return_address) } };
+    let Some(call) = hook.call() else { return entry.real };
     // Each that matters is an `int`, and the rest of its register may hold anything.
     let mut integers = arguments.map(|argument| argument as u32 as usize);
     let [first, _, third] = arguments;
