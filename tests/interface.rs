@@ -101,9 +101,10 @@ fn the_settings_page_is_the_table_in_the_code() {
     let page = manual("settings.md").replace(['`', '\\'], "");
     let rows: Vec<_> = page.lines().filter(|line| line.starts_with("| TAMER_")).collect();
     let meant = VARIABLES
-        .each_ref()
-        .map(|it| format!("| {} | {} | {} | {} |", it.name(), it.meaning(), it.valid(), it.default()));
-    assert_eq!(rows, meant);
+        .iter()
+        .map(|it| it.texts())
+        .map(|[name, default, valid, meaning]| format!("| {name} | {meaning} | {valid} | {default} |"));
+    assert_eq!(rows, meant.collect::<Vec<_>>());
 }
 
 #[test]

@@ -144,22 +144,17 @@ pub struct RunOptions {
 pub struct SettingFlags(pub Vec<(&'static str, OsString)>);
 
 fn flag(variable: &'static Variable) -> Arg {
-    let check = |value: OsString| match Settings::check(variable.name().as_bytes(), value.as_bytes()) {
+    let [name, default, valid, meaning] = variable.texts();
+    let check = move |value: OsString| match Settings::check(name.as_bytes(), value.as_bytes()) {
         Ok(()) => Ok(value),
-        Err(_) => Err(format!("it must be {}", variable.valid())),
+        Err(_) => Err(format!("it must be {valid}")),
     };
-    Arg::new(variable.name())
-        .long(variable.name()[PREFIX.len()..].to_lowercase().replace('_', "-"))
+    Arg::new(name)
+        .long(name[PREFIX.len()..].to_lowercase().replace('_', "-"))
         .value_name("VALUE")
         .value_parser(OsStringValueParser::new().try_map(check))
         .allow_negative_numbers(true)
-        .help(format!(
-            "{}\n{}: {} [default: {}]",
-            variable.meaning(),
-            variable.name(),
-            variable.valid(),
-            variable.default()
-        ))
+        .help(format!("{meaning}\n{name}: {valid} [default: {default}]"))
 }
 
 impl Args for SettingFlags {
@@ -177,7 +172,8 @@ impl FromArgMatches for SettingFlags {
         Ok(Self(
             VARIABLES
                 .iter()
-                .filter_map(|it| Some((it.name(), matches.get_one::<OsString>(it.name())?.clone())))
+                .map(|it| it.texts()[0])
+                .filter_map(|name| Some((name, matches.get_one::<OsString>(name)?.clone())))
                 .collect(),
         ))
     }

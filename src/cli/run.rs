@@ -10,17 +10,17 @@ use std::ffi::{CString, OsStr, OsString};
 use std::io;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
 use tamer_core::budget::fit::{Asker, Budget};
 use tamer_core::call::callers::{self, Names};
 use tamer_core::cpus::Cpus;
 use tamer_core::explain;
-use tamer_core::log::{Cause, Event, Explainer, Kind, System, WithFigures, Writer};
+use tamer_core::log::{Cause, Event, Explainer, Kind, Logger, System, WithFigures};
 use tamer_core::settings::{ADDED, Mode, OutOfReach, Settings};
 use tamer_core::start::executable::{ProgramPath, search};
 use tamer_core::start::remedy::{Program, Remedy};
 use tamer_core::start::{added, preload_list};
-use tamer_core::text::file_name;
+use tamer_core::state::State;
+use tamer_core::text::{Text, file_name};
 use tamer_sys::{Linux, sched};
 
 const CANNOT_RUN: u8 = 126;
@@ -41,8 +41,8 @@ pub fn run(options: &RunOptions) -> Result<u8> {
     if !preload_list::is_unwanted(names[0], linkage, &&entries[..], has_argument) {
         environment.insert("LD_PRELOAD".into(), preloads(&subject, names)?);
     }
-    if settings.mode != Mode::Off && settings.log.is_some() {
-        with_writer(&subject, names, |writer| writer.create_file());
+    if settings.mode != Mode::Off {
+        with_logger(&subject, names, |logger| logger.create_file());
     }
     if settings.mode != Mode::Off && callers::is_selected(settings, names) {
         let asker = Asker { executable: found.executable.map(|it| it.file.id), ..subject.asker() };
@@ -146,21 +146,15 @@ fn judge(subject: &Subject, found: &Inspected, remedy: &Remedy, budget: &Budget)
 }
 
 fn log(subject: &Subject, names: Names, event: &Event) {
-    if Some(event.kind.level()) <= subject.settings.log {
-        with_writer(subject, names, |writer| _ = writer.write(event));
-    }
+    with_logger(subject, names, |logger| logger.write(event));
 }
 
-fn with_writer(subject: &Subject, [program, _]: Names, work: impl FnOnce(&Writer<Linux>)) {
-    work(&Writer {
-        kernel: &Linux,
-        settings: &subject.settings,
-        program,
-        library: library::NAME.as_bytes(),
-        stderr: Linux.stderr(),
-        local_rank: subject.launch.local_rank,
-        log_file_has_failed: &AtomicBool::new(false),
-    });
+/// It writes as the library would in the program.
+fn with_logger(subject: &Subject, [program, _]: Names, work: impl FnOnce(&Logger<Linux>)) {
+    let mut state = Box::new(State::NEW);
+    (state.names, state.stderr) = ([program; 2].map(Text::tail_of), Linux.stderr());
+    state.launch = subject.launch.clone();
+    work(&Logger { state: &state, kernel: &Linux, settings: &subject.settings });
 }
 
 /// std's own `exec` resets SIGPIPE.

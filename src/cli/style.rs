@@ -3,7 +3,17 @@
 use anstyle::{AnsiColor, Style};
 use std::fmt::Display;
 use std::io::{self, Write};
-use tamer_core::log::{Cause, Printable};
+use tamer_core::log::Cause;
+use tamer_core::text::write_printable;
+
+/// Displays a value with nothing in it that a terminal would act on.
+pub struct Printable<T>(pub T);
+
+impl<T: std::fmt::Display> std::fmt::Display for Printable<T> {
+    fn fmt(&self, f: &mut std::fmt::Formatter) -> std::fmt::Result {
+        self.0.to_string().chars().try_for_each(|c| write_printable(f, c))
+    }
+}
 
 pub const PLAIN: Style = Style::new();
 pub const BOLD: Style = Style::new().bold();

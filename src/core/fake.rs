@@ -96,7 +96,7 @@ impl Process {
             is_strict: false.into(),
             workers: Default::default(),
         };
-        let mut state = Box::new(State::new());
+        let mut state = Box::new(State::NEW);
         kernel.with_environment(|environment| {
             let (names, environment) = ([&b"app"[..]; 2], Some(environment));
             life::begin(

@@ -6,12 +6,30 @@
 #![forbid(unsafe_code)]
 #![deny(clippy::indexing_slicing, clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
+/// Declares a struct with the value that each field starts with, and a constant that has those values.
+macro_rules! starting_values {
+    ($(#[$attribute:meta])* $visibility:vis struct $name:ident from $constant:ident {
+        $($(#[$doc:meta])* $seen_by:vis $field:ident: $type:ty = $value:expr,)*
+    }) => {
+        $(#[$attribute])*
+        $visibility struct $name {
+            $($(#[$doc])* $seen_by $field: $type,)*
+        }
+
+        impl $name {
+            #[allow(clippy::declare_interior_mutable_const, reason = "it is only ever a starting value")]
+            pub const $constant: Self = Self { $($field: $value),* };
+        }
+    };
+}
+
 // What the features share.
+#[macro_use]
+pub mod log;
 pub mod call;
 pub mod cpus;
 pub mod errno;
 pub mod kernel;
-pub mod log;
 pub mod proc;
 pub mod settings;
 pub mod state;

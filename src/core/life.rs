@@ -6,14 +6,13 @@ use crate::call::Call;
 use crate::call::callers::{self, Names, TOPOLOGY_LIBRARIES};
 use crate::cpus::Cpus;
 use crate::log::audience::DETACHERS;
-use crate::log::logger::Logger;
-use crate::log::{Event, Kind, System};
+use crate::log::{Event, Kind, Logger, System};
 use crate::proc::environment::Environment;
 use crate::settings::{ADDED, Mode, PREFIX, Settings};
 use crate::start::preload_list;
 use crate::state::State;
 use crate::status::Activity;
-use crate::text::{Any, Lossy, Text, is_among, split_once};
+use crate::text::{Any, Text, is_among};
 use core::sync::atomic::Ordering::Relaxed;
 
 /// What must be noted before the program can change it.
@@ -32,7 +31,7 @@ pub fn begin(state: &mut State, kernel: &impl System, arrival: &Arrival) -> bool
     // The lists among the settings are not touched unless they may have been set.
     let (mut has_settings, mut has_mistakes) = (false, false);
     if let Some(environment) = arrival.environment {
-        for_each_setting(environment, &mut |name, value| {
+        environment.for_each_setting(&mut |name, value| {
             has_settings = true;
             has_mistakes |= state.settings.apply(name, value).is_err();
         });
@@ -44,12 +43,7 @@ pub fn begin(state: &mut State, kernel: &impl System, arrival: &Arrival) -> bool
     state.names = arrival.names.map(Text::tail_of);
     state.stderr = kernel.stderr();
     state.status.activity = match state.settings.mode {
-        _ if has_settings
-            && state.settings.names_programs()
-            && !callers::is_selected(&state.settings, state.names()) =>
-        {
-            Activity::Skipped
-        }
+        _ if has_settings && !callers::is_selected(&state.settings, state.names()) => Activity::Skipped,
         Mode::Observe => Activity::Observing,
         _ => Activity::Acting,
     };
@@ -73,14 +67,6 @@ pub fn begin(state: &mut State, kernel: &impl System, arrival: &Arrival) -> bool
         None => {}
     }
     has_mistakes
-}
-
-fn for_each_setting(environment: &dyn Environment, visit: &mut dyn FnMut(&[u8], &[u8])) {
-    environment.for_each(PREFIX, &mut |entry| {
-        if let Some((name, value)) = split_once(entry, b'=') {
-            visit(name, value);
-        }
-    });
 }
 
 fn note_environment(state: &mut State, kernel: &impl System, environment: &dyn Environment) {
@@ -120,12 +106,11 @@ fn anchor_log_file(state: &mut State, kernel: &impl System) -> Option<()> {
 #[inline(never)]
 pub fn report_mistakes(state: &State, kernel: &impl System) {
     let mut report = |name: &[u8], value: &[u8]| {
-        if let Err(mistake) = Settings::check(name, value) {
-            let what = format_args!("ignored {}={}", Text::<64>::tail_of(name), Lossy(&Text::<64>::tail_of(value)));
-            Logger::new(state, kernel).write(&Event::new(Kind::BadSetting, what, &mistake));
-        }
+        let Err(mistake) = Settings::check(name, value) else { return };
+        let what = format_args!("ignored {}={}", Text::<64>::tail_of(name), Text::<64>::tail_of(value));
+        Logger::new(state, kernel).write(&Event::new(Kind::BadSetting, what, &mistake));
     };
-    kernel.with_environment(|environment| for_each_setting(environment, &mut report));
+    kernel.with_environment(|environment| environment.for_each_setting(&mut report));
 }
 
 /// The program puts in a seccomp filter. What is needed later is read first, and after that the library makes no system

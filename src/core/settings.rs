@@ -47,47 +47,44 @@ impl Level {
     pub const ALL: [Self; 4] = [Self::Error, Self::Warn, Self::Info, Self::Debug];
 
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Error => "error",
-            Self::Warn => "warn",
-            Self::Info => "info",
-            Self::Debug => "debug",
-        }
+        "error warn info debug".split(' ').nth(self as usize).unwrap_or_default()
     }
 }
 
-#[derive(Clone, Debug)]
-#[repr(C)] // What every hook reads comes first, in one cache line.
-pub struct Settings {
-    pub mode: Mode,
-    /// `TAMER_MODE` is set, and so outranks `TAMER_DEFAULT_MODE`.
-    pub has_mode: bool,
-    pub move_pins: bool,
-    /// Whether busy workers divide the CPUs of their spinning pools, and of every other caller.
-    pub share_pools: bool,
-    pub share_cpus: bool,
-    pub fit_jobs: bool,
-    /// `hold` is set. No program touches that list otherwise.
-    pub holds_any: bool,
-    pub out_of_reach: OutOfReach,
-    pub follow: bool,
-    pub memory: Fitted,
-    pub take_request: bool,
-    pub json: bool,
-    /// `TAMER_LOG_FILE=stderr`.
-    pub log_to_own_stderr: bool,
-    /// `None` is `off`.
-    pub log: Option<Level>,
-    pub threads_per_cpu: Option<u32>,
-    pub reserve: u32,
-    pub cpus: Option<usize>,
-    /// `Duration::MAX` is `forever`.
-    pub wait: Duration,
-    pub only: LongValue,
-    pub skip: LongValue,
-    pub see_host: LongValue,
-    pub hold: LongValue,
-    pub log_file: LongValue,
+starting_values! {
+    #[derive(Clone, Debug)]
+    #[repr(C)] // What every hook reads comes first, in one cache line.
+    pub struct Settings from DEFAULT {
+        pub mode: Mode = Mode::On,
+        /// `TAMER_MODE` is set, and so outranks `TAMER_DEFAULT_MODE`.
+        pub has_mode: bool = false,
+        pub move_pins: bool = true,
+        /// Whether busy workers divide the CPUs of their spinning pools, and of every other caller.
+        pub share_pools: bool = true,
+        pub share_cpus: bool = false,
+        pub fit_jobs: bool = true,
+        /// `hold` is set. No program touches that list otherwise.
+        pub holds_any: bool = false,
+        pub out_of_reach: OutOfReach = OutOfReach::Auto,
+        pub follow: bool = false,
+        pub memory: Fitted = Fitted::Known,
+        pub take_request: bool = false,
+        pub json: bool = false,
+        /// `TAMER_LOG_FILE=stderr`.
+        pub log_to_own_stderr: bool = false,
+        /// `None` is `off`.
+        pub log: Option<Level> = Some(Level::Warn),
+        pub threads_per_cpu: Option<u32> = None,
+        pub reserve: u32 = 0,
+        pub cpus: Option<usize> = None,
+        /// `Duration::MAX` is `forever`.
+        pub wait: Duration = Duration::from_secs(2),
+        pub only: LongValue = Text::new(),
+        pub skip: LongValue = Text::new(),
+        pub see_host: LongValue = Text::new(),
+        pub hold: LongValue = Text::new(),
+        pub log_file: LongValue = Text::new(),
+    }
 }
 
 pub struct Variable {
@@ -97,34 +94,21 @@ pub struct Variable {
 }
 
 impl Variable {
-    pub fn name(&self) -> &'static str {
-        self.text(0)
-    }
-
-    pub fn default(&self) -> &'static str {
-        self.text(1)
-    }
-
-    pub fn valid(&self) -> &'static str {
-        self.text(2)
-    }
-
-    pub fn meaning(&self) -> &'static str {
-        self.text(3)
-    }
-
-    fn text(&self, line: usize) -> &'static str {
-        self.texts.split('\n').nth(line).unwrap_or_default()
+    /// Its name, its default, the values that are valid, and what it means.
+    pub fn texts(&self) -> [&'static str; 4] {
+        core::array::from_fn(|line| self.texts.split('\n').nth(line).unwrap_or_default())
     }
 }
 
 macro_rules! variables {
     ($($name:literal, default: $default:literal, valid: $valid:literal, $meaning:literal, $apply:expr;)*) => {
-        [$(Variable { texts: concat!($name, "\n", $default, "\n", $valid, "\n", $meaning), apply: $apply }),*]
+        pub const NAMES: &str = concat!($(", ", $name),*).split_at(2).1;
+        pub static VARIABLES: &[Variable] =
+            &[$(Variable { texts: concat!($name, "\n", $default, "\n", $valid, "\n", $meaning), apply: $apply }),*];
     };
 }
 
-pub static VARIABLES: [Variable; 20] = variables! {
+variables! {
     "TAMER_MODE", default: "on", valid: "on, observe or off",
         "Whether tamer acts, only logs what it would do, or does nothing",
         |s, value| mode(value).map(|it| (s.mode, s.has_mode) = (it, true));
@@ -217,53 +201,20 @@ pub static VARIABLES: [Variable; 20] = variables! {
     "TAMER_LOG_FILE", default: "the job's stderr", valid: "stderr, or a path of up to 511 bytes",
         "A file to append every log line to, where %p is the pid; stderr is each process's own",
         |s, value| {
-            s.log_to_own_stderr = is(value, "stderr") || value == b"-";
+            s.log_to_own_stderr = is_among("stderr -", value);
             s.log_file.set(if s.log_to_own_stderr || is_off(value) { b"" } else { value })
         };
 
     "TAMER_LOG_FORMAT", default: "text", valid: "text or json",
         "The format of the log",
         |s, value| one_of(value, &[("text", false), ("json", true)]).map(|it| s.json = it);
-};
-
-/// Why a variable was ignored.
-#[derive(Clone, Copy)]
-pub enum Mistake {
-    UnknownName,
-    BadValue(&'static Variable),
 }
 
+/// Why a variable was ignored: it has a bad value, or else an unknown name.
+#[derive(Clone, Copy)]
+pub struct Mistake(pub Option<&'static Variable>);
+
 impl Settings {
-    pub const DEFAULT: Self = Self {
-        mode: Mode::On,
-        has_mode: false,
-        move_pins: true,
-        share_pools: true,
-        share_cpus: false,
-        fit_jobs: true,
-        holds_any: false,
-        out_of_reach: OutOfReach::Auto,
-        follow: false,
-        memory: Fitted::Known,
-        take_request: false,
-        json: false,
-        log_to_own_stderr: false,
-        log: Some(Level::Warn),
-        threads_per_cpu: None,
-        reserve: 0,
-        cpus: None,
-        wait: Duration::from_secs(2),
-        only: Text::new(),
-        skip: Text::new(),
-        see_host: Text::new(),
-        hold: Text::new(),
-        log_file: Text::new(),
-    };
-
-    pub fn names_programs(&self) -> bool {
-        !(self.only.is_empty() && self.skip.is_empty())
-    }
-
     /// Whether `apply` would take the variable.
     #[inline(never)]
     pub fn check(name: &[u8], value: &[u8]) -> Result<(), Mistake> {
@@ -277,8 +228,8 @@ impl Settings {
             return Ok(());
         }
         let is_it = |known: &&Variable| matches!(known.texts.as_bytes().strip_prefix(name), Some([b'\n', ..]));
-        let variable = VARIABLES.iter().find(is_it).ok_or(Mistake::UnknownName)?;
-        (variable.apply)(self, value).ok_or(Mistake::BadValue(variable))
+        let variable = VARIABLES.iter().find(is_it).ok_or(Mistake(None))?;
+        (variable.apply)(self, value).ok_or(Mistake(Some(variable)))
     }
 }
 
@@ -315,17 +266,13 @@ fn count(value: &[u8]) -> Option<u32> {
     number(value).or(is_off(value).then_some(0))
 }
 
-fn is(value: &[u8], word: &str) -> bool {
-    value.eq_ignore_ascii_case(word.as_bytes())
-}
-
 fn one_of<T: Copy>(value: &[u8], choices: &[(&str, T)]) -> Option<T> {
-    choices.iter().find(|(word, _)| is(value, word)).map(|&(_, choice)| choice)
+    choices.iter().find(|(word, _)| value.eq_ignore_ascii_case(word.as_bytes())).map(|&(_, choice)| choice)
 }
 
 /// Integer arithmetic, since a float parser's tables would outweigh the rest of this crate.
 fn duration(value: &[u8]) -> Option<Duration> {
-    if is(value, "forever") {
+    if is_among("forever", value) {
         return Some(Duration::MAX);
     } else if is_off(value) {
         return Some(Duration::ZERO);
@@ -416,12 +363,13 @@ mod tests {
 
     #[test]
     fn the_stated_defaults_are_the_real_ones() {
-        let plain = VARIABLES.iter().filter(|variable| !variable.valid().starts_with("a list"));
-        for variable in plain.filter(|variable| !["TAMER_CPUS", "TAMER_LOG_FILE"].contains(&variable.name())) {
-            let mut settings = with(variable.name(), variable.default()).unwrap();
+        let plain = VARIABLES.iter().filter(|variable| !variable.texts()[2].starts_with("a list"));
+        for variable in plain.filter(|variable| !["TAMER_CPUS", "TAMER_LOG_FILE"].contains(&variable.texts()[0])) {
+            let [name, default, ..] = variable.texts();
+            let mut settings = with(name, default).unwrap();
             settings.has_mode = false;
             settings.threads_per_cpu.take_if(|threads| *threads == THREADS_PER_CPU);
-            assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT), "{}", variable.name());
+            assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT), "{name}");
         }
     }
 
@@ -431,7 +379,7 @@ mod tests {
         #[test]
         fn a_refused_value_leaves_the_default(index in 0..VARIABLES.len(), value: Vec<u8>) {
             let mut settings = Settings::DEFAULT;
-            if settings.apply(VARIABLES[index].name().as_bytes(), &value).is_err() {
+            if settings.apply(VARIABLES[index].texts()[0].as_bytes(), &value).is_err() {
                 prop_assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT));
             }
         }

@@ -3,7 +3,6 @@
 //! This is the one shared part that names the features. It holds their state, whose fields only they can reach.
 
 use crate::budget::state::BudgetState;
-use crate::builds::Mappings;
 use crate::builds::children::{self, Child, Children};
 use crate::builds::{Builds, Mappings};
 use crate::call::callers::Names;
@@ -33,47 +32,49 @@ pub(crate) struct Tables {
     children: [Child; 128],
 }
 
-/// All that a quiet process touches comes first, down to the head of `settings`, so that it is in one page.
-///
-/// Each atomic stands alone and is relaxed, unless it says otherwise.
-#[repr(C)]
-pub struct State {
-    pub(crate) mask_cpus: usize,
-    pub(crate) launch: Launch,
-    pub(crate) names: [Text<128>; 2],
-    pub(crate) stderr: Option<FileId>,
-    /// False where `/etc/ld.so.preload` loaded the library.
-    pub(crate) is_in_ld_preload: bool,
-    /// The environment has settings that tamer added, for this program or for one above it.
-    pub(crate) has_added_variables: bool,
-    /// A jemalloc that is built into the program, with no name of its own, is told to keep an arena for each CPU.
-    pub(crate) has_hidden_jemalloc: bool,
+starting_values! {
+    /// All that a quiet process touches comes first, down to the head of `settings`, so that it is in one page.
+    ///
+    /// Each atomic stands alone and is relaxed, unless it says otherwise.
+    #[repr(C)]
+    pub struct State from NEW {
+        pub(crate) mask_cpus: usize = 0,
+        pub launch: Launch = Launch::NONE,
+        pub names: [Text<128>; 2] = [Text::new(), Text::new()],
+        pub stderr: Option<FileId> = None,
+        /// False where `/etc/ld.so.preload` loaded the library.
+        pub(crate) is_in_ld_preload: bool = false,
+        /// The environment has settings that tamer added, for this program or for one above it.
+        pub(crate) has_added_variables: bool = false,
+        /// A jemalloc that is built into the program, with no name of its own, is told to keep an arena for each CPU.
+        pub(crate) has_hidden_jemalloc: bool = false,
 
-    pub(crate) status: Status,
-    pub(crate) common: Common,
-    pub(crate) budget: BudgetState,
-    pub(crate) runtime_pin: RuntimePin,
-    pub(crate) queue: Queue,
-    pub(crate) builds: Builds,
-    pub(crate) of_builds: Mappings,
-    pub(crate) program_sees_host: OnceBool,
-    shared_tables: OnceRef<'static, Tables>,
-    /// Unset until there is something to count, or a child to share with.
-    has_shared_tables: OnceBool,
-    /// The start mask; empty if the kernel would not tell.
-    pub(crate) mask: SharedCpus,
-    pub(crate) settings: Settings,
+        pub(crate) status: Status = Status::NEW,
+        pub(crate) common: Common = zeroed(),
+        pub(crate) budget: BudgetState = zeroed(),
+        pub(crate) runtime_pin: RuntimePin = zeroed(),
+        pub(crate) queue: Queue = zeroed(),
+        pub(crate) builds: Builds = zeroed(),
+        pub(crate) of_builds: Mappings = Mappings::NONE,
+        pub(crate) program_sees_host: OnceBool = OnceBool::new(),
+        shared_tables: OnceRef<'static, Tables> = OnceRef::new(),
+        /// Unset until there is something to count, or a child to share with.
+        has_shared_tables: OnceBool = OnceBool::new(),
+        /// The start mask; empty if the kernel would not tell.
+        pub(crate) mask: SharedCpus = zeroed(),
+        pub(crate) settings: Settings = Settings::DEFAULT,
 
-    /// For a process that can map nothing more, which may be just what it has to report.
-    unshared_tables: Tables,
-    /// Under `TAMER_FOLLOW`: the library's path, then each `TAMER_` variable, with a NUL after each.
-    pub(crate) carried: Text<4096>,
-    pub(crate) view: ViewState,
-    pub(crate) history: PinHistory,
-    /// Empty until the mask is changed from outside.
-    allowed: SharedCpus,
-    /// The mask from before a runtime's pin.
-    pub(crate) before_pin: SharedCpus,
+        /// For a process that can map nothing more, which may be just what it has to report.
+        unshared_tables: Tables = zeroed(),
+        /// Under `TAMER_FOLLOW`: the library's path, then each `TAMER_` variable, with a NUL after each.
+        pub(crate) carried: Text<4096> = Text::new(),
+        pub(crate) view: ViewState = zeroed(),
+        pub(crate) history: PinHistory = zeroed(),
+        /// Empty until the mask is changed from outside.
+        allowed: SharedCpus = zeroed(),
+        /// The mask from before a runtime's pin.
+        pub(crate) before_pin: SharedCpus = zeroed(),
+    }
 }
 
 /// What changes, and belongs to no one feature.
@@ -98,37 +99,6 @@ pub(crate) struct Common {
 }
 
 impl State {
-    #[allow(clippy::new_without_default, reason = "it is only ever a static")]
-    pub const fn new() -> Self {
-        Self {
-            mask_cpus: 0,
-            launch: Launch::NONE,
-            names: [Text::new(), Text::new()],
-            stderr: None,
-            is_in_ld_preload: false,
-            has_added_variables: false,
-            has_hidden_jemalloc: false,
-            status: Status::new(),
-            common: zeroed(),
-            budget: zeroed(),
-            runtime_pin: zeroed(),
-            queue: zeroed(),
-            builds: zeroed(),
-            of_builds: Mappings::none(),
-            program_sees_host: OnceBool::new(),
-            shared_tables: OnceRef::new(),
-            has_shared_tables: OnceBool::new(),
-            mask: zeroed(),
-            settings: Settings::DEFAULT,
-            unshared_tables: zeroed(),
-            carried: Text::new(),
-            view: zeroed(),
-            history: zeroed(),
-            allowed: zeroed(),
-            before_pin: zeroed(),
-        }
-    }
-
     /// False in `observe` mode.
     #[inline]
     pub fn acts(&self) -> bool {

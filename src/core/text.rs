@@ -145,6 +145,15 @@ pub fn is_unprintable(c: char) -> bool {
     c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
+pub fn write_printable(to: &mut dyn Write, c: char) -> fmt::Result {
+    match c {
+        _ if !is_unprintable(c) => to.write_char(c),
+        '\n' => to.write_str("\\n"),
+        ..='\x7f' => write!(to, "\\x{:02x}", u32::from(c)),
+        _ => write!(to, "\\u{:04x}", u32::from(c)),
+    }
+}
+
 pub fn number<T: FromStr>(bytes: &[u8]) -> Option<T> {
     str::from_utf8(bytes.trim_ascii()).ok()?.parse().ok()
 }

@@ -9,7 +9,7 @@ use tamer_sys::once::FillOnce;
 use tamer_sys::site::ReturnAddress;
 use tamer_sys::{Linux, loader, process};
 
-pub static STATE: FillOnce<State> = FillOnce::new(State::new());
+pub static STATE: FillOnce<State> = FillOnce::new(State::NEW);
 
 /// With no `.bss`, this shares a page with the start of the state.
 #[unsafe(link_section = ".data")]

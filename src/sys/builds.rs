@@ -1,9 +1,11 @@
 //! The real system, for builds.
 
 use crate::files::Linux;
-use crate::raw::{address, syscall};
-use crate::{clock, process};
+use crate::raw::{descriptor, syscall};
+use crate::{process, signals};
 use bytemuck::Zeroable;
+use rustix::pipe::{fcntl_getpipe_size, fcntl_setpipe_size};
+use rustix::process::{Pid, WaitOptions, geteuid, waitpid};
 use tamer_core::builds::System;
 use tamer_core::proc::Files;
 use tamer_core::text::{number, words};
@@ -13,8 +15,7 @@ use tamer_core::text::{number, words};
 /// `/proc/sysvipc/shm` has lines of `KEY ID MODE SIZE CREATOR LAST-USER ATTACHED UID GID CREATOR-UID ...`.
 #[inline(never)]
 fn find_segment(size: usize) -> Option<usize> {
-    // SAFETY: it takes no arguments.
-    let (user, mut oldest) = (unsafe { syscall(libc::SYS_geteuid, []) }.ok(), None::<usize>);
+    let (user, mut oldest) = (Some(geteuid().as_raw() as usize), None::<usize>);
     Linux.find::<512, ()>(c"/proc/sysvipc/shm", |line| {
         let field = |index| number::<usize>(words(line).nth(index)?);
         if field(0)? == 0 && field(2)? % 1000 == 600 && field(3)? == size && [field(7), field(9)] == [user; 2] {
@@ -50,11 +51,7 @@ impl System for Linux {
     }
 
     fn reap(&self, pid: u32) -> Option<i32> {
-        let mut status = 0i32;
-        // SAFETY: the kernel writes one `int`.
-        let found =
-            unsafe { syscall(libc::SYS_wait4, [pid as usize, address(&raw mut status), libc::WNOHANG as usize]) };
-        (found == Ok(pid as usize)).then_some(status)
+        Some(waitpid(Some(Pid::from_raw(pid as i32)?), WaitOptions::NOHANG).ok()??.1.as_raw())
     }
 
     fn largest_child(&self) -> u64 {
@@ -62,18 +59,15 @@ impl System for Linux {
     }
 
     fn enlarge_full_pipes(&self) {
-        // SAFETY: only FIONREAD takes a pointer, and on a pipe it writes one `int`.
-        let enlarge = |descriptor| unsafe {
-            let (size, mut unread) = (syscall(libc::SYS_fcntl, [descriptor, libc::F_GETPIPE_SZ as usize]).ok()?, 0u32);
-            syscall(libc::SYS_ioctl, [descriptor, libc::FIONREAD as usize, address(&raw mut unread)]).ok()?;
-            (unread as usize >= size / 4)
-                .then(|| syscall(libc::SYS_fcntl, [descriptor, libc::F_SETPIPE_SZ as usize, size * 4]))
+        let enlarge = |pipe| {
+            let (size, unread) = (fcntl_getpipe_size(pipe).ok()?, rustix::io::ioctl_fionread(pipe).ok()?);
+            (unread as usize >= size / 4).then(|| fcntl_setpipe_size(pipe, size * 4))
         };
-        self.for_each_number(c"/proc/self/fd", &mut |number| _ = (number > 2).then(|| enlarge(number as usize)));
+        self.for_each_number(c"/proc/self/fd", &mut |it| _ = (it > 2).then(|| enlarge(descriptor(it as i32))));
     }
 
     fn pending_stop(&self) -> Option<i32> {
-        clock::pending_stop()
+        Some(signals::pending() & signals::STOP).filter(|&set| set != 0).map(|set| set.trailing_zeros() as i32 + 1)
     }
 
     fn signal(&self, pid: u32, signal: i32) {

@@ -3,18 +3,12 @@
 //! `dlsym` would do this, but it takes the loader's lock, clears `dlerror()`, and before glibc 2.34 calls `calloc`,
 //! which deadlocks an allocator that is starting up.
 
+use crate::memory::readable;
+use core::mem::transmute;
 use core::num::NonZeroUsize;
 use core::ptr::with_exposed_provenance;
-use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
-
-const DT_HASH: usize = 4;
-const DT_STRTAB: usize = 5;
-const DT_SYMTAB: usize = 6;
-const DT_STRSZ: usize = 10;
-const DT_GNU_HASH: usize = 0x6fff_fef5;
-const DT_VERSYM: usize = 0x6fff_fff0;
-const STT_GNU_IFUNC: u8 = 10;
-const VERSION_HIDDEN: u16 = 0x8000;
+use elf::abi::{self, STT_GNU_IFUNC, VER_NDX_HIDDEN};
+use libc::{AT_HWCAP, Elf64_Ehdr, Elf64_Phdr, Elf64_Sym, getauxval};
 
 /// Which definition of a symbol that has several.
 #[derive(Clone, Copy, PartialEq)]
@@ -44,24 +38,52 @@ pub(crate) unsafe fn entry<T>(table: usize, index: usize) -> T {
     unsafe { with_exposed_provenance::<T>(table).add(index).read() }
 }
 
+/// The tags of a dynamic section, each with its value, and with that as an address.
+///
+/// # Safety
+/// As for [`Symbols::from_dynamic`].
+pub(crate) unsafe fn tags(bias: usize, dynamic: usize) -> impl Iterator<Item = (i64, usize, usize)> {
+    // SAFETY: the section is an array of tags and values that ends with tag 0.
+    let all = (0..).map(move |index| unsafe { entry::<[usize; 2]>(dynamic, index) }).take_while(|&[tag, _]| tag != 0);
+    // glibc relocates addresses in place where it can; musl does not.
+    all.map(move |[tag, value]| (tag as i64, value, if value < bias { value.wrapping_add(bias) } else { value }))
+}
+
+/// The program headers of the ELF file whose first page is at `start`, if they can be read.
+///
+/// # Safety
+/// That file must stay mapped for `'a`.
+pub(crate) unsafe fn segments<'a>(start: usize) -> Option<&'a [Elf64_Phdr]> {
+    // SAFETY: the header is read only once it has been seen to be readable.
+    unsafe {
+        readable(with_exposed_provenance(start), size_of::<Elf64_Ehdr>())?.starts_with(b"\x7fELF").then_some(())?;
+        let header = entry::<Elf64_Ehdr>(start, 0);
+        segments_at(start.wrapping_add(header.e_phoff as usize), header.e_phnum.into())
+    }
+}
+
+/// # Safety
+/// As for [`segments`].
+pub(crate) unsafe fn segments_at<'a>(at: usize, count: usize) -> Option<&'a [Elf64_Phdr]> {
+    // SAFETY: the array is readable and aligned, and any bytes are valid for it.
+    unsafe { Some(readable(with_exposed_provenance(at), count * size_of::<Elf64_Phdr>())?.align_to()) }
+        .and_then(|(before, all, _)| before.is_empty().then_some(all))
+}
+
 impl Symbols {
     /// # Safety
     /// `dynamic` must be the dynamic section of an object that is loaded at `bias`, and stays so while this is used.
     pub unsafe fn from_dynamic(bias: usize, dynamic: usize) -> Self {
         let mut tables = Self { bias, ..Self::default() };
-        for index in 0.. {
-            // SAFETY: the section is an array of tags and values that ends with tag 0.
-            let [tag, value] = unsafe { entry::<[usize; 2]>(dynamic, index) };
-            // glibc relocates these in place where it can; musl does not.
-            let address = if value < bias { value.wrapping_add(bias) } else { value };
+        // SAFETY: as the caller says.
+        for (tag, value, address) in unsafe { tags(bias, dynamic) } {
             match tag {
-                0 => break,
-                DT_STRSZ => tables.strings_len = value,
-                DT_STRTAB => tables.strings = address,
-                DT_SYMTAB => tables.symbols = address,
-                DT_VERSYM => tables.versions = address,
-                DT_GNU_HASH => tables.gnu_hash = address,
-                DT_HASH => tables.sysv_hash = address,
+                abi::DT_STRSZ => tables.strings_len = value,
+                abi::DT_STRTAB => tables.strings = address,
+                abi::DT_SYMTAB => tables.symbols = address,
+                abi::DT_VERSYM => tables.versions = address,
+                abi::DT_GNU_HASH => tables.gnu_hash = address,
+                abi::DT_HASH => tables.sysv_hash = address,
                 _ => {}
             }
         }
@@ -72,14 +94,9 @@ impl Symbols {
     /// `start` must be the readable first page of a file that stays mapped while this is used, and that is loaded as
     /// a program or library if it is one.
     pub unsafe fn from_first_page(start: usize) -> Option<Self> {
-        // SAFETY: the page is readable, and larger than the header.
-        let header = unsafe { entry::<Elf64_Ehdr>(start, 0) };
-        let (offset, count) = (header.e_phoff as usize, usize::from(header.e_phnum));
-        (header.e_ident.starts_with(b"\x7fELF") && offset.saturating_add(count * size_of::<Elf64_Phdr>()) <= 4096)
-            .then_some(())?;
-        // SAFETY: the program headers were just seen to lie within the page.
-        let segments = (0..count).map(|index| unsafe { entry::<Elf64_Phdr>(start + offset, index) });
-        let find = |kind| segments.clone().find(|segment| segment.p_type == kind);
+        // SAFETY: as the caller says.
+        let segments = unsafe { segments(start) }?;
+        let find = |kind| segments.iter().find(|segment| segment.p_type == kind);
         let bias = start.wrapping_sub(find(libc::PT_LOAD).filter(|first| first.p_offset == 0)?.p_vaddr as usize);
         // SAFETY: that is where the loader put the dynamic section.
         Some(unsafe { Self::from_dynamic(bias, bias.wrapping_add(find(libc::PT_DYNAMIC)?.p_vaddr as usize)) })
@@ -95,57 +112,34 @@ impl Symbols {
     }
 
     pub fn find(&self, name: &str, version: Version) -> Option<NonZeroUsize> {
-        let symbol = self.find_definition(name, &mut |_, symbol, its| (its == version).then_some(symbol))?;
+        let (_, symbol) = self.definition(name, version)?;
         let address = self.bias.wrapping_add(symbol.st_value as usize);
-        NonZeroUsize::new(if symbol.st_info & 0xf == STT_GNU_IFUNC {
-            // SAFETY: such a symbol is a function that gives the real one, from the hardware capabilities.
-            unsafe {
-                core::mem::transmute::<usize, extern "C" fn(u64) -> usize>(address)(libc::getauxval(libc::AT_HWCAP))
-            }
-        } else {
-            address
-        })
+        // SAFETY: an indirect symbol is a function that gives the real one, from the hardware capabilities.
+        let resolve = || unsafe { transmute::<usize, extern "C" fn(u64) -> usize>(address)(getauxval(AT_HWCAP)) };
+        NonZeroUsize::new(if symbol.st_info & 0xf == STT_GNU_IFUNC { resolve() } else { address })
     }
 
-    /// The first that `pick` takes among the definitions of `name`. It is given where the table holds each, too.
-    pub(crate) fn find_definition(
-        &self,
-        name: &str,
-        pick: &mut dyn FnMut(usize, Elf64_Sym, Version) -> Option<Elf64_Sym>,
-    ) -> Option<Elf64_Sym> {
-        let check = |index| {
-            // SAFETY: the index is from the object's own hash table, and both arrays have an entry for each symbol.
-            let (symbol, is_hidden) = unsafe {
-                (
-                    self.named(index, name)?,
-                    self.versions != 0 && entry::<u16>(self.versions, index) & VERSION_HIDDEN != 0,
-                )
-            };
-            let version = if is_hidden { Version::Compatibility } else { Version::Default };
-            (symbol.st_shndx != 0).then(|| pick(self.symbols + index * size_of::<Elf64_Sym>(), symbol, version))?
+    /// With where the table holds it.
+    pub(crate) fn definition(&self, name: &str, version: Version) -> Option<(usize, Elf64_Sym)> {
+        // SAFETY: the index is from the object's own hash table, and both arrays have an entry for each symbol.
+        let check = |index| unsafe {
+            self.names_from(index).strip_prefix(name.as_bytes())?.starts_with(b"\0").then_some(())?;
+            let is_hidden = self.versions != 0 && entry::<u16>(self.versions, index) & VER_NDX_HIDDEN != 0;
+            let (place, symbol) =
+                (self.symbols + index * size_of::<Elf64_Sym>(), entry::<Elf64_Sym>(self.symbols, index));
+            (symbol.st_shndx != 0 && is_hidden == (version == Version::Compatibility)).then_some((place, symbol))
         };
-        if self.gnu_hash != 0 {
-            self.gnu_chain(name).find_map(check)
-        } else if self.sysv_hash != 0 {
-            self.sysv_chain(name).find_map(check)
-        } else {
-            None
+        match (self.gnu_hash, self.sysv_hash) {
+            (1.., _) => self.gnu_chain(name).find_map(check),
+            (0, 1..) => self.sysv_chain(name).find_map(check),
+            (0, 0) => None,
         }
-    }
-
-    /// # Safety
-    /// `index` must be that of one of the object's symbols.
-    unsafe fn named(&self, index: usize, name: &str) -> Option<Elf64_Sym> {
-        // SAFETY: as the caller says.
-        let symbol = unsafe { entry::<Elf64_Sym>(self.symbols, index) };
-        let rest = self.strings().get(symbol.st_name as usize..)?.strip_prefix(name.as_bytes())?;
-        (rest.first() == Some(&0)).then_some(symbol)
     }
 
     /// The table of names, from that symbol's on.
     ///
     /// # Safety
-    /// As for [`Self::named`].
+    /// `index` must be that of one of the object's symbols.
     pub(crate) unsafe fn names_from(&self, index: usize) -> &[u8] {
         // SAFETY: as the caller says.
         self.strings().get(unsafe { entry::<Elf64_Sym>(self.symbols, index) }.st_name as usize..).unwrap_or_default()
@@ -155,11 +149,7 @@ impl Symbols {
     fn sysv_chain(&self, name: &str) -> impl Iterator<Item = usize> {
         // SAFETY: the table is the counts of buckets and of symbols, the buckets, and a link for each symbol.
         let word = |index| unsafe { entry::<u32>(self.sysv_hash, index) } as usize;
-        let hash = name.bytes().fold(0u32, |hash, byte| {
-            let hash = (hash << 4).wrapping_add(byte.into());
-            (hash ^ (hash >> 24 & 0xf0)) & 0x0fff_ffff
-        });
-        let head = (hash as usize).checked_rem(word(0)).map(|bucket| word(2 + bucket));
+        let head = (elf::hash::sysv_hash(name.as_bytes()) as usize).checked_rem(word(0)).map(|bucket| word(2 + bucket));
         core::iter::successors(head, move |&index| Some(word(2 + word(0) + index))).take_while(|&index| index != 0)
     }
 
@@ -168,7 +158,7 @@ impl Symbols {
         // SAFETY: the table is 4 words of header, a Bloom filter of 64-bit words, the buckets, and a word for each
         // symbol from `first` on, whose low bit ends a chain. Every index below follows that layout.
         let word = |index| unsafe { entry::<u32>(self.gnu_hash, index) } as usize;
-        let hash = name.bytes().fold(5381u32, |hash, byte| hash.wrapping_mul(33).wrapping_add(byte.into())) as usize;
+        let hash = elf::hash::gnu_hash(name.as_bytes()) as usize;
         let (bucket_count, first, buckets) = (word(0), word(1), 4 + 2 * word(2));
         let link = move |index: usize| word(buckets + bucket_count + index - first);
         let head =

@@ -1,7 +1,7 @@
 //! C's arrays of `NAME=VALUE`.
 
-use crate::{loader, next, process};
-use core::ffi::{CStr, c_char, c_int};
+use crate::process::keeping_errno;
+use core::ffi::{CStr, c_char};
 use tamer_core::proc::environment::{Environment, value_among};
 
 /// An array of strings that ends with a null. The kernel takes a null array for an empty one.
@@ -76,32 +76,18 @@ impl Environment for Variables {
     }
 }
 
-/// As safe as `getenv`: whoever calls `setenv` answers for other threads.
-pub(crate) fn with_own<T>(look: impl FnOnce(&dyn Environment) -> T) -> T {
-    // A hook called from `.preinit_array` runs before glibc has set it.
-    let list = if current().is_null() { loader::first_environment() } else { current() };
-    // SAFETY: libc keeps the one list valid, and the other is the kernel's.
-    look(&unsafe { Variables::new(list) })
-}
-
 /// It calls libc's `setenv`: bash exports one that is not ready yet.
 ///
 /// # Safety
 /// It allocates, and unless the variable is set already, no other thread may be reading the environment.
 pub unsafe fn set(name: &CStr, value: &CStr) {
-    let saved = process::errno();
-    if let Some(setenv) = next!("setenv", fn(*const c_char, *const c_char, c_int) -> c_int) {
-        // SAFETY: it copies both strings, and the caller answers for the rest.
-        unsafe { setenv(name.as_ptr(), value.as_ptr(), 1) };
-    }
-    process::set_errno(saved);
+    // SAFETY: it copies both strings, and the caller answers for the rest.
+    keeping_errno(|| unsafe { try_next!("setenv", name.as_ptr(), value.as_ptr(), 1) });
 }
 
 /// # Safety
 /// No other thread may be reading the environment.
 pub unsafe fn unset(name: &CStr) {
-    if let Some(unsetenv) = next!("unsetenv", fn(*const c_char) -> c_int) {
-        // SAFETY: it only reads the string, and the caller answers for the rest.
-        unsafe { unsetenv(name.as_ptr()) };
-    }
+    // SAFETY: it only reads the string, and the caller answers for the rest.
+    unsafe { try_next!("unsetenv", name.as_ptr()) };
 }

@@ -1,12 +1,12 @@
 //! The real file system. No descriptor outlives the call that opened it.
 
 use crate::memory::{Mapping, PAGE, WRITABLE};
-use crate::raw::{address, errno_of, syscall};
+use crate::raw::{descriptor, errno_of};
 use bytemuck::Zeroable;
 use core::ffi::CStr;
-use core::mem::{ManuallyDrop, MaybeUninit};
-use rustix::fd::{FromRawFd, OwnedFd};
-use rustix::fs::{AtFlags, CWD, Mode, OFlags, RawDir, fcntl_getfl, fstat, openat, statat};
+use core::mem::MaybeUninit;
+use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
+use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags, RawDir, accessat, fcntl_getfl, fstat, openat, statat};
 use tamer_core::errno::Errno;
 use tamer_core::kernel::Kernel;
 use tamer_core::proc::lines::{ReadAt, Source};
@@ -20,31 +20,31 @@ pub fn this_process() -> Process<'static, Linux> {
     Process::this(&Linux)
 }
 
-pub struct File {
-    descriptor: ManuallyDrop<OwnedFd>,
+pub enum File {
+    Own(OwnedFd),
     /// It is the program's descriptor, and stays open.
-    is_borrowed: bool,
+    Borrowed(i32),
 }
 
-impl Drop for File {
-    fn drop(&mut self) {
-        if !self.is_borrowed {
-            // SAFETY: it is not used again.
-            unsafe { ManuallyDrop::drop(&mut self.descriptor) };
+impl File {
+    pub(crate) fn as_fd(&self) -> BorrowedFd<'_> {
+        match self {
+            Self::Own(file) => file.as_fd(),
+            Self::Borrowed(number) => descriptor(*number),
         }
     }
 }
 
 impl ReadAt for File {
     fn read_at<'a>(&self, offset: u64, buffer: &'a mut [u8]) -> &'a [u8] {
-        let len = rustix::io::retry_on_intr(|| rustix::io::pread(&*self.descriptor, &mut *buffer, offset)).unwrap_or(0);
+        let len = rustix::io::retry_on_intr(|| rustix::io::pread(self.as_fd(), &mut *buffer, offset)).unwrap_or(0);
         buffer.get(..len).unwrap_or_default()
     }
 }
 
 impl Source for File {
     fn read(&mut self, buffer: &mut [u8]) -> usize {
-        rustix::io::retry_on_intr(|| rustix::io::read(&*self.descriptor, &mut *buffer)).unwrap_or(0)
+        rustix::io::retry_on_intr(|| rustix::io::read(self.as_fd(), &mut *buffer)).unwrap_or(0)
     }
 }
 
@@ -53,25 +53,21 @@ impl Files for Linux {
 
     fn open(&self, path: &CStr) -> Result<File, Errno> {
         // Without NONBLOCK, a FIFO in a file's place would hang the host program.
-        openat(CWD, path, OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty())
-            .map(|file| File { descriptor: ManuallyDrop::new(file), is_borrowed: false })
-            .map_err(errno_of)
+        let flags = OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK;
+        openat(CWD, path, flags, Mode::empty()).map(File::Own).map_err(errno_of)
     }
 
     /// A process that holds a lock has the file open, and that descriptor serves. A `vfork` child holds none.
     fn open_keeping_locks(&self, path: &CStr, id: FileId) -> Result<File, Errno> {
-        let borrow = |number: u32| {
-            // SAFETY: it is never closed, and only handed to the kernel, which answers EBADF if the program closes it.
-            let descriptor = ManuallyDrop::new(unsafe { OwnedFd::from_raw_fd(number as i32) });
-            let is_it = fstat(&*descriptor).is_ok_and(|stat| (stat.st_dev, stat.st_ino) == id)
-                && fcntl_getfl(&*descriptor).is_ok_and(|flags| !flags.contains(OFlags::PATH));
-            is_it.then_some(File { descriptor, is_borrowed: true })
+        let is_it = |&number: &i32| {
+            fstat(descriptor(number)).is_ok_and(|stat| (stat.st_dev, stat.st_ino) == id)
+                && fcntl_getfl(descriptor(number)).is_ok_and(|flags| !flags.contains(OFlags::PATH))
         };
-        let mut borrowed = None;
+        let mut found = None;
         if !self.is_in_vfork() {
-            self.for_each_number(c"/proc/self/fd", &mut |number| borrowed = borrowed.take().or_else(|| borrow(number)));
+            self.for_each_number(c"/proc/self/fd", &mut |it| found = found.or_else(|| Some(it as i32).filter(is_it)));
         }
-        borrowed.map_or_else(|| self.open(path), Ok)
+        found.map_or_else(|| self.open(path), |number| Ok(File::Borrowed(number)))
     }
 
     #[allow(clippy::useless_conversion, reason = "st_nlink is narrower on AArch64")]
@@ -97,7 +93,7 @@ impl Files for Linux {
     #[inline(never)]
     fn for_each_name(&self, folder: &CStr, visit: &mut dyn FnMut(&[u8])) {
         let (Ok(folder), mut buffer) = (self.open(folder), [MaybeUninit::uninit(); 384]) else { return };
-        let mut entries = RawDir::new(&*folder.descriptor, &mut buffer);
+        let mut entries = RawDir::new(folder.as_fd(), &mut buffer);
         while let Some(Ok(entry)) = entries.next() {
             visit(entry.file_name().to_bytes());
         }
@@ -107,9 +103,7 @@ impl Files for Linux {
 impl start::System for Linux {
     /// By the real ids, with none of the capabilities that `exec` is about to take away.
     fn can_read(&self, path: &CStr) -> bool {
-        // SAFETY: the call only reads the string.
-        let result =
-            unsafe { syscall(libc::SYS_faccessat, [libc::AT_FDCWD as usize, address(path), libc::R_OK as usize]) };
+        let result = accessat(CWD, path, Access::READ_OK, AtFlags::empty()).map_err(errno_of);
         !matches!(result, Err(Errno::ENOENT | Errno::ENOTDIR | Errno::EACCES))
     }
 

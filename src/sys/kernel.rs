@@ -1,15 +1,18 @@
 //! The real kernel, as `core` sees it.
 
+use crate::environment::{Variables, current};
 use crate::files::Linux;
-use crate::raw::{address, syscall};
+use crate::raw::{address, syscall, timespec};
 use crate::site::ReturnAddress;
-use crate::{clock, environment, loader, memory, next, process, sched, stamps, thread_local};
+use crate::{loader, memory, process, sched, signals, stamps, thread_local};
 use bytemuck::Zeroable;
 use core::ffi::{CStr, c_char, c_int};
 use core::time::Duration;
 use rustix::fs::{AtFlags, CWD, readlinkat_raw, statat, utimensat};
 use rustix::mm::{MapFlags, mmap_anonymous};
-use tamer_core::budget::arenas::Malloc;
+use rustix::process::{Pid, getpid, getppid};
+use rustix::thread::{ClockId, clock_nanosleep_relative, gettid};
+use tamer_core::budget::arenas::{M_ARENA_MAX, Malloc};
 use tamer_core::cpus::MaskBuffer;
 use tamer_core::errno::Errno;
 use tamer_core::kernel::{Clock, Kernel, PerThread, Woken};
@@ -20,17 +23,15 @@ impl Kernel for Linux {
     type Site = ReturnAddress;
 
     fn parent_pid(&self) -> u32 {
-        rustix::process::Pid::as_raw(rustix::process::getppid()) as u32
+        Pid::as_raw(getppid()) as u32
     }
 
     fn pid(&self) -> u32 {
-        // SAFETY: no arguments.
-        unsafe { syscall(libc::SYS_getpid, []) }.unwrap_or(0) as u32
+        getpid().as_raw_pid() as u32
     }
 
     fn tid(&self) -> u32 {
-        // SAFETY: no arguments.
-        unsafe { syscall(libc::SYS_gettid, []) }.unwrap_or(0) as u32
+        gettid().as_raw_pid() as u32
     }
 
     fn pthread_self(&self) -> u64 {
@@ -52,20 +53,20 @@ impl Kernel for Linux {
     }
 
     fn time(&self, clock: Clock) -> Duration {
-        clock::read(clock as libc::clockid_t).unwrap_or_default()
+        read_clock(clock as libc::clockid_t).unwrap_or_default()
     }
 
     /// This is how `clock_getcpuclockid` names a process's clock. Anyone may read it.
     fn cpu_time(&self, pid: u32) -> Option<Duration> {
-        clock::read((!pid << 3 | 2) as libc::clockid_t)
+        read_clock((!pid << 3 | 2) as libc::clockid_t)
     }
 
     fn nap(&self, duration: Duration) {
-        clock::nap(duration);
+        let _ = clock_nanosleep_relative(ClockId::Monotonic, &timespec(duration));
     }
 
     fn sleep(&self, duration: Duration) -> Woken {
-        clock::sleep(duration)
+        signals::sleep(duration)
     }
 
     #[inline]
@@ -112,7 +113,10 @@ impl Kernel for Linux {
     }
 
     fn with_environment<T>(&self, look: impl FnOnce(&dyn Environment) -> T) -> T {
-        environment::with_own(look)
+        // A hook called from `.preinit_array` runs before glibc has set it.
+        let list = if current().is_null() { loader::first_environment() } else { current() };
+        // SAFETY: libc keeps the one list valid, and the other is the kernel's. Whoever calls `setenv` answers for other threads.
+        look(&unsafe { Variables::new(list) })
     }
 
     fn with_malloc_conf<T>(&self, look: impl FnOnce(&[u8]) -> T) -> Option<T> {
@@ -124,20 +128,23 @@ impl Kernel for Linux {
     }
 }
 
+fn read_clock(clock: libc::clockid_t) -> Option<Duration> {
+    let mut time = timespec(Duration::ZERO);
+    // SAFETY: the kernel writes one timespec.
+    unsafe { syscall(libc::SYS_clock_gettime, [clock as usize, address(&raw mut time)]) }.ok()?;
+    time.try_into().ok()
+}
+
 impl Malloc for Linux {
     fn glibc_release(&self) -> Option<u32> {
-        let real = next!("gnu_get_libc_version", fn() -> *const c_char)?;
         // SAFETY: it takes no arguments, and gives a constant string.
-        let version = unsafe { CStr::from_ptr(real()) };
+        let version = unsafe { CStr::from_ptr(next!("gnu_get_libc_version", fn() -> *const c_char)?()) };
         number(version.to_bytes().split(|&byte| byte == b'.').nth(1)?)
     }
 
     /// It takes malloc's lock. That is safe from `pthread_create`, which allocates too.
     fn cap_malloc_arenas(&self, arenas: usize) {
-        const M_ARENA_MAX: c_int = -8;
-        if let Some(mallopt) = next!("mallopt", fn(c_int, c_int) -> c_int) {
-            // SAFETY: it takes two integers.
-            unsafe { mallopt(M_ARENA_MAX, arenas as c_int) };
-        }
+        // SAFETY: it takes two integers.
+        unsafe { try_next!("mallopt", M_ARENA_MAX, arenas as c_int) };
     }
 }

@@ -8,15 +8,16 @@
 #[cfg(not(all(target_os = "linux", target_endian = "little", any(target_arch = "x86_64", target_arch = "aarch64"))))]
 compile_error!("tamer supports Linux on x86-64 and little-endian AArch64");
 
+#[macro_use]
+pub mod loader;
+
 pub mod attr;
 mod builds;
-mod clock;
 pub mod elf;
 pub mod environment;
 mod files;
 mod kernel;
 pub mod lists;
-pub mod loader;
 mod log;
 pub mod memory;
 pub mod once;
@@ -26,6 +27,7 @@ mod queue;
 mod raw;
 pub mod replacement;
 pub mod sched;
+mod signals;
 pub mod site;
 mod stamps;
 pub mod thread_local;

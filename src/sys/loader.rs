@@ -4,7 +4,7 @@ use crate::elf::{Symbols, Version};
 use crate::files::this_process;
 use core::ffi::{CStr, c_char, c_int};
 use core::num::NonZeroUsize;
-use once_cell::race::OnceNonZeroUsize;
+pub use once_cell::race::OnceNonZeroUsize;
 use tamer_core::text::{Text, file_name, is_among};
 
 /// The public part of `struct link_map`, the same in glibc and musl.
@@ -72,6 +72,10 @@ impl LinkMap {
         file_name(self.path().to_bytes())
     }
 
+    pub fn find(&self, name: &str, version: Version) -> Option<NonZeroUsize> {
+        self.symbols()?.find(name, version)
+    }
+
     pub fn symbols(&self) -> Option<Symbols> {
         // SAFETY: these are the loader's own figures for the object.
         (self.dynamic != 0).then(|| unsafe { Symbols::from_dynamic(self.bias, self.dynamic) })
@@ -104,16 +108,15 @@ pub(crate) fn own_path() -> &'static CStr {
 pub fn next_function(name: &str, version: Version) -> Option<NonZeroUsize> {
     let mut objects = from_ours();
     match objects.next() {
-        Some(_) => objects.filter_map(LinkMap::symbols).find_map(|symbols| symbols.find(name, version)),
+        Some(_) => objects.find_map(|object| object.find(name, version)),
         None => libc_function(name).filter(|_| version == Version::Default),
     }
 }
 
 /// Whether the function that `next_function` finds is libc's, and so keeps libc's contract.
 pub fn next_is_libcs(name: &str) -> bool {
-    let defines = |object: &&LinkMap| object.symbols().is_some_and(|it| it.find(name, Version::Default).is_some());
     let is_libc = |object: &LinkMap| is_among("libc.so* libc-* libpthread* ld-musl* libc.musl*", object.file_name());
-    from_ours().skip(1).find(defines).is_none_or(is_libc)
+    from_ours().skip(1).find(|object| object.find(name, Version::Default).is_some()).is_none_or(is_libc)
 }
 
 /// From the libc that this library is bound to. Before glibc 2.34, that is two files.
@@ -127,20 +130,15 @@ pub(crate) fn libc_function(name: &str) -> Option<NonZeroUsize> {
 
 /// As `dlsym(RTLD_DEFAULT, name)`, for a symbol that the caller's own code refers to.
 pub(crate) fn global_symbol(name: &str) -> Option<NonZeroUsize> {
-    objects().filter_map(LinkMap::symbols).find_map(|symbols| symbols.find(name, Version::Default))
+    objects().find_map(|object| object.find(name, Version::Default))
 }
 
 /// The address of the function that would be called if tamer were not loaded, found at its first use.
-#[derive(Default)]
 #[repr(transparent)]
-pub struct Next(OnceNonZeroUsize);
+pub struct Next(pub OnceNonZeroUsize);
 
 impl Next {
     const MISSING: NonZeroUsize = NonZeroUsize::MIN;
-
-    pub const fn new() -> Self {
-        Self(OnceNonZeroUsize::new())
-    }
 
     /// `names` lists the symbol, then any that can stand in for it, with spaces between.
     #[inline]
@@ -161,12 +159,20 @@ macro_rules! next {
     ($names:expr, fn($($parameters:tt)*) -> $result:ty) => {{
         // With no `.bss`, these share a page with the start of the state.
         #[unsafe(link_section = ".data")]
-        static NEXT: $crate::loader::Next = $crate::loader::Next::new();
+        static NEXT: $crate::loader::Next = $crate::loader::Next($crate::loader::OnceNonZeroUsize::new());
         NEXT.get($names).map(|address| {
             // SAFETY: any address but 0 is a valid function pointer until it is called, which is itself unsafe.
             unsafe { core::mem::transmute::<usize, unsafe extern "C" fn($($parameters)*) -> $result>(address.get()) }
         })
     }};
+}
+
+/// Calls the next function of that name, whose signature is that of the arguments given. `ENOSYS` where there is none.
+macro_rules! try_next {
+    (@infer $argument:expr) => { _ };
+    ($name:literal $(, $argument:expr)*) => {
+        next!($name, fn($(try_next!(@infer $argument)),*) -> i32).map_or(libc::ENOSYS, |real| real($($argument),*))
+    };
 }
 
 /// `struct dl_find_object`, with room for its reserved words.

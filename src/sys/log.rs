@@ -1,9 +1,11 @@
 //! Writes that never block and never raise a signal.
 
 use crate::files::{Linux, this_process};
-use crate::raw::{address, errno_of, syscall};
+use crate::raw::{address, descriptor, errno_of, syscall};
+use crate::signals::{self, bit};
 use crate::stamps;
 use core::ffi::CStr;
+use core::time::Duration;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fd::{AsFd, AsRawFd, BorrowedFd};
 use rustix::fs::{CWD, FileType, Mode, OFlags, fcntl_getfl, fstat, openat, tell};
@@ -13,17 +15,12 @@ use rustix::net::{self, AddressFamily, SendFlags, SocketAddrUnix, SocketFlags, S
 use rustix::process::{Pid, PidfdFlags, PidfdGetfdFlags, pidfd_getfd, pidfd_open};
 use tamer_core::errno::Errno;
 use tamer_core::log::System;
-use tamer_core::proc::FileId;
+use tamer_core::proc::{FileId, Files};
 
 const F_SETSIG: usize = 10;
 const F_GETSIG: usize = 11;
 const AT_ONCE: SendFlags = SendFlags::DONTWAIT.union(SendFlags::NOSIGNAL);
 const WRITE: OFlags = OFlags::WRONLY.union(OFlags::NONBLOCK).union(OFlags::CLOEXEC).union(OFlags::NOCTTY);
-
-fn descriptor(number: i32) -> BorrowedFd<'static> {
-    // SAFETY: it is only handed to the kernel, which answers EBADF if it is closed.
-    unsafe { BorrowedFd::borrow_raw(number) }
-}
 
 fn async_signal() -> Result<usize, Errno> {
     // SAFETY: it takes no pointer.
@@ -92,9 +89,10 @@ impl System for Linux {
     }
 
     fn map_marker(&self, path: &CStr, offset: u64) {
-        if let Ok(file) = openat(CWD, path, OFlags::RDONLY | OFlags::CLOEXEC | OFlags::NONBLOCK, Mode::empty()) {
+        if let Ok(file) = self.open(path) {
             // SAFETY: with no address given, the mapping replaces nothing.
-            let _ = unsafe { mmap(core::ptr::null_mut(), 1, ProtFlags::empty(), MapFlags::PRIVATE, file, offset) };
+            let _ =
+                unsafe { mmap(core::ptr::null_mut(), 1, ProtFlags::empty(), MapFlags::PRIVATE, file.as_fd(), offset) };
         }
     }
 }
@@ -130,31 +128,16 @@ fn write_to(target: BorrowedFd, file: FileId, line: &[u8]) -> Option<()> {
 
 /// Writes with the signals that a write can raise blocked, and takes back the one that it did raise.
 pub(crate) fn write_quietly(file: BorrowedFd, bytes: &[u8]) -> Result<(), Errno> {
-    let bit = |signal: i32| 1u64 << (signal - 1);
-    let (blocked, mut before, mut pending) = (bit(libc::SIGPIPE) | bit(libc::SIGXFSZ) | bit(libc::SIGTTOU), 0u64, 0u64);
-    // SAFETY: each pointer is to one kernel signal set.
-    unsafe {
-        syscall(
-            libc::SYS_rt_sigprocmask,
-            [libc::SIG_BLOCK as usize, address(&raw const blocked), address(&raw mut before), 8],
-        )?;
-        if before & blocked != 0 {
-            let _ = syscall(libc::SYS_rt_sigpending, [address(&raw mut pending), 8]);
-        }
-    }
+    let blocked = bit(libc::SIGPIPE) | bit(libc::SIGXFSZ) | bit(libc::SIGTTOU);
+    let before = signals::mask(libc::SIG_BLOCK, blocked)?;
+    let pending = if before & blocked == 0 { 0 } else { signals::pending() };
     let result = rustix::io::write(file, bytes).map_err(errno_of);
     let raised = match result {
         Err(Errno::EPIPE) => bit(libc::SIGPIPE) & !pending,
         Err(Errno::EFBIG) => bit(libc::SIGXFSZ) & !pending,
         _ => 0,
     };
-    let no_time = Timespec::default();
-    // SAFETY: the pointers are to one kernel signal set each, and one timespec.
-    unsafe {
-        if raised != 0 {
-            let _ = syscall(libc::SYS_rt_sigtimedwait, [address(&raw const raised), 0, address(&raw const no_time), 8]);
-        }
-        let _ = syscall(libc::SYS_rt_sigprocmask, [libc::SIG_SETMASK as usize, address(&raw const before), 0, 8]);
-    }
+    (raised != 0).then(|| signals::take(raised, None, Duration::ZERO));
+    let _ = signals::mask(libc::SIG_SETMASK, before);
     if result? == bytes.len() { Ok(()) } else { Err(Errno::ENOSPC) }
 }

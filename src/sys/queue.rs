@@ -22,10 +22,8 @@ impl Probes for Linux {
     }
 
     fn has_zombie_child(&self) -> bool {
-        matches!(
-            waitid(WaitId::All, WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT),
-            Ok(Some(_))
-        )
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+        matches!(waitid(WaitId::All, options), Ok(Some(_)))
     }
 
     fn libc_uses_clone3(&self) -> bool {
@@ -41,7 +39,7 @@ impl System for Linux {
     }
 
     fn reaps_unseen(&self) -> bool {
-        let [handler, flags] = action(libc::SIGCHLD);
+        let [handler, flags, ..] = action(libc::SIGCHLD);
         handler == libc::SIG_IGN || flags & libc::SA_NOCLDWAIT as usize != 0
     }
 
@@ -53,11 +51,10 @@ impl System for Linux {
     }
 }
 
-/// A signal's handler and the flags.
-fn action(signal: i32) -> [usize; 2] {
+/// A signal's handler and the flags come first.
+fn action(signal: i32) -> [usize; 4] {
     let mut action = [0usize; 4];
     // SAFETY: that is the size of the kernel's `struct sigaction`, and with no new one the call only reads.
     let _ = unsafe { syscall(libc::SYS_rt_sigaction, [signal as usize, 0, address(&raw mut action), 8]) };
-    let [handler, flags, ..] = action;
-    [handler, flags]
+    action
 }

@@ -2,6 +2,9 @@
 
 use core::arch::asm;
 use core::ffi::c_long;
+use core::time::Duration;
+use rustix::fd::BorrowedFd;
+use rustix::fs::Timespec;
 use tamer_core::errno::Errno;
 
 /// # Safety
@@ -25,6 +28,15 @@ pub unsafe fn syscall<const N: usize>(number: c_long, given: [usize; N]) -> Resu
 /// An address for the kernel to read or write.
 pub fn address<T: ?Sized>(pointer: *const T) -> usize {
     pointer.expose_provenance()
+}
+
+pub fn timespec(duration: Duration) -> Timespec {
+    Timespec { tv_sec: duration.as_secs() as _, tv_nsec: duration.subsec_nanos().into() }
+}
+
+pub fn descriptor(number: i32) -> BorrowedFd<'static> {
+    // SAFETY: it is only handed to the kernel, which answers EBADF if it is closed.
+    unsafe { BorrowedFd::borrow_raw(number) }
 }
 
 pub fn errno_of(error: rustix::io::Errno) -> Errno {

@@ -2,11 +2,12 @@
 
 use crate::files::this_process;
 use crate::log::write_quietly;
-use crate::raw::{address, errno_of, syscall};
+use crate::raw::{descriptor, errno_of, syscall};
 use core::ffi::CStr;
-use rustix::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, IntoRawFd, OwnedFd};
+use rustix::fd::{AsFd, AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
 use rustix::fs::{CWD, MemfdFlags, Mode, OFlags, SealFlags, SeekFrom, openat};
 use rustix::io::FdFlags;
+use rustix::pipe::{PipeFlags, fcntl_setpipe_size, pipe_with};
 use tamer_core::errno::Errno;
 use tamer_core::proc::FileId;
 
@@ -24,13 +25,10 @@ impl Opened {
         Self { number, flags: None }
     }
 
-    fn descriptor(&self) -> BorrowedFd<'_> {
-        // SAFETY: it is only handed to the kernel, which answers EBADF while it is vacated.
-        unsafe { BorrowedFd::borrow_raw(self.number) }
-    }
-
     fn flags(&self) -> Result<(OFlags, FdFlags), Errno> {
-        let ask = || Ok((rustix::fs::fcntl_getfl(self.descriptor())?, rustix::io::fcntl_getfd(self.descriptor())?));
+        let ask = || {
+            Ok((rustix::fs::fcntl_getfl(descriptor(self.number))?, rustix::io::fcntl_getfd(descriptor(self.number))?))
+        };
         self.flags.map_or_else(ask, Ok).map_err(errno_of)
     }
 
@@ -38,7 +36,7 @@ impl Opened {
         let (_, flags) = self.flags()?;
         if source.as_raw_fd() == self.number {
             let _ = source.into_raw_fd();
-            return rustix::io::fcntl_setfd(self.descriptor(), flags).map_err(errno_of);
+            return rustix::io::fcntl_setfd(descriptor(self.number), flags).map_err(errno_of);
         }
         let close_on_exec = if flags.contains(FdFlags::CLOEXEC) { libc::O_CLOEXEC } else { 0 };
         // SAFETY: the number stays open throughout, and the file that this closes is one that tamer stands in for.
@@ -62,21 +60,15 @@ impl Opened {
 
 /// `ulimit -f` binds a file in memory too, but not a pipe. That can't be rewound, so it comes second.
 fn in_pipe(content: &[u8]) -> Result<OwnedFd, Errno> {
-    let mut ends = [0i32; 2];
-    // SAFETY: the kernel writes two new descriptors, which are then ours.
-    let [reader, writer] = unsafe {
-        syscall(libc::SYS_pipe2, [address(&raw mut ends), libc::O_CLOEXEC as usize])?;
-        ends.map(|end| OwnedFd::from_raw_fd(end))
-    };
-    // SAFETY: it takes no pointer.
-    unsafe { syscall(libc::SYS_fcntl, [writer.as_raw_fd() as usize, libc::F_SETPIPE_SZ as usize, content.len()]) }?;
+    let (reader, writer) = pipe_with(PipeFlags::CLOEXEC).map_err(errno_of)?;
+    fcntl_setpipe_size(&writer, content.len()).map_err(errno_of)?;
     rustix::fs::fcntl_setfl(&writer, OFlags::NONBLOCK).map_err(errno_of)?;
     write_quietly(writer.as_fd(), content).map(|()| reader)
 }
 
 impl tamer_core::view::files::Opened for Opened {
     fn id_if_read_only(&self) -> Option<FileId> {
-        let (flags, stat) = (self.flags().ok()?.0, rustix::fs::fstat(self.descriptor()).ok()?);
+        let (flags, stat) = (self.flags().ok()?.0, rustix::fs::fstat(descriptor(self.number)).ok()?);
         (!flags.intersects(OFlags::WRONLY | OFlags::RDWR | OFlags::PATH)).then_some((stat.st_dev, stat.st_ino))
     }
 

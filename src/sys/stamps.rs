@@ -4,7 +4,7 @@
 //! notice is then written again. A lock on a far byte of the job's stderr would never be forgotten, but a program that
 //! locks the whole of that file would wait for it forever.
 
-use crate::clock;
+use crate::signals;
 use core::ffi::CStr;
 use core::time::Duration;
 use rustix::fs::{CWD, FlockOperation, Mode, OFlags, Stat, Timespec, Timestamps, flock, fstat, futimens, openat};
@@ -44,7 +44,7 @@ pub fn claim(path: &CStr, topic: u64) -> Option<bool> {
         if flock(&file, FlockOperation::NonBlockingLockExclusive) != Err(rustix::io::Errno::WOULDBLOCK) {
             break;
         }
-        clock::sleep(Duration::from_micros(100));
+        signals::sleep(Duration::from_micros(100));
     }
     let Some(numbers) = read()? else { return Some(false) };
     futimens(&file, &holding(numbers)).ok().map(|()| true)

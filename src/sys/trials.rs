@@ -2,6 +2,8 @@
 
 use crate::files::Linux;
 use crate::raw::{address, syscall};
+use crate::signals;
+use rustix::process::{DumpableBehavior, set_dumpable_behavior};
 use tamer_core::denials::{ProbeResult, Probed, Trials};
 use tamer_core::errno::Errno;
 
@@ -32,14 +34,10 @@ impl Trials for Linux {
         // The child makes only raw system calls, and never returns.
         let child = unsafe { syscall(libc::SYS_clone, []) }.ok()?;
         if child == 0 {
-            // SAFETY: none of these takes a pointer but the first, which reads one signal set.
-            unsafe {
-                // With SIGSYS blocked, a trap kills the child and runs no handler of the program's. It leaves no core.
-                let all = u64::MAX;
-                let _ = syscall(libc::SYS_rt_sigprocmask, [libc::SIG_BLOCK as usize, address(&raw const all), 0, 8]);
-                let _ = syscall(libc::SYS_prctl, [libc::PR_SET_DUMPABLE as usize, 0]);
-                let _ = syscall(libc::SYS_exit_group, [usize::from(self.is_filtered(call))]);
-            }
+            // With SIGSYS blocked, a trap kills the child and runs no handler of the program's. It leaves no core.
+            let _ = (signals::mask(libc::SIG_BLOCK, u64::MAX), set_dumpable_behavior(DumpableBehavior::NotDumpable));
+            // SAFETY: it takes no pointer.
+            let _ = unsafe { syscall(libc::SYS_exit_group, [usize::from(self.is_filtered(call))]) };
         }
         let mut status = 0i32;
         loop {

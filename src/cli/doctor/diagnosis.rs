@@ -13,7 +13,7 @@ use crate::subject::Subject;
 use serde::Serialize;
 use tamer_core::budget::fit::Budget;
 use tamer_core::cpus::{Cpus, List};
-use tamer_core::denials::{Probed, Trials};
+use tamer_core::denials::{ProbeResult, Probed, Trials};
 use tamer_core::proc::census::TaskLimit;
 use tamer_core::view::shares::View;
 use tamer_sys::Linux;
@@ -82,7 +82,8 @@ impl Diagnosis {
     /// With no findings yet.
     pub fn of(subject: &Subject, budget: &Budget, tasks: &[TaskLimit], surroundings: &Surroundings, pin: &Pin) -> Self {
         let (pid, seccomp) = (surroundings.pid, subject.process.has_seccomp_filter());
-        let is_denied = |&(call, _): &(Probed, _)| seccomp && Linux.is_filtered_in_child(call) == Some(true);
+        let is_denied =
+            |&(call, _): &(Probed, _)| seccomp && Linux.try_in_child(call).is_some_and(|it| it != ProbeResult::Allowed);
         let denied = || DENIABLE.into_iter().filter(is_denied).map(|(_, name)| name).collect();
         let process = pid.map(|pid| Live::of(pid, subject, tasks));
         Self {

@@ -74,7 +74,7 @@ impl Examination<'_> {
         let (launch, settings) = (&self.subject.launch, &self.subject.settings);
         // Ranks that are bound, or have CPUs of their own from a scheduler, share none.
         let is_shared =
-            matches!(budget.bound, Bound::Host | Bound::Quota(_) | Bound::Request { .. }) && budget.cpus > 1;
+            matches!(budget.bound, Bound::Host | Bound::Quota { .. } | Bound::Request { .. }) && budget.cpus > 1;
         if let Some(ranks @ 2..) = launch.local_ranks.filter(|_| is_shared && !settings.share_cpus) {
             let message = format!(
                 "{ranks} ranks each size their pools for the same {} CPUs. By default tamer divides the CPUs only for \
@@ -137,7 +137,7 @@ impl Examination<'_> {
         let full_size = budget.cpus as u64 * u64::from(self.subject.asker().threads_per_cpu);
         let copies = limit.room().checked_div(full_size).unwrap_or(u64::MAX);
         if recorded::is_nearly_full(limit.room(), limit.max) {
-            let refusal = Refusal::Tasks { limit: limit.clone(), zombies: limit.zombies(&self.subject.process) };
+            let refusal = Refusal::under(limit.clone(), limit.zombies(&self.subject.process));
             // The library's own words are for a program whose call has just failed.
             let Explanation { code, why, fix } = explain(&refusal);
             let state = if code == limit.scope.code() { format!("{limit}.") } else { format!("{why}. {fix}") };

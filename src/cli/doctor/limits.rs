@@ -82,8 +82,8 @@ pub fn rows(subject: &Subject, budget: &Budget, tasks: &[TaskLimit], pin: &Pin) 
         },
     ];
     rows.extend(subject.settings.cpus.map(|cpus| count("setting", "TAMER_CPUS", cpus)));
-    let grant = subject.launch.job.as_ref().and_then(|job| job.cpus(&Linux).limit);
-    rows.extend(grant.map(|grant| count(grant.scheduler.code, grant.source, grant.cpus)));
+    let grant = subject.launch.job.as_ref().and_then(|job| Some((job.scheduler, job.allocation.cpus(&Linux).limit?)));
+    rows.extend(grant.map(|(scheduler, (cpus, source))| count(scheduler.code, source, cpus as usize)));
     rows.extend(tasks.iter().map(|limit| task_row(subject, budget, limit)));
     match &budget.bound {
         Bound::Request { millicpus } => {

@@ -18,6 +18,7 @@ mod prometheus;
 mod reach;
 mod recorded;
 mod screen;
+mod status;
 mod stuck;
 mod surroundings;
 mod survey;

@@ -1,6 +1,7 @@
 //! Whether the library has reached a running process, and what CPU count it reported there.
 
 use super::maps::MappedFile;
+use super::status::{self, Snapshot};
 use crate::{library, tasks};
 use serde::Serialize;
 use std::fs::File;
@@ -8,7 +9,7 @@ use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use tamer_core::proc::Process;
 use tamer_core::start::executable::{Executable, Go, Linkage, ProgramPath};
-use tamer_core::status::{self, Activity, Snapshot};
+use tamer_core::status::Activity;
 use tamer_sys::Linux;
 
 /// The library's data is a few pages. What follows it may be another's, and large.

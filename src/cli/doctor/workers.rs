@@ -106,7 +106,7 @@ impl Examination<'_> {
     fn workers(&self, process: Task, budget: &Budget) -> Vec<Worker> {
         let below: Vec<_> = process.with_descendants().into_iter().filter_map(Worker::of).collect();
         let is_a_worker = matches!(&below[..], [only] if only.process == process);
-        let is_common = matches!(budget.bound, Bound::Host | Bound::Mask | Bound::Quota(_));
+        let is_common = matches!(budget.bound, Bound::Host | Bound::Mask | Bound::Quota { .. });
         let Some(parent) = process.parent().filter(|_| is_a_worker && is_common) else { return below };
         let place = |task: Task| {
             (cgroup::with_group(&tasks::process(task.id), "cpu", <[u8]>::to_vec), tasks::mask_of(task.id), task.name())

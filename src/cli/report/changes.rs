@@ -1,9 +1,10 @@
 //! What tamer changed for each program, and the setting that undoes it.
 
 use super::legacy;
+use super::record::Record;
 use crate::style::quote;
 use serde::Serialize;
-use tamer_core::log::{Figures, Kind, Record};
+use tamer_core::log::{Figures, Kind};
 
 #[derive(Serialize, Clone)]
 pub struct Change {
@@ -14,7 +15,7 @@ pub struct Change {
 }
 
 /// `None` for a record that is no change.
-pub fn undo(record: &Record<&str>) -> Option<String> {
+pub fn undo(record: &Record) -> Option<String> {
     let kind = Kind::ALL.iter().copied().find(|kind| kind.name() == record.event)?;
     let figures = if record.figures == Figures::default() { legacy::figures(record.message) } else { record.figures };
     let is_lower = figures.cpus.zip(figures.host_cpus).is_some_and(|(cpus, host)| cpus < host);

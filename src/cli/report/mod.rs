@@ -7,6 +7,7 @@ mod changes;
 mod envelope;
 mod input;
 mod legacy;
+mod record;
 mod scan;
 mod screen;
 mod signs;

@@ -4,9 +4,9 @@
 use super::envelope::{Joiner, Piece};
 use super::skip::{LONGEST_RECORD, Skip};
 use super::sums::Sums;
+use crate::report::record::Record;
 use encoding_rs::{Decoder, UTF_8};
 use serde_json::Value;
-use tamer_core::log::Record;
 
 /// Logs within logs: a container's, kept by a collector, is two.
 const MOST_ENVELOPES: u8 = 4;
@@ -135,7 +135,7 @@ impl Scanner {
     }
 }
 
-fn record_in(value: &Value) -> Option<Record<'_, &str>> {
+fn record_in(value: &Value) -> Option<Record<'_>> {
     // A collector that parses the record may store 7 as `7.0` or `"7"`.
     let whole =
         |it: &Value| it.as_u64().or_else(|| it.to_string().trim_matches('"').trim_end_matches(".0").parse().ok());

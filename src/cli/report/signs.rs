@@ -1,7 +1,8 @@
 //! What the records of one cause and program add up to.
 
 use super::legacy;
-use tamer_core::log::{Figures, Kind, Level, Record};
+use super::record::Record;
+use tamer_core::log::{Figures, Kind, Level};
 
 /// The events in which tamer put something right.
 const CURES: [Kind; 7] =
@@ -28,7 +29,7 @@ pub struct Signs {
 }
 
 impl Signs {
-    pub fn note(&mut self, record: &Record<&str>) {
+    pub fn note(&mut self, record: &Record) {
         let add = |sum: &mut u64| *sum = sum.saturating_add(record.count);
         let kind = Kind::ALL.iter().copied().find(|kind| kind.name() == record.event);
         match (record.level, kind) {

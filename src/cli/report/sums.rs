@@ -1,6 +1,7 @@
 //! Records summed by cause and program, and the lines that were not records.
 
 use super::changes::{self, Change};
+use super::record::Record;
 use super::signs::Signs;
 use super::skip::Skip;
 use super::waits::Waits;
@@ -8,7 +9,7 @@ use crate::style::plural;
 use serde::Serialize;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use tamer_core::log::{FORMAT_VERSION, Level, Record};
+use tamer_core::log::{FORMAT_VERSION, Level};
 
 /// These four bound the memory. Past this many groups, new ones are summed together.
 const MOST_GROUPS: usize = 2000;
@@ -51,7 +52,7 @@ pub struct Sums {
 }
 
 impl Sums {
-    pub fn add(&mut self, record: &Record<&str>) -> Result<(), Skip> {
+    pub fn add(&mut self, record: &Record) -> Result<(), Skip> {
         if record.version > FORMAT_VERSION {
             return Err(Skip::Newer);
         }
@@ -97,7 +98,7 @@ impl Sums {
 }
 
 impl Group {
-    fn add(&mut self, record: &Record<&str>, program: &str) {
+    fn add(&mut self, record: &Record, program: &str) {
         let level = record.level;
         self.count = self.count.saturating_add(record.count);
         self.signs.note(record);

@@ -1,8 +1,9 @@
 //! Pairs the start of each long wait with its end, in the same process.
 
+use super::record::Record;
 use std::collections::BTreeMap;
 use tamer_core::log::audience::LONG_WAIT_MS;
-use tamer_core::log::{Kind, Level, Record};
+use tamer_core::log::{Kind, Level};
 
 /// This bounds the memory.
 const MOST_PROCESSES: usize = 20_000;
@@ -37,7 +38,7 @@ impl<G> Process<G> {
 }
 
 impl<G> Waits<G> {
-    pub fn note(&mut self, record: &Record<&str>, group: G) {
+    pub fn note(&mut self, record: &Record, group: G) {
         let is_start = record.event == Kind::Waiting.name();
         // A short wait in another thread ends no long one.
         let is_long = record.figures.waited_ms.is_none_or(|waited| waited >= LONG_WAIT_MS);

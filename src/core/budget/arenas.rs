@@ -11,6 +11,8 @@ use core::sync::atomic::Ordering::Relaxed;
 
 /// glibc settles on its limit once there are more arenas than this, so a process with fewer threads needs no cap.
 const FREE_ARENAS: u32 = 8;
+const M_ARENA_TEST: i32 = -7;
+pub const M_ARENA_MAX: i32 = -8;
 
 pub trait Malloc {
     /// The 36 of glibc 2.36; `None` for another libc.
@@ -35,8 +37,6 @@ pub(crate) fn leave_alone(state: &State) {
 
 /// The program's own `mallopt`.
 pub fn note_option(state: &State, option: i32) {
-    const M_ARENA_TEST: i32 = -7;
-    const M_ARENA_MAX: i32 = -8;
     if matches!(option, M_ARENA_TEST | M_ARENA_MAX) {
         leave_alone(state);
     }

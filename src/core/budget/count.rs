@@ -6,7 +6,6 @@ use super::supply::{Supply, has_quota_within};
 use super::{sharing, tools};
 use crate::call::callers::{CallerFlag, Rule};
 use crate::call::{Call, Pass};
-use crate::explain;
 use crate::log::{Cause, Explainer, Figures, Kind, System, WithFigures};
 use crate::proc::openmp::{self, binding_variable};
 use crate::state::State;
@@ -108,8 +107,7 @@ fn unless_whole_host(cached: CachedCount, cpus: usize) -> Result<usize, Pass> {
 
 #[inline]
 fn by_rule(call: &Call<impl System>, cached: CachedCount) -> usize {
-    let cached =
-        tools::most(call).filter(|&most| most < cached.cpus()).map_or(cached, |most| cached.with(most, false, true));
+    let cached = tools::most(call).filter(|&most| most < cached.cpus()).map_or(cached, |most| cached.then(most));
     let is_open = !(cached.is_whole_host() && cached.budget() == cached.cpus()) || is_among_ranks(call);
     let is_open = |rule: &Rule| is_open || (matches!(rule, Rule::Spins(_)) && freed_copies(call) > 0);
     match call.caller_flags().count_rule().filter(is_open).map_or(cached.cpus(), |rule| apply(call, rule, cached)) {
@@ -160,9 +158,14 @@ pub(crate) fn of_host(state: &State) -> usize {
 
 /// The count that the program has asked for and got, or would have got without tamer.
 pub(crate) fn told(state: &State) -> Option<usize> {
-    let (cached, most) = (state.status.cached(), state.budget.for_workers.get());
-    let cpus = if most == 0 { cached.cpus() } else { cached.cpus().min(most) };
-    cached.is_asked().then(|| if state.acts() { cpus } else { of_host(state) })
+    let (cpus, most) = (state.status.cached().asked()?, state.budget.for_workers.get());
+    Some(if !state.acts() {
+        of_host(state)
+    } else if most == 0 {
+        cpus
+    } else {
+        cpus.min(most)
+    })
 }
 
 /// A program that asks only for the load, as make does, is given no count, and so no notice of one.
@@ -195,7 +198,7 @@ fn fit(call: &Call<impl System>, budget: &mut Budget, parent: Option<usize>) -> 
 pub(crate) fn work_out_early(call: &Call<impl System>) {
     let old = call.state.status.cached();
     if !old.is_own() && !call.program_sees_host() {
-        let _ = work_out(call, old, old.is_asked());
+        let _ = work_out(call, old, old.asked().is_some());
     }
 }
 
@@ -208,8 +211,8 @@ fn work_out(call: &Call<impl System>, old: CachedCount, is_asked: bool) -> Resul
     }
     let mut budget = Budget::UNBOUNDED;
     fit(call, &mut budget, parent)?;
-    let new = old.with(budget.count, budget.is_whole_host() || budget.host == Some(budget.count), is_asked);
-    let new = new.with_budget(budget.cpus);
+    let new = old.then(budget.count).with_is_above_budget(budget.cpus < budget.count).with_is_unasked(!is_asked);
+    let new = new.with_is_whole_host(budget.is_whole_host() || budget.host == Some(budget.count));
     if let Err(theirs) = state.status.cache(old, new) {
         return Ok(theirs);
     }

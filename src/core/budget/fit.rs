@@ -1,15 +1,15 @@
 //! The CPU budget: the one number behind every answer about CPUs.
 
 use super::{nginx, request, sharing};
-use crate::explain;
 use crate::log::{Cause, Explainer, Figures};
 use crate::proc::census::TaskLimit;
 use crate::proc::cgroup::{self, Quota};
 use crate::proc::container::RaiseIt;
 use crate::proc::launcher::Launch;
-use crate::proc::schedulers::Grant;
+use crate::proc::schedulers::Scheduler;
 use crate::proc::{Fault, FileId, Files, Found, Process, host};
 use crate::settings::{Settings, THREADS_PER_CPU};
+use core::fmt;
 
 /// To decide that a limit is too high to scan `/proc` for, assume as many sharers as CPUs, and at least this many.
 const ASSUMED_SHARERS: u64 = 64;
@@ -45,18 +45,38 @@ pub struct Budget {
     pool: usize,
 }
 
-/// What holds the budget down.
-#[derive(Clone, Debug)]
-pub enum Bound {
-    Host,
-    Mask,
-    Setting,
-    Quota(Quota),
-    Request { millicpus: u32 },
-    Scheduler(Grant),
-    Shared { pool: usize, sharers: u64 },
-    Parent,
-    Tasks { limit: TaskLimit, sharers: u64, threads_per_cpu: u32 },
+causes! {
+    /// What holds the budget down.
+    #[derive(Clone, Debug)]
+    pub enum Bound {
+        Host => "host", ("no limit is below the host's count"), ("");
+        Mask => "mask", ("the affinity mask or cpuset allows no more"), ("");
+        Setting => "setting", ("TAMER_CPUS says so"), ("");
+        Quota { quota: Quota } => "quota", ("the CPU quota is {quota} (cgroup {})", quota.group), ("");
+        Request { millicpus: u32 } => "request",
+            ("the Kubernetes CPU request is {millicpus}m, by the cgroup's weight"), ("");
+        Scheduler { scheduler: &'static Scheduler, cpus: u32, source: &'static str } => scheduler.code,
+            ("{} gave {cpus} on this host ({source})", scheduler.name),
+            ("Ask for more with {}.", scheduler.more_cpus);
+        Shared { pool: usize, sharers: u64 } => "shared",
+            ("{sharers} processes share {pool} CPUs (TAMER_SHARE=cpus)"), ("");
+        Parent => "parent", ("the process that forked this one had no more"), ("");
+        Tasks { limit: TaskLimit, sharers: u64, threads_per_cpu: u32 } => limit.scope.code(),
+            ("{} {} ({})", SharedBy(*sharers), limit.max, limit.scope),
+            ("{} to use more.", RaiseIt(&limit.scope));
+    }
+}
+
+struct SharedBy(u64);
+
+impl fmt::Display for SharedBy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.0 > 1 {
+            write!(f, "{} processes share a task limit of", self.0)
+        } else {
+            f.write_str("the task limit is")
+        }
+    }
 }
 
 impl Budget {
@@ -130,8 +150,8 @@ impl Budget {
     #[inline(never)]
     fn fit_job(&mut self, process: &Process<impl Files>, asker: &Asker) {
         let Some(job) = &asker.launch.job else { return };
-        let Some(grant) = self.take(job.cpus(process.files)) else { return };
-        let on_host = asker.launch.on_host(grant.cpus);
+        let Some((cpus, source)) = self.take(job.allocation.cpus(process.files)) else { return };
+        let on_host = asker.launch.on_host(cpus as usize);
         // Where the scheduler has set the mask, that is the allocation. It may count up to four SMT threads for a CPU.
         // A mask that is far wider is the site's, as is one that keeps only a few of the host's CPUs back.
         let is_far_wider = asker.mask > on_host.saturating_mul(4) && !job.allocation.may_be_bound;
@@ -139,7 +159,7 @@ impl Budget {
             asker.mask > on_host.saturating_mul(2) && self.host.is_some_and(|all| asker.mask * 8 >= all * 7);
         if !matches!(self.bound, Bound::Mask) || is_far_wider || is_nearly_all {
             self.pool = self.pool.min(on_host);
-            self.lower_with_floor(grant.cpus, FLOOR, || Bound::Scheduler(grant));
+            self.lower_with_floor(cpus as usize, FLOOR, || Bound::Scheduler { scheduler: job.scheduler, cpus, source });
         }
     }
 
@@ -147,7 +167,7 @@ impl Budget {
     fn fit_quota(&mut self, process: &Process<impl Files>, asker: &Asker) {
         if let Some(quota) = self.take(cgroup::quota(process)) {
             self.pool = self.pool.min(quota.cpus());
-            self.lower_with_floor(quota.cpus(), FLOOR, || Bound::Quota(quota));
+            self.lower_with_floor(quota.cpus(), FLOOR, || Bound::Quota { quota });
         } else if asker.settings.take_request
             && let Some((version, weight)) = cgroup::weight(process)
             && let Some(millicpus) = request::millicpus(version, weight, asker.launch.in_kubernetes)
@@ -163,7 +183,7 @@ impl Budget {
         let (ranks, bindings) =
             asker.launch.local_ranks.map_or((1, 1), |it| (it.into(), sharing::bindings(process).unwrap_or(1)));
         let pool = self.pool.min(asker.mask.saturating_mul(bindings as usize));
-        let group = if let Bound::Quota(quota) = &self.bound { Some(&quota.group) } else { None };
+        let group = if let Bound::Quota { quota } = &self.bound { Some(&quota.group) } else { None };
         let workers = sharing::workers(process, asker.executable(process), group).saturating_mul(bindings);
         let sharers = workers.max(sharing::declared_jobs(process).unwrap_or(1).saturating_mul(ranks));
         if sharers > 1 {
@@ -268,39 +288,6 @@ impl Cause for Budget {
         match &self.bound {
             Bound::Tasks { limit, .. } => Figures::of_limit(limit.used, limit.max),
             _ => Figures::default(),
-        }
-    }
-}
-
-impl Cause for Bound {
-    fn explain(&self, to: Explainer) {
-        match self {
-            Self::Host => explain!(to, "host", ("no limit is below the host's count"), ("")),
-            Self::Mask => explain!(to, "mask", ("the affinity mask or cpuset allows no more"), ("")),
-            Self::Setting => explain!(to, "setting", ("TAMER_CPUS says so"), ("")),
-            Self::Quota(quota) => explain!(to, "quota", ("the CPU quota is {quota} (cgroup {})", quota.group), ("")),
-            Self::Request { millicpus } => {
-                explain!(to, "request", ("the Kubernetes CPU request is {millicpus}m, by the cgroup's weight"), (""))
-            }
-            Self::Scheduler(Grant { scheduler, cpus, source }) => explain!(
-                to,
-                scheduler.code,
-                ("{} gave {cpus} on this host ({source})", scheduler.name),
-                ("Ask for more with {}.", scheduler.more_cpus)
-            ),
-            Self::Shared { pool, sharers } => {
-                explain!(to, "shared", ("{sharers} processes share {pool} CPUs (TAMER_SHARE=cpus)"), (""))
-            }
-            Self::Parent => explain!(to, "parent", ("the process that forked this one had no more"), ("")),
-            Self::Tasks { limit: TaskLimit { max, scope, .. }, sharers: ..=1, .. } => {
-                explain!(to, scope.code(), ("the task limit is {max} ({scope})"), ("{} to use more.", RaiseIt(scope)))
-            }
-            Self::Tasks { limit: TaskLimit { max, scope, .. }, sharers, .. } => explain!(
-                to,
-                scope.code(),
-                ("{sharers} processes share a task limit of {max} ({scope})"),
-                ("{} to use more.", RaiseIt(scope))
-            ),
         }
     }
 }

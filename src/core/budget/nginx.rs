@@ -16,14 +16,16 @@ const DEFAULT_POOL: u32 = 32;
 
 type Path = Text<512>;
 
-struct Search {
-    /// Patterns of files to read, with a NUL after each.
-    included: Text<8192>,
-    /// A relative `include` starts at the main file's folder.
-    folder: Path,
-    in_pools: u32,
-    uses_default_pool: bool,
-    has_default_pool: bool,
+starting_values! {
+    struct Search from EMPTY {
+        /// Patterns of files to read, with a NUL after each.
+        included: Text<8192> = Text::new(),
+        /// A relative `include` starts at the main file's folder.
+        folder: Path = Text::new(),
+        in_pools: u32 = 0,
+        uses_default_pool: bool = false,
+        has_default_pool: bool = false,
+    }
 }
 
 #[derive(Zeroable)]
@@ -131,14 +133,6 @@ fn for_each_directive(line: &[u8], quote: &mut Option<u8>, visit: &mut dyn FnMut
 }
 
 impl Search {
-    const EMPTY: Self = Self {
-        included: Text::new(),
-        folder: Text::new(),
-        in_pools: 0,
-        uses_default_pool: false,
-        has_default_pool: false,
-    };
-
     /// To read a pipe would take nginx's configuration away from it.
     #[inline(never)]
     fn read(&mut self, files: &impl Files, path: &Path, buffer: &mut [u8]) -> Option<()> {

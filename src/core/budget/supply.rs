@@ -41,7 +41,7 @@ impl Supply {
         let cpus = budget.cpus.max(asker.settings.cpus.unwrap_or(1));
         let ranks = asker.launch.local_ranks.unwrap_or(1).max(1) as usize;
         match budget.bound {
-            Bound::Quota(_) | Bound::Request { .. } => Self { cpus, ranks, scope: SharedWithin::Cgroup },
+            Bound::Quota { .. } | Bound::Request { .. } => Self { cpus, ranks, scope: SharedWithin::Cgroup },
             Bound::Host if has_quota_within(process, cpus) => Self { cpus, ranks, scope: SharedWithin::Cgroup },
             Bound::Mask if ranks > 1 => {
                 // With no launcher in sight, each rank may have a mask of its own.
@@ -49,7 +49,7 @@ impl Supply {
                 Self { cpus, ranks: ranks.max(1), scope: SharedWithin::Mask }
             }
             Bound::Mask => Self { cpus, ranks, scope: SharedWithin::Mask },
-            Bound::Scheduler(_) => Self { cpus: asker.launch.on_host(cpus), ranks, scope: SharedWithin::Session },
+            Bound::Scheduler { .. } => Self { cpus: asker.launch.on_host(cpus), ranks, scope: SharedWithin::Session },
             _ => Self { cpus, ranks, scope: SharedWithin::Session },
         }
     }

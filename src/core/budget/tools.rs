@@ -4,7 +4,6 @@
 
 use super::state::Kept;
 use crate::call::Call;
-use crate::explain;
 use crate::log::{Explainer, Figures, Kind, System, WithFigures};
 use crate::proc::cgroup::Group;
 use crate::proc::environment::Environment;

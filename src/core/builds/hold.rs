@@ -4,7 +4,6 @@ use super::known::{CACHES, Family, QUESTIONS, leading_program, program};
 use super::machine::{Real, size_of};
 use super::outlook::{Outlook, with_margin};
 use super::queue::{self, Machine, Step, Waiter};
-use super::room;
 use super::runner::runner_of;
 use super::shortage::{Scarce, Shortage};
 use super::{System, room};

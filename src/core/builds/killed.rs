@@ -2,12 +2,10 @@
 
 use super::known::{Family, WRAPPERS, program};
 use super::machine::for_each_child;
-use super::room;
 use super::runner::runner_of;
 use super::{System, room};
 use crate::budget::count;
 use crate::call::Call;
-use crate::explain;
 use crate::kernel::Lists;
 use crate::log::{Cause, Explainer, Figures, Kind};
 use crate::proc::cgroup::Group;

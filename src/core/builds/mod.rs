@@ -93,15 +93,11 @@ pub struct Builds {
 
 const NO_RUNNER: u8 = 1;
 
-pub struct Mappings {
-    table: OnceRef<'static, Table>,
-    /// The jobs that were reaped for ninja: a pid in the high half, and its status. 0 is free.
-    reaped: OnceRef<'static, [AtomicU64; 8192]>,
-}
-
-impl Mappings {
-    pub const fn none() -> Self {
-        Self { table: OnceRef::new(), reaped: OnceRef::new() }
+starting_values! {
+    pub struct Mappings from NONE {
+        table: OnceRef<'static, Table> = OnceRef::new(),
+        /// The jobs that were reaped for ninja: a pid in the high half, and its status. 0 is free.
+        reaped: OnceRef<'static, [AtomicU64; 8192]> = OnceRef::new(),
     }
 }
 

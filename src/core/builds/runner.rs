@@ -150,7 +150,7 @@ pub fn started(call: &Call<impl System>, pid: u32) {
     if let signal @ 1.. = call.state.builds.missed_signal.swap(0, Relaxed) {
         call.kernel.signal(pid, signal as i32);
         // ninja goes on to start the rest, which must not pile up.
-        let is_alive = |_: &_| Process::with_pid(call.kernel, pid).life().is_some_and(|life| !life.is_zombie);
+        let is_alive = |_: &_| Process::is_alive(call.kernel, pid);
         (0..20).take_while(is_alive).for_each(|_| call.kernel.nap(Duration::from_millis(1)));
     }
 }

@@ -2,7 +2,6 @@
 
 use super::System;
 use crate::call::Call;
-use crate::explain;
 use crate::log::{Cause, Event, Explainer, Figures, Kind};
 use crate::proc::census::Scope;
 use crate::proc::cgroup::Group;

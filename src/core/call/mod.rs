@@ -1,37 +1,35 @@
 //! One call to a hook: its name, and who made it.
 
 pub mod callers;
-mod pass;
-
-pub use pass::Pass;
 
 use crate::cpus::MaskBuffer;
 use crate::errno::Errno;
 use crate::kernel::{Code, Site};
-use crate::log::logger::Logger;
-use crate::log::{Cause, Event, Kind, System};
+use crate::log::{Cause, Event, Kind, Logger, System};
 use crate::proc::{Life, Process, openmp};
 use crate::settings::ADDED;
 use crate::state::State;
 use crate::status::Activity;
 use crate::text::{Text, hash, is_among, mix};
+use bitfield_struct::bitfield;
 use callers::{CallerFlag, CallerFlags};
 use core::fmt::Arguments;
+use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// How many slots of the state's table an address may take. Before glibc 2.35 a miss reads `/proc/self/maps`, so two
 /// busy call sites must not keep turning each other out.
 const WAYS: usize = 8;
 
-/// What is known of a call site, in one word: its address's low 36 bits, a hash of its file's name (12 bits), and its
-/// flags (16).
-#[derive(Clone, Copy)]
-struct Caller(u64);
-
-impl Caller {
-    fn is_at(self, address: usize) -> bool {
-        self.0 >> 28 == (address as u64) << 28 >> 28
-    }
+/// What is known of a call site.
+#[bitfield(u64)]
+struct Caller {
+    flags: u16,
+    /// A hash of its file's name.
+    #[bits(12)]
+    file: u64,
+    #[bits(36)]
+    low_address: usize,
 }
 
 pub struct Call<'a, K: System> {
@@ -48,6 +46,8 @@ impl<K: System> Clone for Call<'_, K> {
 }
 
 impl<K: System> Copy for Call<'_, K> {}
+
+pub const REPORTING: [&str; 2] = ["reporting", "would report"];
 
 /// Takes what happened, and why.
 pub type Say<'a> = &'a dyn Fn(Arguments, &dyn Cause);
@@ -148,30 +148,27 @@ impl<'a, K: System> Call<'a, K> {
 
     #[inline]
     pub(crate) fn caller_flags(&self) -> CallerFlags {
-        CallerFlags(self.caller().0 as u16)
+        CallerFlags(self.caller().flags())
     }
 
     #[inline]
     fn caller(&self) -> Caller {
         let first = (mix(0, self.site.address() as u64) >> 58) as usize;
-        match self.state.common.callers.get(first).map(|slot| Caller(slot.load(Relaxed))) {
-            Some(known) if known.is_at(self.site.address()) => known,
-            _ => self.look_further(first),
-        }
+        self.state.common.callers.get(first).and_then(|slot| self.own(slot)).unwrap_or_else(|| self.look_further(first))
+    }
+
+    #[inline]
+    fn own(&self, slot: &AtomicU64) -> Option<Caller> {
+        Some(Caller(slot.load(Relaxed))).filter(|known| known.low_address() == self.site.address() % (1 << 36))
     }
 
     #[cold]
     #[inline(never)]
     fn look_further(&self, first: usize) -> Caller {
         let slots = self.state.common.callers.iter().cycle().skip(first).take(WAYS);
-        let known = slots.clone().map(|slot| Caller(slot.load(Relaxed))).find(|it| it.is_at(self.site.address()));
-        known.unwrap_or_else(|| {
-            let caller = self.identify();
-            slots
-                .clone()
-                .find(|slot| slot.load(Relaxed) == 0)
-                .or(slots.last())
-                .inspect(|it| it.store(caller.0, Relaxed));
+        slots.clone().find_map(|slot| self.own(slot)).unwrap_or_else(|| {
+            let (caller, free) = (self.identify(), slots.clone().find(|slot| slot.load(Relaxed) == 0));
+            free.or(slots.last()).inspect(|slot| slot.store(caller.0, Relaxed));
             caller
         })
     }
@@ -193,7 +190,8 @@ impl<'a, K: System> Call<'a, K> {
             || (caller_flags.has(CallerFlag::IsJemalloc) && self.wants_arena_per_cpu())
             || (self.state.has_hidden_jemalloc && self.state.names().contains(&name));
         caller_flags.set(CallerFlag::SeesHost, sees_host);
-        Caller((self.site.address() as u64) << 28 | (hash(name) & 0xfff) << 16 | u64::from(caller_flags.0))
+        let caller = Caller::new().with_flags(caller_flags.0).with_file(hash(name) % (1 << 12));
+        caller.with_low_address(self.site.address() % (1 << 36))
     }
 
     #[inline(never)]
@@ -207,15 +205,11 @@ impl<'a, K: System> Call<'a, K> {
     #[inline(never)]
     fn wants_arena_per_cpu(&self) -> bool {
         let wants = callers::wants_arena_per_cpu;
-        let link = || {
-            self.outside_sandbox()
-                .ok()
-                .and_then(|()| self.kernel.read_link(c"/etc/malloc.conf", &mut [0; 256]).map(wants))
-        };
+        let link = || self.kernel.read_link(c"/etc/malloc.conf", &mut [0; 256]).map(wants);
         self.state.has_hidden_jemalloc
             || self.kernel.with_environment(|environment| environment.get("MALLOC_CONF").map(wants)) == Some(true)
             || self.kernel.with_malloc_conf(wants) == Some(true)
-            || link() == Some(true)
+            || (!self.state.is_sandboxed() && link() == Some(true))
     }
 
     pub(crate) fn code(&self) -> Option<<K::Site as Site>::Code> {
@@ -269,6 +263,12 @@ impl<'a, K: System> Call<'a, K> {
         self.log(kind, error, Some(detail), explain);
     }
 
+    /// Logs once what tamer does, after the first of `verbs`, or in `observe` mode what it would do, after the second.
+    pub(crate) fn announce(&self, kind: Kind, detail: u64, verbs: [&str; 2], what: Arguments, cause: &dyn Cause) {
+        let (kind, verb) = if self.state.acts() { (kind, verbs[0]) } else { (Kind::Observed, verbs[1]) };
+        self.log_once(kind, None, detail, &mut |say| say(format_args!("{verb} {what}"), cause));
+    }
+
     /// With no `detail`, the event is logged however often it comes.
     #[inline(never)]
     pub(crate) fn log(&self, kind: Kind, error: Option<Errno>, detail: Option<u64>, explain: &mut dyn FnMut(Say)) {
@@ -277,7 +277,7 @@ impl<'a, K: System> Call<'a, K> {
             return;
         }
         let tally = detail.map(|detail| {
-            let parts = [self.caller().0 >> 16 & 0xfff, kind as u64, error.map_or(0, |error| error.0 as u64), detail];
+            let parts = [self.caller().file(), kind as u64, error.map_or(0, |error| error.0 as u64), detail];
             logger.count(kind, parts.into_iter().fold(hash(self.name.as_bytes()), mix))
         });
         if !matches!(tally, Some(None)) {
@@ -287,5 +287,27 @@ impl<'a, K: System> Call<'a, K> {
                 logger.write_first(tally.flatten(), &event);
             });
         }
+    }
+}
+
+causes! {
+    /// Why a call gets libc's own answer.
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    pub enum Pass {
+        SeesHost => "libc", ("this caller gets the real machine"), ("");
+        WholeHost => "libc", ("the budget is the whole host"), ("");
+        Observing => "libc", ("TAMER_MODE is observe"), ("");
+        NoMask => "libc", ("the kernel would not give the affinity mask"), ("");
+        OtherProcess => "libc", ("the thread is another process's"), ("");
+        Sandboxed => "libc", ("the program has put in a seccomp filter"), ("");
+        OtherFile => "libc", ("it is not the kernel's file, open for reading"), ("");
+        LiveFile => "libc", ("this caller may read the file again and again"), ("");
+        NoDescriptor => "libc", ("there is no descriptor to spare"), ("");
+        /// As under lxcfs, or the file is not in the kernel's format.
+        OddFile => "libc", ("the real file does not list the view's CPUs"), ("");
+        Failed { error: Errno } => "libc", ("the file could not be made ({error})"), ("");
+        HostsMemory => "libc", ("TAMER_MEMORY leaves this program the host's memory"), ("");
+        NoMemoryLimit => "libc", ("no memory limit is below the host's memory"), ("");
+        ReadsMemoryLimit => "libc", ("this caller reads the cgroup itself"), ("");
     }
 }

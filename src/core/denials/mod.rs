@@ -12,11 +12,6 @@ pub trait Trials {
 
     /// `None` if there can be no child.
     fn try_in_child(&self, call: Probed) -> Option<ProbeResult>;
-
-    /// Whether a filter stops `call`, by an error or by killing.
-    fn is_filtered_in_child(&self, call: Probed) -> Option<bool> {
-        self.try_in_child(call).map(|result| result != ProbeResult::Allowed)
-    }
 }
 
 /// A call that container runtimes' seccomp profiles are known to deny.
@@ -47,7 +42,7 @@ use denial::Watched;
 #[cold]
 pub fn failed(call: &Call<impl System + Trials>, describe: impl FnOnce() -> Watched, error: Errno) {
     let Ok(watched) = call.outside_sandbox().map(|()| describe()) else { return };
-    if matches!(watched, Watched::WriteMemory(pid) if mpi::is_self_test(call, pid)) {
+    if matches!(watched, Watched::Memory(Probed::ProcessVmWritev, pid) if mpi::is_self_test(call, pid)) {
         return;
     }
     // libnuma makes these calls for the program, which is left with "mbind: Operation not permitted".

@@ -4,8 +4,7 @@ use super::denial::Denial;
 use super::{ProbeResult, Probed, Trials};
 use crate::call::Call;
 use crate::call::callers::{self, CallerFlag};
-use crate::log::logger::Logger;
-use crate::log::{Cause, Event, Explainer, Kind, System};
+use crate::log::{Cause, Event, Explainer, Kind, Logger, System};
 use crate::proc::launcher::starts_ranks;
 use crate::proc::process::Capability;
 use crate::proc::{Files, Process, host};
@@ -51,13 +50,14 @@ pub const SWITCHES: [Switch; 5] = [
 #[inline(never)]
 pub fn obstacle(process: &Process<impl Files>, probes: &impl Trials) -> Option<Denial> {
     // Where the trial can't be made, the slower path is the safe one.
-    let is_filtered = |call| probes.is_filtered_in_child(call).unwrap_or(true);
+    let is_filtered = |call| probes.try_in_child(call) != Some(ProbeResult::Allowed);
     if process.has_seccomp_filter() && [Probed::ProcessVmReadv, Probed::ProcessVmWritev].into_iter().any(is_filtered) {
         return Some(Denial::Seccomp { capability: "SYS_PTRACE" });
     }
     match host::yama_scope(process.files) {
+        3.. => Some(Denial::YamaForbidsAll),
         // At scope 1, MPI libraries let their peers in with PR_SET_PTRACER.
-        scope @ 2.. if scope > 2 || !process.can(Capability::SysPtrace) => Some(Denial::Yama(scope)),
+        2 if !process.can(Capability::SysPtrace) => Some(Denial::Yama { scope: 2 }),
         _ => (process.in_user_namespace() && !shares_namespace_with_launcher(process)).then_some(Denial::UserNamespace),
     }
 }

@@ -1,8 +1,7 @@
 //! What happened, and why.
 
-use super::Figures;
 use crate::errno::Errno;
-use crate::settings::{Level, Mistake, VARIABLES};
+use crate::settings::{Level, Mistake, NAMES, Variable};
 use core::fmt::{self, Arguments};
 use core::time::Duration;
 
@@ -72,6 +71,38 @@ pub trait Cause {
     }
 }
 
+/// Declares an enum of causes. After each variant come its code, the clause that explains it, and the fix, or
+/// else a cause that stands for it.
+macro_rules! causes {
+    ($(#[$attribute:meta])* pub enum $name:ident $(<$life:lifetime>)? {
+        $($(#[$doc:meta])* $variant:ident $({ $($field:ident: $type:ty),* })? => $code:expr $(, $why:tt, $fix:tt)?;)*
+    } $($more:item)*) => {
+        $(#[$attribute])*
+        pub enum $name $(<$life>)? {
+            $($(#[$doc])* $variant $({ $($field: $type),* })?,)*
+        }
+
+        impl $(<$life>)? $crate::log::Cause for $name $(<$life>)? {
+            #[allow(unused_variables, reason = "not every field is put into words")]
+            fn explain(&self, to: $crate::log::Explainer) {
+                match self {
+                    $(Self::$variant $({ $($field),* })? => $crate::explain!(to, $code $(, $why, $fix)?),)*
+                }
+            }
+
+            $($more)*
+        }
+    };
+}
+
+/// A cause that needs no type. It takes the last three arguments of [`explain!`].
+#[macro_export]
+macro_rules! cause {
+    ($($words:tt)*) => {
+        &|to: $crate::log::Explainer| $crate::explain!(to, $($words)*)
+    };
+}
+
 /// A cause, with other figures than its own.
 pub struct WithFigures<'a>(pub &'a dyn Cause, pub Figures);
 
@@ -90,6 +121,9 @@ impl Cause for WithFigures<'_> {
 macro_rules! explain {
     ($to:expr, $code:expr, ($($why:tt)*), ($($fix:tt)*)) => {
         $to($code, format_args!($($why)*), format_args!($($fix)*))
+    };
+    ($to:expr, $cause:expr) => {
+        $crate::log::Cause::explain(&$cause, $to)
     };
 }
 
@@ -121,22 +155,11 @@ impl<'a> Event<'a> {
 
 impl Cause for Mistake {
     fn explain(&self, to: Explainer) {
-        struct Names;
-        impl fmt::Display for Names {
-            fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-                VARIABLES
-                    .iter()
-                    .zip(0..)
-                    .try_for_each(|(it, index)| write!(f, "{}{}", if index > 0 { ", " } else { "" }, it.name()))
+        match self.0.map(Variable::texts) {
+            Some([_, default, valid, _]) => {
+                explain!(to, "bad_value", ("it must be {valid}"), ("The default applies: {default}."))
             }
-        }
-        match self {
-            Self::UnknownName => {
-                explain!(to, "unknown_setting", ("there is no such setting"), ("The settings are {Names}."))
-            }
-            Self::BadValue(it) => {
-                explain!(to, "bad_value", ("it must be {}", it.valid()), ("The default applies: {}.", it.default()))
-            }
+            None => explain!(to, "unknown_setting", ("there is no such setting"), ("The settings are {NAMES}.")),
         }
     }
 }
@@ -156,6 +179,28 @@ impl fmt::Display for Elapsed {
         f.write_str(digits.format(whole))?;
         tenths.map_or(Ok(()), |tenths| f.write_str(".").and_then(|()| f.write_str(digits.format(tenths))))?;
         f.write_str(unit)
+    }
+}
+
+/// The numbers behind a message, so that no reader need parse its words.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Figures {
+    /// The limit on threads and processes, or on mappings, that the cause names.
+    pub limit: Option<u32>,
+    pub used: Option<u32>,
+    /// The CPU count that the program got, or would get.
+    pub cpus: Option<u32>,
+    pub host_cpus: Option<u32>,
+    pub waited_ms: Option<u32>,
+    /// How many jobs of a build fit at once.
+    pub jobs: Option<u32>,
+    /// In bytes.
+    pub memory_limit: Option<u64>,
+}
+
+impl Figures {
+    pub fn of_limit(used: u64, limit: u64) -> Self {
+        Self { limit: limit.try_into().ok(), used: used.try_into().ok(), ..Self::default() }
     }
 }
 

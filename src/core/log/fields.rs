@@ -1,16 +1,23 @@
-//! Turns an event into a record, the record into `tracing` fields, and those into a line.
+//! Turns an event into `tracing` fields, and those into one line, in which text from outside stays text.
 //!
 //! The fields go straight to a visitor on the stack. The only public way to bring an event to a `Layer` is a
 //! dispatcher, which lives on the heap (`tests/dispatcher.rs`).
 
-use super::record::Value;
-use super::{Event, FIELDS, FORMAT_VERSION, Line, Record};
-use crate::text::Lossy;
-use core::fmt::{self, Arguments, Display, Write};
+use super::{Event, Figures};
+use crate::text::{Lossy, Text, is_unprintable, write_printable};
+use core::fmt::{self, Arguments, Write};
 use tracing_core::field::{Field, Visit};
 use tracing_core::subscriber::Interest;
 use tracing_core::{Callsite, Metadata, metadata};
 use tracing_subscriber::field::{MakeVisitor, VisitOutput};
+
+/// The `version` field of a JSON line. Fields may be added within a version; none is removed or changed.
+pub const FORMAT_VERSION: u64 = 1;
+/// Kept free for the keys, quotes and newline that must follow a value that is cut.
+const CLOSING: usize = 96;
+
+/// Well under `PIPE_BUF`, so one write is never interleaved with another's.
+pub type Line = Text<1024>;
 
 /// Who writes the line, when, and in which format.
 pub struct Origin<'a> {
@@ -18,6 +25,50 @@ pub struct Origin<'a> {
     pub program: &'a [u8],
     pub unix_millis: u64,
     pub json: bool,
+}
+
+/// A cause's code, the clause that explains it, and the fix.
+type Words<'a> = (&'a str, Arguments<'a>, Arguments<'a>);
+
+/// Each row has a field's name, its type, and its value unless the line leaves it out.
+macro_rules! fields {
+    (|$origin:ident, $event:ident, $figures:ident, $words:pat_param| $($name:literal: $kind:ident = $value:expr,)*) => {
+        pub const FIELDS: &[&str] = &[$($name),*];
+
+        #[inline(never)]
+        fn visit($origin: &Origin, $event: &Event, $figures: &Figures, $words: &Words, field: &Field, to: &mut Visitor) {
+            match field.name() {
+                $($name => _ = $value.map(|value| fields!(@$kind to, field, value)),)*
+                _ => {}
+            }
+        }
+    };
+    (@number $to:ident, $field:ident, $value:ident) => { $to.record_u64($field, $value.into()) };
+    (@text $to:ident, $field:ident, $value:ident) => { $to.record_debug($field, &AsDebug(&$value)) };
+}
+
+// In the order in which they are written. The texts come last, since a long one may be cut.
+fields! { |origin, event, figures, (code, why, fix)|
+    "version": number = Some(FORMAT_VERSION),
+    "time_ms": number = Some(origin.unix_millis),
+    "pid": number = Some(origin.pid),
+    "count": number = Some(event.count),
+    "level": text = Some(event.kind.level().name()),
+    "event": text = Some(event.kind.name()),
+    "cause": text = Some(code),
+    "error": text = event.error,
+    "limit": number = figures.limit,
+    "used": number = figures.used,
+    "cpus": number = figures.cpus,
+    "host_cpus": number = figures.host_cpus,
+    "waited_ms": number = figures.waited_ms,
+    "jobs": number = figures.jobs,
+    "memory_limit": number = figures.memory_limit,
+    "program": text = Some(Lossy(origin.program)),
+    "call": text = Some(event.call).filter(|call| !call.is_empty()),
+    "caller": text = Some(Lossy(event.caller)).filter(|_| !event.call.is_empty()),
+    "message": text = Some(Message(&event.what, why)),
+    "fix": text = Some(fix).filter(|fix| fix.as_str() != Some("")),
 }
 
 struct Site;
@@ -35,52 +86,26 @@ static METADATA: Metadata = metadata! {
     name: "tamer",
     target: "tamer",
     level: tracing_core::Level::WARN,
-    fields: &FIELDS,
+    fields: FIELDS,
     callsite: &SITE,
     kind: metadata::Kind::EVENT,
 };
 
 pub fn write_event(origin: &Origin, event: &Event, line: &mut Line) {
-    event.cause.explain(&mut |code, why, fix| write_record(origin, event, (code, why, fix), origin.make_visitor(line)));
-}
-
-#[inline(never)]
-fn write_record(origin: &Origin, event: &Event, (code, why, fix): (&str, Arguments, Arguments), mut visitor: Visitor) {
-    let (has_call, caller, message) = (!event.call.is_empty(), Lossy(event.caller), Message(&event.what, &why));
-    let record = Record::<&dyn Display> {
-        version: FORMAT_VERSION,
-        time_ms: origin.unix_millis,
-        pid: origin.pid.into(),
-        count: event.count,
-        level: event.kind.level(),
-        event: event.kind.name(),
-        cause: code,
-        error: event.error.as_ref().map(|error| error as _),
-        figures: event.cause.figures(),
-        program: &Lossy(origin.program),
-        call: has_call.then_some(event.call),
-        caller: has_call.then_some(&caller),
-        message: &message,
-        fix: (fix.as_str() != Some("")).then_some(&fix),
-    };
-    METADATA.fields().iter().for_each(|field| visit(&record, &field, &mut visitor));
-    visitor.finish();
-}
-
-#[inline(never)]
-fn visit(record: &Record<&dyn Display>, field: &Field, visitor: &mut Visitor) {
-    match record.get(field.name()) {
-        Some(Value::Number(number)) => visitor.record_u64(field, number),
-        Some(Value::Word(word)) => visitor.record_str(field, word),
-        Some(Value::Text(text)) => visitor.record_debug(field, &AsDebug(text)),
-        None => {}
-    }
+    event.cause.explain(&mut |code, why, fix| {
+        let (figures, mut visitor) = (event.cause.figures(), origin.make_visitor(line));
+        METADATA
+            .fields()
+            .iter()
+            .for_each(|field| visit(origin, event, &figures, &(code, why, fix), &field, &mut visitor));
+        visitor.finish();
+    });
 }
 
 /// What happened, and why. For this and the next `format_args!` would do, at 112 bytes more of a hook's stack each.
 struct Message<'a>(&'a Arguments<'a>, &'a Arguments<'a>);
 
-impl Display for Message<'_> {
+impl fmt::Display for Message<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         self.0.fmt(f)?;
         f.write_str(if self.1.as_str() == Some("") { "" } else { ": " })?;
@@ -89,7 +114,7 @@ impl Display for Message<'_> {
     }
 }
 
-struct AsDebug<'a>(&'a dyn Display);
+struct AsDebug<'a>(&'a dyn fmt::Display);
 
 impl fmt::Debug for AsDebug<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -97,31 +122,32 @@ impl fmt::Debug for AsDebug<'_> {
     }
 }
 
-pub struct Visitor<'a>(&'a mut Line);
+pub struct Visitor<'a> {
+    line: &'a mut Line,
+    json: bool,
+}
 
 impl<'a> MakeVisitor<&'a mut Line> for Origin<'_> {
     type Visitor = Visitor<'a>;
 
     fn make_visitor(&self, line: &'a mut Line) -> Visitor<'a> {
-        line.start(self.json);
-        Visitor(line)
+        Visitor { line, json: self.json }
     }
 }
 
 impl VisitOutput<()> for Visitor<'_> {
     fn finish(self) {
-        self.0.frame(if self.0.is_json() { "}\n" } else { "\n" });
+        self.line.push(if self.json { b"}\n" } else { b"\n" });
     }
 }
 
-impl Line {
+impl Visitor<'_> {
     /// Writes what goes before the value, and gives what goes after. `None` for a field that text leaves out.
     #[inline(never)]
     fn open(&mut self, name: &str, quote: &'static str) -> Option<&'static str> {
         let (before, after) = match name {
-            _ if self.is_json() => {
-                let opening = if self.as_bytes().is_empty() { "{\"" } else { ",\"" };
-                [opening, name, "\":"].into_iter().for_each(|part| self.frame(part));
+            _ if self.json => {
+                self.line.push_all(&[if self.line.is_empty() { b"{\"" } else { b",\"" }, name.as_bytes(), b"\":"]);
                 (quote, quote)
             }
             "pid" => ("tamer[", " "),
@@ -132,33 +158,41 @@ impl Line {
             "fix" => (" ", ""),
             _ => return None,
         };
-        self.frame(before);
+        self.line.push(before.as_bytes());
         Some(after)
     }
 
     fn field(&mut self, name: &str, value: Arguments, quote: &'static str) {
         let Some(after) = self.open(name, quote) else { return };
         if self.write_fmt(value).is_err() {
-            self.frame("...");
+            self.line.push(b"...");
         }
-        self.frame(after);
+        self.line.push(after.as_bytes());
+    }
+}
+
+/// Appends escaped text, as far as there is room.
+impl Write for Visitor<'_> {
+    fn write_str(&mut self, text: &str) -> fmt::Result {
+        text.chars().try_for_each(|c| match c {
+            _ if self.line.room() < CLOSING => Err(fmt::Error),
+            '"' | '\\' if self.json => self.line.push(&[b'\\', c as u8]).ok_or(fmt::Error),
+            _ if self.json && is_unprintable(c) => write!(self.line, "\\u{:04x}", u32::from(c)),
+            _ => write_printable(self.line, c),
+        })
     }
 }
 
 impl Visit for Visitor<'_> {
     fn record_u64(&mut self, field: &Field, value: u64) {
-        self.0.field(field.name(), format_args!("{value}"), "");
-    }
-
-    fn record_str(&mut self, field: &Field, value: &str) {
-        self.0.field(field.name(), format_args!("{value}"), "\"");
+        self.field(field.name(), format_args!("{value}"), "");
     }
 
     /// No field is one, and the default would link in 20 KiB of float formatting.
     fn record_f64(&mut self, _: &Field, _: f64) {}
 
     fn record_debug(&mut self, field: &Field, value: &dyn fmt::Debug) {
-        self.0.field(field.name(), format_args!("{value:?}"), "\"");
+        self.field(field.name(), format_args!("{value:?}"), "\"");
     }
 }
 
@@ -166,8 +200,8 @@ impl Visit for Visitor<'_> {
 mod tests {
     use super::*;
     use crate::errno::Errno;
-    use crate::explain;
-    use crate::log::{Explainer, Figures, Kind, WithFigures};
+
+    use crate::log::{Explainer, Kind};
     use crate::text::is_unprintable;
     use proptest::prelude::*;
 
@@ -185,7 +219,7 @@ mod tests {
         };
         let mut line = Line::default();
         write_event(&Origin { pid: 412, program, unix_millis: 5, json }, &event, &mut line);
-        String::from_utf8(line.as_bytes().to_vec()).unwrap()
+        String::from_utf8(line.to_vec()).unwrap()
     }
 
     #[test]
@@ -202,27 +236,6 @@ mod tests {
             "message": "EAGAIN after 2.0 s: 2 of 2 tasks in use.", "fix": "Raise it.",
         });
         assert_eq!(serde_json::from_str::<serde_json::Value>(&line(b"python3", b"libx.so", true)).unwrap(), expected);
-    }
-
-    #[test]
-    fn every_field_is_read_back_as_it_was_written() {
-        let [limit, used, cpus, host_cpus, waited_ms, jobs] = [1, 2, 3, 4, 5, 6].map(Some);
-        let figures = Figures { limit, used, cpus, host_cpus, waited_ms, jobs, memory_limit: Some(7 << 40) };
-        let cause = WithFigures(&|to: Explainer| explain!(to, "code", ("why"), ("Fix.")), figures);
-        let event = Event::new(Kind::Waited, format_args!("what"), &cause);
-        let event = Event { call: "fork", caller: b"libx.so", error: Some(Errno::EAGAIN), count: 9, ..event };
-        let mut line = Line::default();
-        write_event(&Origin { pid: 412, program: b"app", unix_millis: 8, json: true }, &event, &mut line);
-        let json: serde_json::Value = serde_json::from_slice(line.as_bytes()).unwrap();
-        assert_eq!(json.as_object().unwrap().len(), FIELDS.len());
-        let record = Record::read(&|field| json[field].as_u64(), &|field| json[field].as_str()).unwrap();
-        assert_eq!(record.figures, figures);
-        for field in FIELDS {
-            match record.get(field).unwrap() {
-                Value::Number(number) => assert_eq!(json[field], number),
-                Value::Word(text) | Value::Text(text) => assert_eq!(json[field], text),
-            }
-        }
     }
 
     fn bytes(most: usize) -> impl Strategy<Value = Vec<u8>> {

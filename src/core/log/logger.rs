@@ -1,14 +1,14 @@
 //! A process's log: what it wants written, and the counts of the repeats that it holds back.
 
-use super::audience::{Audience, starts_jobs};
-use super::repeats::{Repeats, Sighting, Tally};
+use super::audience::starts_jobs;
+use super::repeats::{Repeats, Tally};
 use super::streams::{MARKER_FILE, Stream, descriptor};
-use super::{Event, Kind, System, Writer};
+use super::{Event, Kind, System};
 use crate::kernel::Clock;
 use crate::proc::Process;
 use crate::settings::Settings;
 use crate::state::State;
-use crate::text::file_name;
+use crate::text::contains;
 use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
@@ -29,26 +29,13 @@ impl<'a, K: System> Logger<'a, K> {
         Some(kind.level()) <= self.settings.log && !self.state.is_sandboxed()
     }
 
-    fn writer(&self) -> Writer<'a, K> {
-        let Self { state, kernel, settings } = *self;
-        Writer {
-            kernel,
-            settings,
-            program: state.program(),
-            library: file_name(kernel.library_path().to_bytes()),
-            stderr: state.stderr,
-            local_rank: state.launch.local_rank,
-            log_file_has_failed: &state.common.log_file_has_failed,
-        }
-    }
-
     pub fn write(&self, event: &Event) {
         self.write_first(None, event);
     }
 
     #[inline(never)]
     fn write_repeats(&self, tally: &Tally) {
-        tally.report(&|event| self.writer().write_repeats(event));
+        tally.report(&|event| _ = self.write_anywhere(event, false));
     }
 
     fn repeats(&self) -> &'a Repeats {
@@ -90,9 +77,13 @@ impl<'a, K: System> Logger<'a, K> {
         }
     }
 
+    /// So that a run in which nothing happens leaves an empty log. With `%p` that would be one for every process.
+    #[inline(never)]
     pub fn create_file(&self) {
-        if self.wants(Kind::Failed) {
-            self.writer().create_file();
+        let path = &self.settings.log_file;
+        let is_wanted = self.wants(Kind::Failed) && !path.is_empty() && !contains(path, "%p");
+        if is_wanted && self.kernel.stat(path.as_c_str()).is_none() {
+            let _ = self.kernel.append(path.as_c_str(), b"");
         }
     }
 
@@ -124,24 +115,20 @@ impl<'a, K: System> Logger<'a, K> {
     pub fn mark_stderr_unless_the_jobs(&self) -> Option<()> {
         let (kernel, own) = (self.kernel, Stream::of(self.state.stderr?));
         (self.wants(Kind::Failed) && !kernel.is_stderr_marked() && !kernel.is_terminal(2)).then_some(())?;
-        let jobs = Audience::of(&Process::this(kernel), Some(own), self.writer().library).stderr?;
+        let jobs = self.audience().stderr?;
         (jobs != own).then(|| kernel.mark_stderr())
     }
 
     /// Counts an event. If it has not been seen before, gives its tally, for `write_first`.
     pub fn count(&self, kind: Kind, key: u64) -> Option<&'a Tally> {
-        match self.repeats().sight(kind, key) {
-            Sighting::First(tally) => Some(tally),
-            Sighting::Repeat(tally) => {
-                if matches!(kind, Kind::Failed | Kind::Observed) {
-                    self.await_first_line(tally);
-                }
-                if tally.is_due(self.kernel.time(Clock::Steady).as_secs()) {
-                    self.write_repeats(tally);
-                }
-                None
-            }
+        let (tally, is_first) = self.repeats().sight(kind, key);
+        if !is_first && matches!(kind, Kind::Failed | Kind::Observed) {
+            self.await_first_line(tally);
         }
+        if !is_first && tally.is_due(self.kernel.time(Clock::Steady).as_secs()) {
+            self.write_repeats(tally);
+        }
+        is_first.then_some(tally)
     }
 
     /// A program may end at its first error, and so cut off the thread that is still writing the line for it. The wait
@@ -157,20 +144,17 @@ impl<'a, K: System> Logger<'a, K> {
     /// The repeats of a line that was not written here are not reported either.
     #[inline(never)]
     pub fn write_first(&self, tally: Option<&Tally>, event: &Event) {
-        if self.wants(event.kind) && self.writer().write(event) {
+        if self.wants(event.kind) && self.write_anywhere(event, true) {
             tally.inspect(|tally| tally.describe(event, self.kernel.time(Clock::Steady).as_secs()));
         }
         tally.inspect(|tally| tally.is_settled.store(true, Relaxed));
     }
 
     pub fn report_repeats(&self) {
-        let is_alive = |pid| Process::with_pid(self.kernel, pid).life().is_some_and(|life| !life.is_zombie);
-        if self.state.has_used_tables() && !self.state.is_sandboxed() {
-            self.state
-                .tables(self.kernel)
-                .repeats
-                .hand_in(self.kernel.pid(), is_alive)
-                .for_each(|tally| self.write_repeats(tally));
+        let Self { state, kernel, .. } = *self;
+        if state.has_used_tables() && !state.is_sandboxed() {
+            let tallies = state.tables(kernel).repeats.hand_in(kernel.pid(), |pid| Process::is_alive(kernel, pid));
+            tallies.for_each(|tally| self.write_repeats(tally));
         }
     }
 }

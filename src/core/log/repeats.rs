@@ -1,8 +1,7 @@
 //! Counts the events that are not printed again.
 
-use super::{Event, Explainer, Kind};
+use super::{Event, Kind};
 use crate::errno::Errno;
-use crate::explain;
 use crate::settings::Level;
 use bytemuck::Zeroable;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -36,31 +35,21 @@ pub struct Tally {
     label: [AtomicU8; LABEL],
 }
 
-pub enum Sighting<'a> {
-    /// To be printed, after `Tally::describe`.
-    First(&'a Tally),
-    Repeat(&'a Tally),
-}
-
 impl Repeats {
     pub fn volunteer(&self, pid: u32) {
         let _ = self.reporter.compare_exchange(0, pid, Relaxed, Relaxed);
     }
 
-    /// Once the table is full, its last row counts all that is new.
-    pub fn sight(&self, kind: Kind, key: u64) -> Sighting<'_> {
+    /// The event's tally, and whether it is the first. Once the table is full, its last row counts all that is new.
+    pub fn sight(&self, kind: Kind, key: u64) -> (&Tally, bool) {
         let table @ [.., last] = if kind.level() == Level::Error { &self.errors } else { &self.notices };
-        let mut tallies = table.iter();
-        let tally = loop {
-            let Some(tally) = tallies.next() else { break last };
-            match tally.key.compare_exchange(0, key | 1, Relaxed, Relaxed) {
-                Ok(_) => return Sighting::First(tally),
-                Err(known) if known == key | 1 => break tally,
-                Err(_) => {}
-            }
-        };
-        tally.held.fetch_add(1, Relaxed);
-        Sighting::Repeat(tally)
+        let own = table.iter().find_map(|tally| match tally.key.compare_exchange(0, key | 1, Relaxed, Relaxed) {
+            Ok(_) => Some((tally, true)),
+            Err(known) => (known == key | 1).then_some((tally, false)),
+        });
+        let (tally, is_first) = own.unwrap_or((last, false));
+        tally.held.fetch_add((!is_first).into(), Relaxed);
+        (tally, is_first)
     }
 
     /// The tallies for `pid` to report as it exits. A daemon stands in for the parent that has left without a word.
@@ -97,35 +86,26 @@ impl Tally {
         let head = self.head.load(Acquire);
         let Some(&kind) = Kind::ALL.get(((head >> 32) as usize).wrapping_sub(1)) else { return };
         let count @ 1.. = self.held.swap(0, Relaxed) else { return };
-        let label: [u8; LABEL] =
-            core::array::from_fn(|index| self.label.get(index).map_or(0, |byte| byte.load(Relaxed)));
+        let label = self.label.each_ref().map(|byte| byte.load(Relaxed));
         let mut parts = label.split(|&byte| byte == 0);
         let mut text = || str::from_utf8(parts.next().unwrap_or_default()).unwrap_or_default();
         let (call, code, caller) = (text(), text(), parts.next().unwrap_or_default());
-        write(&Event {
-            kind,
-            call,
-            caller,
-            error: Some(Errno(head as i32)).filter(|error| error.0 != 0),
-            what: format_args!(
-                "repeated {count} more {} ({}, {code})",
-                if count == 1 { "time" } else { "times" },
-                kind.name()
-            ),
-            cause: &|to: Explainer| explain!(to, code, (""), ("")),
-            count,
-        });
+        let (times, name) = (if count == 1 { "time" } else { "times" }, kind.name());
+        let what = format_args!("repeated {count} more {times} ({name}, {code})");
+        let error = Some(Errno(head as i32)).filter(|error| error.0 != 0);
+        write(&Event { kind, call, caller, error, what, cause: cause!(code, (""), ("")), count });
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::log::Explainer;
     use std::cell::RefCell;
 
     /// Whether the event would be printed.
     fn see(repeats: &Repeats, key: u64) -> bool {
-        let Sighting::First(tally) = repeats.sight(Kind::Failed, key) else { return false };
+        let (tally, true) = repeats.sight(Kind::Failed, key) else { return false };
         let cause = |to: Explainer| explain!(to, "seccomp", ("why"), ("fix"));
         let error = Some(Errno::EPERM);
         tally.describe(

@@ -88,7 +88,8 @@ impl Traces {
     /// `library` is a file name.
     #[inline(never)]
     pub fn of(process: &Process<impl Files>, library: &[u8]) -> Self {
-        let is_ours = |path: &[u8]| file_name(path) == library || file_name(path).starts_with(b"libtamer");
+        let is_ours =
+            |path: &[u8]| (!path.is_empty() && file_name(path) == library) || file_name(path).starts_with(b"libtamer");
         let mut traces = Self { has_library: false, stderr: descriptor(process, 2).map(|it| Stream::of(it.id)) };
         let open = |name| process.files.open(process.path(name).as_c_str()).ok();
         process.files.with_scratch(|buffer: &mut [u8; 4096]| {

@@ -1,67 +1,34 @@
-//! Writes an event where it belongs. The library and `tamer run` both write through this.
+//! Writes an event where it belongs.
 
 use super::audience::{Audience, Urgency, topic};
 use super::streams::{self, Stream};
-use super::{Event, Explainer, Kind, Level, Line, Origin, System, write_event};
+use super::{Event, Kind, Level, Line, Logger, Origin, System, write_event};
 use crate::errno::Errno;
-use crate::explain;
 use crate::kernel::Clock;
 use crate::proc::launcher::NGINX;
 use crate::proc::{FileId, Process};
-use crate::settings::Settings;
-use crate::text::{Text, contains, is_among};
+use crate::text::{Text, file_name, is_among};
 use core::mem::MaybeUninit;
-use core::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-pub struct Writer<'a, K> {
-    pub kernel: &'a K,
-    pub settings: &'a Settings,
-    pub program: &'a [u8],
-    /// The library's file name.
-    pub library: &'a [u8],
-    /// The one that the process began with.
-    pub stderr: Option<FileId>,
-    pub local_rank: u32,
-    pub log_file_has_failed: &'a AtomicBool,
-}
+use core::sync::atomic::Ordering::Relaxed;
 
 #[derive(Clone, Copy)]
-enum Destination {
-    Nowhere,
-    Own(FileId),
-    /// The process's own stderr is another. It takes the line where the job's can't, if it is given here.
-    Audience(Stream, usize, Option<FileId>),
+struct Destination {
+    /// The job's stderr, where the process's own is another, and how many ancestors may hold that open.
+    job: Option<(Stream, usize)>,
+    /// It takes the line where the job's can't.
+    own: Option<FileId>,
 }
 
 /// Writes to a descriptor of an ancestor, given that process, its pid, the descriptor's number and its file.
 type WriteTo<'a, K> = &'a dyn Fn(&Process<K>, u32, i32, FileId) -> bool;
 
-impl<K: System> Writer<'_, K> {
-    /// False if the line is one that a job gets once, and was not written here.
-    pub fn write(&self, event: &Event) -> bool {
-        self.write_anywhere(event, true)
-    }
-
-    /// So that a run in which nothing happens leaves an empty log. With `%p` that would be one for every process.
+impl<K: System> Logger<'_, K> {
+    /// A line that the file won't take goes to stderr. False if it is one that a job gets once, and was not written here.
     #[inline(never)]
-    pub fn create_file(&self) {
-        let path = &self.settings.log_file;
-        if !path.is_empty() && !contains(path, "%p") && self.kernel.stat(path.as_c_str()).is_none() {
-            let _ = self.kernel.append(path.as_c_str(), b"");
-        }
-    }
-
-    /// For the count of a line that was written here.
-    pub fn write_repeats(&self, event: &Event) {
-        self.write_anywhere(event, false);
-    }
-
-    /// A line that the file won't take goes to stderr.
-    #[inline(never)]
-    fn write_anywhere(&self, event: &Event, unless_said_before: bool) -> bool {
+    pub(super) fn write_anywhere(&self, event: &Event, unless_said_before: bool) -> bool {
         if !self.settings.log_file.is_empty() {
             let Err(error) = self.with_line(event, &|line| self.append(line)) else { return true };
-            if !self.log_file_has_failed.swap(true, Relaxed) {
+            if !self.state.common.log_file_has_failed.swap(true, Relaxed) {
                 self.explain_file(error);
             }
         }
@@ -69,18 +36,16 @@ impl<K: System> Writer<'_, K> {
     }
 
     fn write_to_stderr(&self, event: &Event, unless_said_before: bool) -> bool {
-        let destination = self.destination(event, unless_said_before);
-        !matches!(destination, Destination::Nowhere)
-            && self.with_line(event, &|line| self.send(destination, line)).is_ok()
+        let Some(destination) = self.destination(event, unless_said_before) else { return false };
+        self.with_line(event, &|line| self.send(destination, line)).is_ok()
     }
 
     #[cold]
     #[inline(never)]
     fn explain_file(&self, error: Errno) {
-        let cause =
-            |to: Explainer| explain!(to, "log_file", ("{error}"), ("Lines go to stderr until it can be written."));
+        let cause = cause!("log_file", ("{error}"), ("Lines go to stderr until it can be written."));
         let what = format_args!("cannot write to TAMER_LOG_FILE={}", self.settings.log_file);
-        self.write_to_stderr(&Event::new(Kind::BadSetting, what, &cause), true);
+        self.write_to_stderr(&Event::new(Kind::BadSetting, what, cause), true);
     }
 
     /// The line is kept off the stack, unless the process can map nothing more.
@@ -92,9 +57,9 @@ impl<K: System> Writer<'_, K> {
         }
         let work = |line: &mut MaybeUninit<Line>| {
             let (pid, unix_millis) = (self.kernel.pid(), self.kernel.time(Clock::SinceEpoch).as_millis() as u64);
-            let line = line.write(Line::default());
-            write_event(&Origin { pid, program: self.program, unix_millis, json: self.settings.json }, event, line);
-            send(line.as_bytes())
+            let (line, program) = (line.write(Line::new()), self.state.program());
+            write_event(&Origin { pid, program, unix_millis, json: self.settings.json }, event, line);
+            send(line)
         };
         self.kernel.with_scratch(work).unwrap_or_else(|| on_stack(&work))
     }
@@ -114,30 +79,30 @@ impl<K: System> Writer<'_, K> {
     }
 
     #[inline(never)]
-    fn destination(&self, event: &Event, unless_said_before: bool) -> Destination {
+    fn destination(&self, event: &Event, unless_said_before: bool) -> Option<Destination> {
         let (now, urgency) = (self.kernel.stderr(), Urgency::of(event));
+        let only = |own: Option<FileId>| own.map(|_| Destination { job: None, own });
         if self.settings.log_to_own_stderr || self.settings.log > Some(Level::Warn) {
-            return self.own(now, urgency, true).map_or(Destination::Nowhere, Destination::Own);
+            return only(self.own(now, urgency, true));
         }
         let null = self.null();
-        if now.is_some() && now == null {
-            return Destination::Nowhere;
-        }
-        let job = Audience::of(&Process::this(self.kernel), self.stderr.map(Stream::of), self.library);
-        let last_resort = self.own(now, urgency, urgency == Urgency::Refusal);
-        let destination = match (now, job.stderr.filter(|&it| Some(it) != null.map(Stream::of))) {
+        (now.is_none() || now != null).then_some(())?;
+        let (job, own) = (self.audience(), self.own(now, urgency, urgency == Urgency::Refusal));
+        let destination = match job.stderr.filter(|&it| Some(it) != null.map(Stream::of)) {
             // Whoever redirected it has ended, or is in another pid namespace.
-            (Some(now), Some(jobs)) if Stream::of(now) == jobs && self.kernel.is_stderr_marked() => {
-                return last_resort.map_or(Destination::Nowhere, Destination::Own);
-            }
-            (Some(now), Some(jobs)) if Stream::of(now) == jobs => Destination::Own(now),
-            (_, Some(jobs)) if urgency > Urgency::Notice => Destination::Audience(jobs, job.generations, last_resort),
-            _ => return last_resort.map_or(Destination::Nowhere, Destination::Own),
+            Some(jobs) if now.map(Stream::of) == Some(jobs) && self.kernel.is_stderr_marked() => return only(own),
+            Some(jobs) if now.map(Stream::of) == Some(jobs) => Destination { job: None, own: now },
+            Some(jobs) if urgency > Urgency::Notice => Destination { job: Some((jobs, job.generations)), own },
+            _ => return only(own),
         };
-        if unless_said_before && urgency.is_once_for_a_job() && !self.is_first_to_say(&job, event) {
-            return Destination::Nowhere;
-        }
-        destination
+        (!unless_said_before || !urgency.is_once_for_a_job() || self.is_first_to_say(&job, event))
+            .then_some(destination)
+    }
+
+    #[inline(always)]
+    pub(super) fn audience(&self) -> Audience {
+        let library = file_name(self.kernel.library_path().to_bytes());
+        Audience::of(&Process::this(self.kernel), self.state.stderr.map(Stream::of), library)
     }
 
     #[inline(never)]
@@ -149,31 +114,23 @@ impl<K: System> Writer<'_, K> {
     /// it at its own error log.
     #[inline(never)]
     fn own(&self, now: Option<FileId>, urgency: Urgency, if_unchanged: bool) -> Option<FileId> {
-        let is_wanted = urgency == Urgency::Refusal || (urgency == Urgency::Failure && is_among(NGINX, self.program));
+        let is_wanted =
+            urgency == Urgency::Refusal || (urgency == Urgency::Failure && is_among(NGINX, self.state.program()));
         let is_a_log = || is_wanted && streams::is_a_log(&Process::this(self.kernel), 2);
-        now.filter(|_| if now == self.stderr { if_unchanged } else { is_a_log() })
+        now.filter(|_| if now == self.state.stderr { if_unchanged } else { is_a_log() })
     }
 
     #[inline(never)]
     fn is_first_to_say(&self, job: &Audience, event: &Event) -> bool {
         let leader = job.leader.map_or(Process::this(self.kernel), |pid| Process::with_pid(self.kernel, pid));
-        !(job.is_scheduler_task && self.local_rank > 0)
+        !(job.is_scheduler_task && self.state.launch.local_rank > 0)
             && self.kernel.claim(leader.path("personality").as_c_str(), topic(event))
     }
 
-    fn send(&self, destination: Destination, line: &[u8]) -> Result<(), Errno> {
-        let own = match destination {
-            Destination::Audience(jobs, generations, own) => {
-                if self.send_to_job(jobs, generations, line) {
-                    None
-                } else {
-                    own
-                }
-            }
-            Destination::Own(own) => Some(own),
-            Destination::Nowhere => None,
-        };
-        own.inspect(|&own| _ = self.kernel.write_to_descriptor(2, own, line));
+    fn send(&self, Destination { job, own }: Destination, line: &[u8]) -> Result<(), Errno> {
+        if !job.is_some_and(|(jobs, generations)| self.send_to_job(jobs, generations, line)) {
+            own.inspect(|&own| _ = self.kernel.write_to_descriptor(2, own, line));
+        }
         Ok(())
     }
 

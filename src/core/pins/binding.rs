@@ -3,7 +3,6 @@
 use super::System;
 use crate::call::Call;
 use crate::call::callers::Rule;
-use crate::explain;
 use crate::log::{Cause, Explainer, Kind};
 use crate::proc::launcher::{Launch, starts_ranks};
 use crate::proc::{Files, Process, cgroup};
@@ -66,7 +65,11 @@ impl Binding {
             None => {
                 let [more, unbind] = job?.scheduler.rebind?;
                 let sharers = if job?.allocation.is_per_task { 1 } else { ranks };
-                let has_enough = job?.cpus(process.files).limit.is_some_and(|step| step.cpus / sharers > bound_to);
+                let has_enough = job?
+                    .allocation
+                    .cpus(process.files)
+                    .limit
+                    .is_some_and(|(cpus, _)| cpus as usize / sharers > bound_to);
                 let cpus = (!has_enough).then_some(threads.min(could_have));
                 Rebind { command: if has_enough { unbind } else { more }, cpus }
             }
@@ -79,7 +82,7 @@ impl Binding {
 #[inline(never)]
 pub fn cpus_of_job(process: &Process<impl Files>, launch: &Launch, within: usize) -> usize {
     let granted = launch.job.as_ref().and_then(|job| {
-        let by_tasks = || Some(launch.on_host(job.cpus(process.files).limit?.cpus));
+        let by_tasks = || Some(launch.on_host(job.allocation.cpus(process.files).limit?.0 as usize));
         job.allocation.job_cpus.map(|cpus| cpus as usize).or_else(by_tasks)
     });
     within.min(granted.unwrap_or(within)).min(cgroup::quota(process).limit.map_or(within, |quota| quota.cpus()))

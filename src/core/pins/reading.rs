@@ -1,9 +1,7 @@
 //! What an affinity mask means to a process that has been shown the view, in each direction.
 
 use super::history::Pin;
-use crate::cpus::{Cpus, KernelCpu, List, ProgramCpu, SharedCpus, insert};
-use crate::explain;
-use crate::log::{Cause, Explainer};
+use crate::cpus::{Cpus, KernelCpu, ProgramCpu, SharedCpus, insert};
 use crate::state::State;
 use crate::status::Reported;
 use crate::view::shares::View;
@@ -169,48 +167,10 @@ pub fn place_within(request: &[u8], current: &mut [u8]) {
     }
 }
 
-/// Why a pin could not stand.
-pub enum PinFault<'a, C: ?Sized> {
-    Empty,
-    NotAllowed {
-        allowed: &'a C,
-        is_moved: bool,
-    },
-    /// Taken from a count.
-    OutsideJob {
-        allowed: &'a C,
-    },
-}
-
-impl<C: Cpus + ?Sized> Cause for PinFault<'_, C> {
-    fn explain(&self, to: Explainer) {
-        match *self {
-            Self::Empty => explain!(to, "empty_mask", ("the mask names no CPU"), ("Check the program's CPU setting.")),
-            Self::NotAllowed { allowed, is_moved } => explain!(
-                to,
-                "cpu_not_allowed",
-                ("this process may use only CPUs {}", List(allowed.cpus())),
-                (
-                    "Give the program those numbers, or widen its cpuset (--cpuset-cpus){}.",
-                    if is_moved { "; TAMER_PINS=off leaves pins alone" } else { ", or set TAMER_PINS=move" }
-                )
-            ),
-            Self::OutsideJob { allowed } => explain!(
-                to,
-                "count_as_range",
-                (
-                    "the program counts CPUs from 0, so the pin would get EINVAL or leave its CPUs, {}",
-                    List(allowed.cpus())
-                ),
-                ("Nothing needs doing; TAMER_PINS=off leaves pins alone.")
-            ),
-        }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::cpus::List;
     use crate::cpus::{keep_first, parse_list};
     use crate::fixture::{cpu_sets, mask, seeded};
     use proptest::prelude::*;

@@ -1,7 +1,7 @@
 //! Masks that the program sets.
 
 use super::history::{Pin, ThreadKey};
-use super::reading::{PinFault, Reading, Situation, place_within};
+use super::reading::{Reading, Situation, place_within};
 use super::team::{self, Apply, Fate};
 use super::{System, masks};
 use crate::budget::count;
@@ -15,6 +15,7 @@ use crate::proc::host;
 use crate::state::State;
 use crate::status::Reported;
 use crate::text::Text;
+use core::fmt::Display;
 
 #[derive(Clone, Copy)]
 pub enum Thread {
@@ -114,6 +115,19 @@ struct Attempt<'a, K: System> {
     apply: Apply<'a>,
     reading: Reading,
     placed: Text<32>,
+}
+
+causes! {
+    /// Why a pin could not stand.
+    pub enum PinFault<'a> {
+        Empty => "empty_mask", ("the mask names no CPU"), ("Check the program's CPU setting.");
+        NotAllowed { allowed: &'a dyn Display, or: &'a str } => "cpu_not_allowed",
+            ("this process may use only CPUs {allowed}"),
+            ("Give the program those numbers, or widen its cpuset (--cpuset-cpus){or}.");
+        OutsideJob { allowed: &'a dyn Display } => "count_as_range",
+            ("the program counts CPUs from 0, so the pin would get EINVAL or leave its CPUs, {allowed}"),
+            ("Nothing needs doing; TAMER_PINS=off leaves pins alone.");
+    }
 }
 
 /// How a pin went. It is logged apart, so that the masks and the line never share the stack.
@@ -239,13 +253,17 @@ impl Outcome {
             _ => return,
         };
         let (error, allowed) = ((self.reading == Reading::Refused).then_some(Errno::EINVAL), state.allowed());
+        let allowed = List(allowed.cpus());
+        let or = if kind == Kind::Failed { ", or set TAMER_PINS=move" } else { "; TAMER_PINS=off leaves pins alone" };
         call.log_once(kind, error, wanted.is_empty().into(), &mut |say| match error {
-            _ if wanted.is_empty() => say(format_args!("EINVAL"), &PinFault::<SharedCpus>::Empty),
-            Some(error) => {
-                let fault = PinFault::NotAllowed { allowed, is_moved: kind != Kind::Failed };
-                say(format_args!("{error} for CPU {wanted}{fate}{placed}"), &fault);
+            _ if wanted.is_empty() => say(format_args!("EINVAL"), &PinFault::Empty),
+            Some(error) => say(
+                format_args!("{error} for CPU {wanted}{fate}{placed}"),
+                &PinFault::NotAllowed { allowed: &allowed, or },
+            ),
+            None => {
+                say(format_args!("a pin to CPU {wanted}{fate}{placed}"), &PinFault::OutsideJob { allowed: &allowed })
             }
-            None => say(format_args!("a pin to CPU {wanted}{fate}{placed}"), &PinFault::OutsideJob { allowed }),
         });
     }
 }

@@ -7,7 +7,6 @@ use crate::call::Call;
 use crate::call::callers::{CallerFlag, Rule};
 use crate::cpus::Cpus;
 use crate::errno::Errno;
-use crate::explain;
 use crate::kernel::Code;
 use crate::log::{Explainer, Kind};
 use core::sync::atomic::Ordering::Relaxed;

@@ -197,7 +197,12 @@ impl Run {
                 assert_eq!(made, u32::from(result.is_ok()));
                 assert!(kernel.now.get() - began <= Duration::from_secs(2) && process.state.queue.is_empty());
             }
-            Step::Sandbox => _ = life::enter_sandbox(&process.call(), || { kernel.is_strict.set(true); 0 }),
+            Step::Sandbox => {
+                _ = life::enter_sandbox(&process.call(), || {
+                    kernel.is_strict.set(true);
+                    0
+                })
+            }
         }
         assert_eq!(self.process.real_mask() & !self.widest, 0, "wider than the start mask");
     }

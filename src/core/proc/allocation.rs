@@ -17,7 +17,7 @@ pub(super) enum Format {
 }
 
 /// A number of CPUs, and the variable that gives it or names its file.
-pub(super) type Count = (u32, &'static str);
+pub type Count = (u32, &'static str);
 
 /// What a job has on this host, as far as its variables tell.
 #[derive(Clone, Debug, Default)]
@@ -66,7 +66,7 @@ impl Reader<'_> {
 
 impl Allocation {
     #[inline(never)]
-    pub(super) fn cpus(&self, files: &impl Files) -> Found<Count> {
+    pub fn cpus(&self, files: &impl Files) -> Found<Count> {
         let mut fault = self.malformed.map(|name| Fault { source: Text::tail_of(name.as_bytes()), error: None });
         let mut given = self.cpus;
         if let Some((variable, format, path)) = &self.file {

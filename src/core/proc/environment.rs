@@ -1,7 +1,8 @@
 //! A process's variables, wherever they are kept.
 
 use super::Limit;
-use crate::text::number;
+use crate::settings::PREFIX;
+use crate::text::{number, split_once};
 
 pub trait Environment {
     /// Visits each `NAME=VALUE` that starts with `prefix`, which has at least two bytes.
@@ -27,6 +28,11 @@ impl<T: AsRef<[u8]>> Environment for &[T] {
 }
 
 impl dyn Environment + '_ {
+    /// Visits the name and the value of each `TAMER_` variable.
+    pub fn for_each_setting(&self, visit: &mut dyn FnMut(&[u8], &[u8])) {
+        self.for_each(PREFIX, &mut |entry| _ = split_once(entry, b'=').map(|(name, value)| visit(name, value)));
+    }
+
     pub fn has(&self, name: &str) -> bool {
         self.get(name).is_some()
     }

@@ -28,32 +28,24 @@ pub fn starts_ranks(program: &[u8]) -> bool {
     is_among(MPI_LAUNCHERS, program) || SCHEDULERS.iter().any(|scheduler| is_among(scheduler.programs, program))
 }
 
-#[derive(Clone, Debug)]
-#[repr(C)] // The job is large, and most processes have none.
-pub struct Launch {
-    /// Of nested launchers, the largest count.
-    pub local_ranks: Option<u32>,
-    pub local_rank: u32,
-    /// A rank's or a batch job's `OMP_NUM_THREADS`, or 0.
-    pub threads: u32,
-    /// Hydra has started it with no binding, so its mask is a wrapper's work.
-    pub is_unbound: bool,
-    pub is_mpi_rank: bool,
-    pub in_kubernetes: bool,
-    pub job: Option<BatchJob>,
+starting_values! {
+    #[derive(Clone, Debug)]
+    #[repr(C)] // The job is large, and most processes have none.
+    pub struct Launch from NONE {
+        /// Of nested launchers, the largest count.
+        pub local_ranks: Option<u32> = None,
+        pub local_rank: u32 = 0,
+        /// A rank's or a batch job's `OMP_NUM_THREADS`, or 0.
+        pub threads: u32 = 0,
+        /// Hydra has started it with no binding, so its mask is a wrapper's work.
+        pub is_unbound: bool = false,
+        pub is_mpi_rank: bool = false,
+        pub in_kubernetes: bool = false,
+        pub job: Option<BatchJob> = None,
+    }
 }
 
 impl Launch {
-    pub const NONE: Self = Self {
-        local_ranks: None,
-        local_rank: 0,
-        threads: 0,
-        is_unbound: false,
-        is_mpi_rank: false,
-        in_kubernetes: false,
-        job: None,
-    };
-
     #[inline(never)]
     pub fn read(&mut self, environment: &dyn Environment, files: &impl Files) {
         for (ranks, rank) in LAUNCHERS {
@@ -63,7 +55,7 @@ impl Launch {
         self.is_mpi_rank = MPI_SIGNS.split_ascii_whitespace().any(|name| environment.number(name).is_some());
         self.in_kubernetes = environment.has("KUBERNETES_SERVICE_HOST");
         if let Some(scheduler) = SCHEDULERS.iter().find(|scheduler| scheduler.has_started(environment)) {
-            let job = self.job.insert(BatchJob::read(scheduler, environment, files, self.local_ranks));
+            let job = self.job.insert(scheduler.job(environment, files, self.local_ranks));
             self.local_ranks = self.local_ranks.max(job.allocation.local_tasks);
             self.local_rank = self.local_rank.max(job.allocation.local_task);
         }

@@ -104,6 +104,10 @@ impl<'a, F: Files> Process<'a, F> {
         core::iter::successors(self.life().and_then(|life| parent_of(&life)), move |(_, life)| parent_of(life))
     }
 
+    pub fn is_alive(files: &'a F, pid: u32) -> bool {
+        Self::with_pid(files, pid).life().is_some_and(|life| !life.is_zombie)
+    }
+
     /// Visits each process that `/proc` lists.
     pub fn for_each(files: &'a F, visit: &mut dyn FnMut(u32, Self)) {
         files.for_each_number(c"/proc", &mut |pid| visit(pid, Self::with_pid(files, pid)));

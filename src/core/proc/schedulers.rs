@@ -2,7 +2,7 @@
 
 use super::allocation::{Allocation, Format, Reader, is_same_host};
 use super::environment::Environment;
-use super::{Files, Found, Limit, host};
+use super::{Files, Limit, host};
 use crate::text::{commas, contains, number, split_once, words};
 
 #[derive(Debug)]
@@ -233,21 +233,6 @@ fn flux(reader: &mut Reader) {
     }
 }
 
-impl Scheduler {
-    pub(super) fn has_started(&self, environment: &dyn Environment) -> bool {
-        self.signs.split_ascii_whitespace().any(|sign| sign.split('+').all(|name| environment.has(name)))
-    }
-}
-
-/// The CPUs that a scheduler has given.
-#[derive(Clone, Copy, Debug)]
-pub struct Grant {
-    pub scheduler: &'static Scheduler,
-    pub cpus: usize,
-    /// The variable that gives them, or names their file.
-    pub source: &'static str,
-}
-
 /// The job that a process belongs to.
 #[derive(Clone, Debug)]
 pub struct BatchJob {
@@ -255,22 +240,21 @@ pub struct BatchJob {
     pub allocation: Allocation,
 }
 
-impl BatchJob {
+impl Scheduler {
     /// `ranks` is what a launcher inside the job says.
-    pub(super) fn read(
-        scheduler: &'static Scheduler,
+    pub(super) fn job(
+        &'static self,
         environment: &dyn Environment,
         files: &impl Files,
         ranks: Option<u32>,
-    ) -> Self {
+    ) -> BatchJob {
         let mut reader = Reader { job: Allocation::default(), environment, ranks, host_name: &|| host::name(files) };
-        (scheduler.read)(&mut reader);
-        Self { scheduler, allocation: reader.job }
+        (self.read)(&mut reader);
+        BatchJob { scheduler: self, allocation: reader.job }
     }
 
-    pub fn cpus(&self, files: &impl Files) -> Found<Grant> {
-        let (scheduler, Found { limit, fault }) = (self.scheduler, self.allocation.cpus(files));
-        Found { limit: limit.map(|(cpus, source)| Grant { scheduler, cpus: cpus as usize, source }), fault }
+    pub(super) fn has_started(&self, environment: &dyn Environment) -> bool {
+        self.signs.split_ascii_whitespace().any(|sign| sign.split('+').all(|name| environment.has(name)))
     }
 }
 
@@ -281,8 +265,10 @@ mod tests {
     /// `tests/layouts/schedulers.txt` says where each format came from.
     fn given(variables: &str) -> (Option<usize>, Option<String>) {
         let tree = Tree::layout("schedulers");
-        let Some(found) = launch(variables, &tree).job.map(|job| job.cpus(&tree)) else { return (None, None) };
-        (found.limit.map(|grant| grant.cpus), found.fault.map(|fault| fault.to_string()))
+        let Some(found) = launch(variables, &tree).job.map(|job| job.allocation.cpus(&tree)) else {
+            return (None, None);
+        };
+        (found.limit.map(|(cpus, _)| cpus as usize), found.fault.map(|fault| fault.to_string()))
     }
 
     /// As Slurm 22.05 sets them.

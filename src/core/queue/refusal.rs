@@ -4,7 +4,6 @@ use super::{Demands, Probes};
 use crate::denials::Probed;
 use crate::denials::denial::Denial;
 use crate::errno::Errno;
-use crate::explain;
 use crate::log::{Cause, Explainer, Figures};
 use crate::proc::census::{Scope, TaskLimit};
 use crate::proc::container::RaiseIt;
@@ -32,44 +31,85 @@ pub enum Way {
     Fork,
 }
 
-#[derive(Clone, Debug)]
-pub enum Refusal {
-    /// With `room` above 0, tasks have ended since the refusal, or the true limit is hidden.
-    Tasks {
-        limit: TaskLimit,
-        zombies: u64,
-    },
-    /// The process has children to reap, and can't while it waits.
-    OwnZombies(Option<TaskLimit>),
-    Reserve {
-        limit: TaskLimit,
-        reserve: u32,
-    },
-    NoLimitVisible,
-    Deadline,
-    LockedStack {
-        stack: u64,
-        locked: u64,
-        limit: u64,
-    },
-    AddressSpace {
-        stack: u64,
-        used: u64,
-        limit: u64,
-        flag: char,
-    },
-    Mappings {
-        used: u64,
-        max: u64,
-    },
-    Memory,
-    Clone3,
-    Realtime(Denial),
-    Forbidden,
-    BadAttribute,
+causes! {
+    /// A fix that has `or_fewer` is one for which a lower CPU count may do instead.
+    #[derive(Clone, Debug)]
+    pub enum Refusal {
+        /// With `room` above 0, tasks have ended since the refusal, or the true limit is hidden.
+        Tasks { limit: TaskLimit, or_fewer: &'static str } => limit.scope.code(),
+            ("{limit}{}", if limit.room() > 0 { " just after the refusal" } else { "" }),
+            ("{}{or_fewer}.", RaiseIt(&limit.scope));
+        Zombies { limit: TaskLimit, zombies: u64 } => "zombies",
+            ("{limit}, {zombies} of them zombies"),
+            ("Their parent must wait() for them: restart it, or if it is a container's first process, use --init. \
+              {} to gain time.", RaiseIt(&limit.scope));
+        /// The process has children to reap, and can't while it waits.
+        OwnZombies { limit: TaskLimit } => "zombies",
+            ("{limit}, some by zombies that this program has yet to reap, so it was not held up"),
+            ("{} or have it run fewer jobs at once (make -j).", RaiseIt(&limit.scope));
+        OwnZombiesAndNoLimit => "zombies",
+            ("no visible task limit is full, and this program has zombies to reap, so it was not held up"),
+            ("Have it run fewer jobs at once (make -j), or run tamer doctor --pid on the host.");
+        Reserve { limit: TaskLimit, reserve: u32 } => "reserve",
+            ("{limit}, and TAMER_RESERVE keeps {reserve} free"),
+            ("{} or set TAMER_RESERVE lower.", RaiseIt(&limit.scope));
+        NoLimitVisible { or_fewer: &'static str } => "unknown",
+            ("cause unknown, since no visible task limit is full; likely a pids.max hidden above this cgroup \
+              namespace (a Kubernetes pod's), or ulimit -u counting tasks outside this container"),
+            ("Run tamer doctor --pid on the host, then raise that limit (podPidsLimit){or_fewer}.");
+        Deadline => "sched_deadline",
+            ("a SCHED_DEADLINE thread may not create tasks"),
+            ("Add the reset-on-fork flag (chrt --reset-on-fork).");
+        LockedStack { stack: u64, locked: u64, limit: u64 } => "mlockall",
+            ("after mlockall, a {stack} KiB stack must be locked, and {locked} of {limit} KiB are (ulimit -l)"),
+            ("Raise ulimit -l (--ulimit memlock) or lower ulimit -s.");
+        AddressSpace { stack: u64, used: u64, limit: u64, flag: char } => "address_space",
+            ("no room for a {stack} KiB stack, with {used} of {limit} KiB in use (ulimit -{flag})"),
+            ("Lower the stack size (ulimit -s) or raise ulimit -{flag}.");
+        Mappings { used: u64, max: u64, or_fewer: &'static str } => "max_map_count",
+            ("{used} of {max} memory mappings in use (vm.max_map_count)"),
+            ("Raise it (sysctl -w vm.max_map_count=N){or_fewer}.");
+        Memory => "unknown_memory",
+            ("out of memory, cause unknown; likely a huge stack size, vm.overcommit_memory=2 or a memory limit"),
+            ("Lower ulimit -s, or give the job more memory.");
+        Clone3 => "seccomp_clone3",
+            ("an old seccomp profile denies clone3, and libc falls back to clone only on ENOSYS"),
+            ("Upgrade the container runtime (Docker 20.10.10 or later), or have the profile answer clone3 with ENOSYS.");
+        Forbidden => "unknown_denial",
+            ("cause unknown; likely a seccomp filter or a security module (SELinux, AppArmor)"),
+            ("Look for the denial in the kernel's audit log.");
+        BadAttribute => "bad_attribute",
+            ("cause unknown; likely a thread attribute with too small a stack, or a priority that its policy lacks"),
+            ("Check the program's stack size and priority settings.");
+        Realtime { denial: Denial } => |to: Explainer| denial.explain(&mut |code, why, fix| {
+            to(code, format_args!("the thread attribute asks for real-time scheduling: {why}"), fix)
+        });
+    }
+
+    fn figures(&self) -> Figures {
+        match self {
+            Self::Tasks { limit, .. }
+            | Self::Zombies { limit, .. }
+            | Self::OwnZombies { limit }
+            | Self::Reserve { limit, .. } => Figures::of_limit(limit.used, limit.max),
+            Self::Mappings { used, max, .. } => Figures::of_limit(*used, *max),
+            _ => Figures::default(),
+        }
+    }
 }
 
 impl Refusal {
+    const NO_LIMIT_VISIBLE: Self = Self::NoLimitVisible { or_fewer: "" };
+
+    /// For a task limit that is full, or nearly.
+    pub fn under(limit: TaskLimit, zombies: u64) -> Self {
+        if zombies * 4 >= limit.used.max(1) {
+            Self::Zombies { limit, zombies }
+        } else {
+            Self::Tasks { limit, or_fewer: "" }
+        }
+    }
+
     #[inline(never)]
     pub fn diagnose(process: &Process<impl Files>, probes: &impl Probes, failure: Failure, way: Way) -> Self {
         let demands = if let Way::Thread(demands) = way { demands } else { Demands::default() };
@@ -77,17 +117,14 @@ impl Refusal {
             (Errno::EPERM | Errno::ENOSYS, _) if !matches!(way, Way::Fork) && is_clone3_denied(process, probes) => {
                 Self::Clone3
             }
-            (Errno::EPERM, Some(priority)) => Self::Realtime(Denial::of_priority(process, probes, priority)),
+            (Errno::EPERM, Some(priority)) => Self::Realtime { denial: Denial::of_priority(process, probes, priority) },
             (Errno::EPERM | Errno::ENOSYS, _) => Self::Forbidden,
             (Errno::EAGAIN | Errno::ENOMEM, _) => {
                 let stack = demands.stack as u64;
                 if stack > 0 && probes.try_map(demands.stack) == Err(Errno::EAGAIN) {
-                    let (locked, limit) = (process.status_number("VmLck"), process.rlimit(Rlimit::LockedMemory));
-                    Self::LockedStack {
-                        stack: stack >> 10,
-                        locked: locked.unwrap_or(0),
-                        limit: limit.unwrap_or(0) >> 10,
-                    }
+                    let (locked, limit) =
+                        (process.status_number("VmLck"), process.rlimit(Rlimit::LockedMemory).unwrap_or(0));
+                    Self::LockedStack { stack: stack >> 10, locked: locked.unwrap_or(0), limit: limit >> 10 }
                 } else if failure.error == Errno::ENOMEM || failure.underlying == Errno::ENOMEM {
                     Self::of_memory(process, stack)
                 } else if probes.children_inherit_deadline() {
@@ -111,7 +148,7 @@ impl Refusal {
         }
         match (process.count_mappings(), process.files.number(c"/proc/sys/vm/max_map_count")) {
             // A stack is two mappings, and `[vsyscall]` is listed but not counted.
-            (Some(used), Some(max)) if used + 2 >= max => Self::Mappings { used: used.min(max), max },
+            (Some(used), Some(max)) if used + 2 >= max => Self::Mappings { used: used.min(max), max, or_fewer: "" },
             _ => Self::Memory,
         }
     }
@@ -126,10 +163,14 @@ impl Refusal {
                 || matches!(&limit.scope, Scope::Cgroup(group) if cgroup::has_been_full(process, group, limit.max))
         };
         match nearest.filter(is_suspect) {
-            limit if must_reap(process, probes) => Self::OwnZombies(limit),
-            Some(limit) if probes.has_zombie_child() => Self::Tasks { zombies: limit.zombies(process), limit },
-            Some(limit) => Self::Tasks { limit, zombies: 0 },
-            None => Self::NoLimitVisible,
+            limit if must_reap(process, probes) => {
+                limit.map_or(Self::OwnZombiesAndNoLimit, |limit| Self::OwnZombies { limit })
+            }
+            Some(limit) => {
+                let zombies = if probes.has_zombie_child() { limit.zombies(process) } else { 0 };
+                Self::under(limit, zombies)
+            }
+            None => Self::NO_LIMIT_VISIBLE,
         }
     }
 
@@ -161,33 +202,40 @@ impl Refusal {
     }
 
     pub fn waiting_can_help(&self) -> bool {
-        matches!(self, Self::Tasks { .. } | Self::Reserve { .. } | Self::NoLimitVisible)
+        matches!(self, Self::Tasks { .. } | Self::Zombies { .. } | Self::Reserve { .. } | Self::NoLimitVisible { .. })
     }
 
     /// Whether another look, at the next refusal, may tell more: the count is read after the kernel has decided.
     pub fn is_doubtful(&self) -> bool {
-        matches!(self, Self::NoLimitVisible) || matches!(self, Self::Tasks { limit, .. } if limit.room() > 0)
+        matches!(self, Self::NoLimitVisible { .. })
+            || matches!(self, Self::Tasks { limit, .. } | Self::Zombies { limit, .. } if limit.room() > 0)
     }
 
     /// For a refusal that has outlasted the wait, over which the limits were read `looks` times.
     pub fn conclude(&mut self, process: &Process<impl Files>, looks: u32) {
-        match self {
+        if let Self::Tasks { limit, .. } | Self::Zombies { limit, .. } = self {
             // A cgroup's count is exact, so one that had room every time is not the cause.
-            Self::Tasks { limit, .. } if looks > 1 && limit.room() > 0 && matches!(limit.scope, Scope::Cgroup(_)) => {
-                *self = Self::NoLimitVisible;
-            }
-            Self::Tasks { limit, zombies } => *zombies = limit.zombies(process),
-            _ => {}
+            let is_cleared = looks > 1 && limit.room() > 0 && matches!(limit.scope, Scope::Cgroup(_));
+            *self =
+                if is_cleared { Self::NO_LIMIT_VISIBLE } else { Self::under(limit.clone(), limit.zombies(process)) };
         }
+    }
+
+    /// Advises a lower CPU count than the one that the program was `reported`, and gives that, if it may help: the
+    /// program may have sized its pools by it. With fewer than 3, Java makes more threads and not fewer.
+    pub fn advise_fewer_cpus(&mut self, reported: Option<usize>, is_jvm: bool) -> Option<u32> {
+        let count = reported.filter(|&count| count > if is_jvm { 3 } else { 1 })?;
+        let (Self::Tasks { or_fewer, .. } | Self::NoLimitVisible { or_fewer } | Self::Mappings { or_fewer, .. }) = self
+        else {
+            return None;
+        };
+        *or_fewer = " or set TAMER_CPUS lower";
+        count.try_into().ok()
     }
 }
 
 pub fn is_clone3_denied(process: &Process<impl Files>, probes: &impl Probes) -> bool {
     probes.libc_uses_clone3() && process.has_seccomp_filter() && probes.is_filtered(Probed::Clone3)
-}
-
-fn are_many(zombies: u64, limit: &TaskLimit) -> bool {
-    zombies * 4 >= limit.used.max(1)
 }
 
 fn is_nearly_full(limit: &TaskLimit) -> bool {
@@ -198,133 +246,6 @@ fn is_nearly_full(limit: &TaskLimit) -> bool {
 /// has returned. A `SIGCHLD` handler that reaps will have run by the second look.
 pub fn must_reap(process: &Process<impl Files>, probes: &impl Probes) -> bool {
     probes.has_zombie_child() && process.has_one_thread() && probes.has_zombie_child()
-}
-
-/// For a program that has not asked about CPUs, so that a lower count would not help.
-impl Cause for Refusal {
-    fn explain(&self, to: Explainer) {
-        self.explain_with(false, to);
-    }
-
-    fn figures(&self) -> Figures {
-        match self {
-            Self::Tasks { limit, .. } | Self::OwnZombies(Some(limit)) | Self::Reserve { limit, .. } => {
-                Figures::of_limit(limit.used, limit.max)
-            }
-            Self::Mappings { used, max } => Figures::of_limit(*used, *max),
-            _ => Figures::default(),
-        }
-    }
-}
-
-impl Refusal {
-    /// The CPU count that the program was `reported`, if a lower one may help: it may have sized its pools by that. With
-    /// fewer than 3, Java makes more threads and not fewer.
-    pub fn count_to_lower(&self, reported: Option<usize>, is_jvm: bool) -> Option<u32> {
-        let is_for_threads = match self {
-            Self::Tasks { limit, zombies } => !are_many(*zombies, limit),
-            other => matches!(other, Self::NoLimitVisible | Self::Mappings { .. }),
-        };
-        reported.filter(|&count| is_for_threads && count > if is_jvm { 3 } else { 1 })?.try_into().ok()
-    }
-
-    pub fn explain_with(&self, advises_fewer_cpus: bool, to: Explainer) {
-        let or_fewer = if advises_fewer_cpus { " or set TAMER_CPUS lower" } else { "" };
-        match self {
-            Self::Tasks { limit, zombies } if !are_many(*zombies, limit) => {
-                let since = if limit.room() > 0 { " just after the refusal" } else { "" };
-                explain!(to, limit.scope.code(), ("{limit}{since}"), ("{}{or_fewer}.", RaiseIt(&limit.scope)));
-            }
-            Self::OwnZombies(Some(limit)) => explain!(
-                to,
-                "zombies",
-                ("{limit}, some by zombies that this program has yet to reap, so it was not held up"),
-                ("{} or have it run fewer jobs at once (make -j).", RaiseIt(&limit.scope))
-            ),
-            Self::OwnZombies(None) => explain!(
-                to,
-                "zombies",
-                ("no visible task limit is full, and this program has zombies to reap, so it was not held up"),
-                ("Have it run fewer jobs at once (make -j), or run tamer doctor --pid on the host.")
-            ),
-            Self::Tasks { limit, zombies } => explain!(
-                to,
-                "zombies",
-                ("{limit}, {zombies} of them zombies"),
-                (
-                    "Their parent must wait() for them: restart it, or if it is a container's first process, \
-                     use --init. {} to gain time.",
-                    RaiseIt(&limit.scope)
-                )
-            ),
-            Self::Reserve { limit, reserve } => explain!(
-                to,
-                "reserve",
-                ("{limit}, and TAMER_RESERVE keeps {reserve} free"),
-                ("{} or set TAMER_RESERVE lower.", RaiseIt(&limit.scope))
-            ),
-            Self::NoLimitVisible => explain!(
-                to,
-                "unknown",
-                ("cause unknown, since no visible task limit is full; likely a pids.max hidden above this cgroup \
-                     namespace (a Kubernetes pod's), or ulimit -u counting tasks outside this container"),
-                ("Run tamer doctor --pid on the host, then raise that limit (podPidsLimit){or_fewer}.")
-            ),
-            Self::Deadline => explain!(
-                to,
-                "sched_deadline",
-                ("a SCHED_DEADLINE thread may not create tasks"),
-                ("Add the reset-on-fork flag (chrt --reset-on-fork).")
-            ),
-            Self::LockedStack { stack, locked, limit } => explain!(
-                to,
-                "mlockall",
-                ("after mlockall, a {stack} KiB stack must be locked, and {locked} of {limit} KiB are (ulimit -l)"),
-                ("Raise ulimit -l (--ulimit memlock) or lower ulimit -s.")
-            ),
-            Self::AddressSpace { stack, used, limit, flag } => explain!(
-                to,
-                "address_space",
-                ("no room for a {stack} KiB stack, with {used} of {limit} KiB in use (ulimit -{flag})"),
-                ("Lower the stack size (ulimit -s) or raise ulimit -{flag}.")
-            ),
-            Self::Mappings { used, max } => explain!(
-                to,
-                "max_map_count",
-                ("{used} of {max} memory mappings in use (vm.max_map_count)"),
-                ("Raise it (sysctl -w vm.max_map_count=N){or_fewer}.")
-            ),
-            Self::Memory => explain!(
-                to,
-                "unknown_memory",
-                ("out of memory, cause unknown; likely a huge stack size, vm.overcommit_memory=2 or a memory limit"),
-                ("Lower ulimit -s, or give the job more memory.")
-            ),
-            Self::Clone3 => explain!(
-                to,
-                "seccomp_clone3",
-                ("an old seccomp profile denies clone3, and libc falls back to clone only on ENOSYS"),
-                ("Upgrade the container runtime (Docker 20.10.10 or later), \
-                  or have the profile answer clone3 with ENOSYS.")
-            ),
-            Self::Realtime(denial) => denial.explain(&mut |code, why, fix| {
-                to(code, format_args!("the thread attribute asks for real-time scheduling: {why}"), fix);
-            }),
-            Self::Forbidden => explain!(
-                to,
-                "unknown_denial",
-                ("cause unknown; likely a seccomp filter or a security module (SELinux, AppArmor)"),
-                ("Look for the denial in the kernel's audit log.")
-            ),
-            Self::BadAttribute => explain!(
-                to,
-                "bad_attribute",
-                ("cause unknown; likely a thread attribute with too small a stack, \
-                  or a priority that its policy lacks"),
-                ("Check the program's stack size and priority settings.")
-            ),
-        }
-    }
 }
 
 #[cfg(test)]

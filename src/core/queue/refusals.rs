@@ -7,7 +7,7 @@ use crate::call::callers::Rule;
 use crate::errno::Errno;
 use crate::kernel::Clock;
 use crate::log::audience::LONG_WAIT_MS;
-use crate::log::{Cause, Elapsed, Explainer, Figures, Kind, WithFigures};
+use crate::log::{Cause, Elapsed, Figures, Kind, WithFigures};
 use crate::text::hash;
 use core::fmt::Arguments;
 use core::sync::atomic::Ordering::Relaxed;
@@ -44,7 +44,7 @@ impl CauseCode {
 
     #[inline(never)]
     fn own_zombies() -> Self {
-        Self::of(&Refusal::OwnZombies(None))
+        Self::of(&Refusal::OwnZombiesAndNoLimit)
     }
 
     fn waiting_can_help(self) -> bool {
@@ -159,7 +159,7 @@ impl<'a, K: System> Refusals<'a, K> {
             return;
         }
         // One refusal, and no limit near full a moment later: the tasks ended before we could look.
-        if is_last || !(matches!(self.refusal, Some(Refusal::NoLimitVisible)) && self.looks == 1) {
+        if is_last || !(matches!(self.refusal, Some(Refusal::NoLimitVisible { .. })) && self.looks == 1) {
             self.report(Kind::Waited, waited, is_last, format_args!(", then room after {}", Elapsed(waited)));
         }
     }
@@ -188,12 +188,10 @@ impl<'a, K: System> Refusals<'a, K> {
                 if kind != Kind::Waited {
                     refusal.conclude(&call.process(), self.looks);
                 }
-                let cached = call.state.status.cached();
                 let is_jvm = call.caller_flags().count_rule() == Some(Rule::AtLeastThree);
-                let cpus = refusal.count_to_lower(cached.is_asked().then(|| cached.cpus()), is_jvm);
+                let cpus = refusal.advise_fewer_cpus(call.state.status.cached().asked(), is_jvm);
                 let figures = Figures { waited_ms: waited.as_millis().try_into().ok(), cpus, ..refusal.figures() };
-                let cause = WithFigures(&|to: Explainer| refusal.explain_with(cpus.is_some(), to), figures);
-                say(format_args!("{}{outcome}", failure.error), &cause);
+                say(format_args!("{}{outcome}", failure.error), &WithFigures(refusal, figures));
             }
         });
     }

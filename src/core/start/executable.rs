@@ -3,7 +3,11 @@
 use crate::proc::lines::ReadAt;
 use crate::proc::{Files, Stat};
 use crate::text::{Text, contains, file_name, is_among, number, words};
-use bytemuck::{Pod, Zeroable};
+use elf::endian::{AnyEndian, LittleEndian};
+use elf::file::{Class, FileHeader, parse_ident};
+use elf::parse::ParseAt;
+use elf::section::SectionHeader;
+use elf::segment::ProgramHeader;
 
 /// A longer path is left alone.
 pub type ProgramPath = Text<512>;
@@ -79,13 +83,8 @@ impl Executable {
                 continue;
             }
             let (linkage, go) = read_elf(&file, stat.size, head.len(), &mut buffer)?;
-            let linkage = if linkage == Linkage::Static
-                && [LOADERS, VALGRIND_TOOLS].iter().any(|it| is_among(it, file_name(path)))
-            {
-                Linkage::Dynamic
-            } else {
-                linkage
-            };
+            let preloads = || [LOADERS, VALGRIND_TOOLS].iter().any(|it| is_among(it, file_name(path)));
+            let linkage = if linkage == Linkage::Static && preloads() { Linkage::Dynamic } else { linkage };
             return Some(Self { linkage, go, is_script: depth > 0, file: stat });
         }
         None
@@ -93,22 +92,17 @@ impl Executable {
 
     /// Visits the constants of the static program at `path`, in pieces that overlap by more than any name is long.
     #[inline(never)]
-    pub fn for_each_constant(
-        &self,
-        files: &impl Files,
-        path: &ProgramPath,
-        visit: &mut dyn FnMut(&[u8]),
-    ) -> Option<()> {
+    pub fn scan_constants(&self, files: &impl Files, path: &ProgramPath, visit: &mut dyn FnMut(&[u8])) -> Option<()> {
         const OVERLAP: usize = 64;
         let file =
             files.open_keeping_locks(path.as_c_str(), self.file.id).ok().filter(|_| self.linkage == Linkage::Static)?;
         files.with_scratch(|buffer: &mut [[u8; 4096]; 16]| {
             let buffer = buffer.as_flattened_mut();
             // A packer may have removed the sections.
-            let header = entry(&file, b"", 0, 0)?;
+            let header = header(file.read_at(0, buffer.get_mut(..64)?))?;
             let constants =
                 section_names(&file, &header, buffer).and_then(|it| section(&file, &header, it, b".rodata\0"));
-            let (start, size) = constants.map_or((0, self.file.size), |it| (it.at, it.size));
+            let (start, size) = constants.map_or((0, self.file.size), |it| (it.sh_offset, it.sh_size));
             for offset in (0..size.min(MOST_SEARCHED)).step_by(buffer.len() - OVERLAP) {
                 visit(file.read_at(start.saturating_add(offset), buffer));
             }
@@ -121,101 +115,70 @@ impl Executable {
     }
 }
 
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Header {
-    identity: [u8; 16],
-    kind: u16,
-    machine: u16,
-    version: u32,
-    entry: u64,
-    segments_at: u64,
-    sections_at: u64,
-    flags: u32,
-    size: u16,
-    segment_size: u16,
-    segments: u16,
-    section_size: u16,
-    sections: u16,
-    names_section: u16,
-}
+type Header = FileHeader<AnyEndian>;
 
-/// A program header: its type, then what is of no interest.
-type Segment = [u32; 14];
-
-#[derive(Clone, Copy, Pod, Zeroable)]
-#[repr(C)]
-struct Section {
-    name: u32,
-    kind: u32,
-    flags_and_address: [u64; 2],
-    at: u64,
-    size: u64,
-    rest: [u64; 3],
+fn header(head: &[u8]) -> Option<Header> {
+    let (identity, rest) = head.split_at_checked(elf::abi::EI_NIDENT)?;
+    Header::parse_tail(parse_ident(identity).ok()?, rest).ok()
 }
 
 /// Entry `index` of a table at `table`, from `head` if it lies there.
-fn entry<T: Pod>(file: &dyn ReadAt, head: &[u8], table: u64, index: u16) -> Option<T> {
-    let (at, mut value) = (table.checked_add(u64::from(index) * size_of::<T>() as u64)?, T::zeroed());
-    match head.get(at as usize..).and_then(|rest| rest.get(..size_of::<T>())) {
-        Some(bytes) => bytemuck::try_pod_read_unaligned(bytes).ok(),
-        None => (file.read_at(at, bytemuck::bytes_of_mut(&mut value)).len() == size_of::<T>()).then_some(value),
-    }
+fn entry<T: ParseAt>(file: &dyn ReadAt, head: &[u8], table: u64, index: u16) -> Option<T> {
+    let (size, mut buffer) = (T::size_for(Class::ELF64), [0; 64]);
+    let at = table.checked_add(u64::from(index) * size as u64)?;
+    let known = head.get(at as usize..).and_then(|rest| rest.get(..size));
+    T::parse_at(LittleEndian, Class::ELF64, &mut 0, known.unwrap_or_else(|| file.read_at(at, &mut buffer))).ok()
 }
 
 /// `buffer` starts with the file's first `known` bytes.
 fn read_elf(file: &dyn ReadAt, size: u64, known: usize, buffer: &mut [u8]) -> Option<(Linkage, Option<Go>)> {
     let head = buffer.get(..known)?;
-    let header: Header = entry(file, head, 0, 0)?;
-    let [0x7f, b'E', b'L', b'F', class @ (1 | 2), order @ (1 | 2), 1, ..] = header.identity else { return None };
-    let kind = if order == libc::ELFDATA2LSB { header.kind } else { header.kind.swap_bytes() };
-    [libc::ET_EXEC, libc::ET_DYN].contains(&kind).then_some(())?;
-    if (class, order, header.machine) != (libc::ELFCLASS64, libc::ELFDATA2LSB, OWN_MACHINE) {
+    let header = header(head).filter(|it| [libc::ET_EXEC, libc::ET_DYN].contains(&it.e_type))?;
+    if (header.class, header.endianness, header.e_machine) != (Class::ELF64, AnyEndian::Little, OWN_MACHINE) {
         return Some((Linkage::Foreign, None));
     }
-    (usize::from(header.segment_size) == size_of::<Segment>() && (1..=256).contains(&header.segments)).then_some(())?;
-    let mut linkage = Linkage::Static;
-    for index in 0..header.segments {
-        if let [libc::PT_INTERP, ..] = entry::<Segment>(file, head, header.segments_at, index)? {
-            linkage = Linkage::Dynamic;
-            break;
-        }
-    }
+    let is_sound = usize::from(header.e_phentsize) == ProgramHeader::size_for(Class::ELF64);
+    (is_sound && (1..=256).contains(&header.e_phnum)).then_some(())?;
+    let mut kinds = (0..header.e_phnum).map(|it| Some(entry::<ProgramHeader>(file, head, header.e_phoff, it)?.p_type));
+    let linkage = match kinds.find(|kind| kind.is_none_or(|kind| kind == libc::PT_INTERP)) {
+        Some(kind) => kind.and(Some(Linkage::Dynamic))?,
+        None => Linkage::Static,
+    };
     Some((linkage, if size < SMALLEST_GO { None } else { read_go(file, &header, buffer) }))
 }
 
 fn section_names<'a>(file: &dyn ReadAt, header: &Header, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
-    (header.names_section < header.sections).then_some(())?;
-    let table: Section = entry(file, b"", header.sections_at, header.names_section)?;
-    let len = buffer.len().min(table.size as usize);
-    Some(file.read_at(table.at, buffer.get_mut(..len)?))
+    (header.e_shstrndx < header.e_shnum).then_some(())?;
+    let table: SectionHeader = entry(file, b"", header.e_shoff, header.e_shstrndx)?;
+    let len = buffer.len().min(table.sh_size as usize);
+    Some(file.read_at(table.sh_offset, buffer.get_mut(..len)?))
 }
 
-fn section(file: &dyn ReadAt, header: &Header, names: &[u8], name: &[u8]) -> Option<Section> {
-    let mut all =
-        (0..header.sections.min(MOST_SECTIONS)).map_while(|index| entry(file, b"", header.sections_at, index));
-    all.find(|it: &Section| names.get(it.name as usize..).is_some_and(|rest| rest.starts_with(name)))
+fn section(file: &dyn ReadAt, header: &Header, names: &[u8], name: &[u8]) -> Option<SectionHeader> {
+    let mut all = (0..header.e_shnum.min(MOST_SECTIONS)).map_while(|index| entry(file, b"", header.e_shoff, index));
+    all.find(|it: &SectionHeader| names.get(it.sh_name as usize..).is_some_and(|rest| rest.starts_with(name)))
 }
 
 /// Go's linker leaves sections of its own, which `strip` keeps.
 fn read_go(file: &dyn ReadAt, header: &Header, buffer: &mut [u8]) -> Option<Go> {
     let names = section_names(file, header, buffer)?;
-    names
-        .split(|&byte| byte == 0)
-        .any(|name| is_among(".go.buildinfo .note.go.buildid .gopclntab", name))
-        .then_some(())?;
+    let is_gos = |name| is_among(".go.buildinfo .note.go.buildid .gopclntab", name);
+    names.split(|&byte| byte == 0).any(is_gos).then_some(())?;
     let build_info = section(file, header, names, b".go.buildinfo\0");
     Some(Go { follows_quota: build_info.and_then(|info| follows_quota(file, &info, buffer)).unwrap_or(false) })
 }
 
 /// The section is 32 bytes of header, a length and `go1.MINOR...`, then a list of modules and of build settings.
-fn follows_quota(file: &dyn ReadAt, info: &Section, buffer: &mut [u8]) -> Option<bool> {
+fn follows_quota(file: &dyn ReadAt, info: &SectionHeader, buffer: &mut [u8]) -> Option<bool> {
     const TURNED_OFF: &str = "containermaxprocs=0";
     const LONGEST_LIST: u64 = 1 << 20;
-    let minor = file.read_at(info.at, buffer).get(33..)?.strip_prefix(b"go1.")?;
+    let minor = file.read_at(info.sh_offset, buffer).get(33..)?.strip_prefix(b"go1.")?;
     let is_new = number::<u32>(minor.split(|byte| !byte.is_ascii_digit()).next()?)? >= 25;
-    let mut offsets = (0..info.size.min(LONGEST_LIST)).step_by(buffer.len().saturating_sub(TURNED_OFF.len()).max(1));
-    Some(is_new && !offsets.any(|offset| contains(file.read_at(info.at.saturating_add(offset), buffer), TURNED_OFF)))
+    let mut offsets = (0..info.sh_size.min(LONGEST_LIST)).step_by(buffer.len().saturating_sub(TURNED_OFF.len()).max(1));
+    Some(
+        is_new
+            && !offsets.any(|offset| contains(file.read_at(info.sh_offset.saturating_add(offset), buffer), TURNED_OFF)),
+    )
 }
 
 #[cfg(test)]
@@ -226,17 +189,16 @@ pub(crate) mod tests {
 
     /// The least that `read_elf` takes for a program; `go` is the text of its build info.
     pub(crate) fn elf(linkage: Linkage, go: Option<&str>) -> Vec<u8> {
-        let mut header =
-            Header { kind: libc::ET_DYN, segments_at: 64, segment_size: 56, segments: 1, ..Zeroable::zeroed() };
-        header.identity[..7].copy_from_slice(b"\x7fELF\x02\x01\x01");
-        header.machine = if linkage == Linkage::Foreign { libc::EM_386 } else { OWN_MACHINE };
-        (header.sections_at, header.sections) = (120, 2);
-        let mut segment = Segment::default();
-        segment[0] = if linkage == Linkage::Dynamic { libc::PT_INTERP } else { libc::PT_LOAD };
-        let sections =
-            [(1, 248, 16), (2, 264, 3000)].map(|(name, at, size)| Section { name, at, size, ..Zeroable::zeroed() });
-        let mut bytes =
-            [bytemuck::bytes_of(&header), bytemuck::bytes_of(&segment), bytemuck::bytes_of(&sections)].concat();
+        let mut bytes = vec![0; 248];
+        let mut put = |at: usize, part: &[u8]| bytes[at..][..part.len()].copy_from_slice(part);
+        put(0, b"\x7fELF\x02\x01\x01");
+        let machine = if linkage == Linkage::Foreign { libc::EM_386 } else { OWN_MACHINE };
+        let segment = if linkage == Linkage::Dynamic { libc::PT_INTERP } else { libc::PT_LOAD } as u16;
+        // The header, one segment at 64, and two sections from 120.
+        let header =
+            [(16, libc::ET_DYN), (18, machine), (32, 64), (40, 120), (54, 56), (56, 1), (60, 2), (64, segment)];
+        let sections = [(120, 1), (144, 248), (152, 16), (184, 2), (208, 264), (216, 3000)];
+        header.iter().chain(&sections).for_each(|(at, value)| put(*at, &value.to_le_bytes()));
         if let Some(info) = go {
             bytes.extend([&b"\0\0.go.buildinfo\0"[..], &[0; 33], info.as_bytes()].concat());
             bytes.resize(SMALLEST_GO as usize, 0);

@@ -41,7 +41,9 @@ const fn pool(setting: &'static str) -> Runtime {
 /// Rust's standard library reads a quota by itself.
 const fn rust_pool(setting: &'static str) -> Runtime {
     Runtime {
-        count: |_, budget, mask| Some(budget.count).filter(|&it| it < mask && !matches!(budget.bound, Bound::Quota(_))),
+        count: |_, budget, mask| {
+            Some(budget.count).filter(|&it| it < mask && !matches!(budget.bound, Bound::Quota { .. }))
+        },
         ..pool(setting)
     }
 }
@@ -52,7 +54,7 @@ static RUNTIMES: [Runtime; 7] = [
         // Go follows a quota that changes, but only its own cgroup's, and not once the variable is set.
         count: |program, budget, mask| {
             let follows_quota = program.executable.go.is_some_and(|go| go.follows_quota)
-                && matches!(&budget.bound, Bound::Quota(quota) if quota.is_own)
+                && matches!(&budget.bound, Bound::Quota { quota } if quota.is_own)
                 && program.environment.get("GODEBUG").map(|all| contains(all, "containermaxprocs=0")) != Some(true);
             Some(budget.count).filter(|&count| count < mask && !follows_quota)
         },
@@ -66,7 +68,7 @@ static RUNTIMES: [Runtime; 7] = [
         is_set_by_user: |program, _| callers::sets_erlang_schedulers(program.has_argument),
         count: |_, budget, _| match budget.bound {
             Bound::Host => None,
-            Bound::Quota(_) => Some(budget.cpus),
+            Bound::Quota { .. } => Some(budget.cpus),
             _ => Some(budget.count),
         },
     },
@@ -143,7 +145,7 @@ impl Program<'_> {
             None if settings.out_of_reach == OutOfReach::Confine => remedy.confine = Some(budget.cpus),
             None => {
                 let (is_cut, mut is_busybox) = (matches!(budget.bound, Bound::Tasks { .. }), false);
-                self.executable.for_each_constant(files, self.path, &mut |constants| {
+                self.executable.scan_constants(files, self.path, &mut |constants| {
                     find_pools(constants, &mut has);
                     is_busybox =
                         is_busybox || (is_cut && self.executable.file.size < 4 << 20 && contains(constants, BUSYBOX));

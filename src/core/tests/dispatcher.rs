@@ -44,5 +44,5 @@ fn a_dispatcher_allocates_and_a_line_does_not() {
         allocations(|| write_event(&origin, &Event::new(Kind::Cut, format_args!("what"), &cause), &mut line)),
         0
     );
-    assert_eq!(line.as_bytes(), b"tamer[1 p]: what: why. Fix.\n");
+    assert_eq!(&*line, b"tamer[1 p]: what: why. Fix.\n");
 }

@@ -4,7 +4,6 @@
 //! sets. The real limit is not changed.
 
 use crate::call::Call;
-use crate::explain;
 use crate::log::{Explainer, Kind, System};
 use core::sync::atomic::Ordering::Relaxed;
 

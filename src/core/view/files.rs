@@ -155,9 +155,9 @@ fn fill(
     let filled = call.kernel.with_array(room, |buffer| {
         let mut output = Output { buffer, len: 0 };
         write(&mut output).ok_or(Pass::OddFile)?;
-        opened.replace(candidate.name_of_copy(), output.written()).map_err(Pass::Failed)
+        opened.replace(candidate.name_of_copy(), output.written()).map_err(|error| Pass::Failed { error })
     });
-    filled.unwrap_or(Err(Pass::Failed(Errno::ENOMEM)))
+    filled.unwrap_or(Err(Pass::Failed { error: Errno::ENOMEM }))
 }
 
 #[inline(never)]

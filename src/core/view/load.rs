@@ -4,7 +4,6 @@
 use super::cpu_files::Output;
 use crate::budget::count;
 use crate::call::{Call, Pass};
-use crate::explain;
 use crate::log::{Explainer, System};
 use crate::proc::lines::{Lines, Source};
 use crate::text::{Lossy, number, split_once, words};

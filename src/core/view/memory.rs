@@ -3,7 +3,6 @@
 use super::cpu_files::Output;
 use crate::call::callers::{CallerFlag, Names};
 use crate::call::{Call, Pass};
-use crate::explain;
 use crate::log::{Cause, Explainer, Kind, System};
 use crate::proc::launcher::Launch;
 use crate::proc::lines::{Lines, Source};

@@ -6,7 +6,6 @@ use super::system::{Addresses, Library, System};
 use super::table::{Row, Table};
 use crate::budget::count;
 use crate::call::Call;
-use crate::explain;
 use crate::log::{Explainer, Kind};
 use core::sync::atomic::Ordering::Relaxed;
 

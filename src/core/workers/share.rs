@@ -7,7 +7,6 @@ use super::words::Words;
 use crate::budget::count;
 use crate::budget::supply::{SharedWithin, Supply};
 use crate::call::Call;
-use crate::explain;
 use crate::kernel::Clock;
 use crate::log::{Explainer, Figures, Kind, WithFigures};
 use crate::proc::{Life, Process};

@@ -10,7 +10,7 @@ use core::ptr::{null, null_mut};
 use libc::{pid_t, pthread_t, sched_param};
 use tamer_core::denials::{self, Probed, denial::Watched, mpi};
 use tamer_core::errno::Errno;
-use tamer_sys::loader::Next;
+use tamer_sys::loader::{Next, OnceNonZeroUsize};
 use tamer_sys::memory;
 use tamer_sys::site::ReturnAddress;
 
@@ -91,7 +91,7 @@ system_calls! {
     SYS_prlimit64: prlimit(pid: pid_t, resource: c_int, new: *const Limits, old: *mut Limits) -> c_int
         => limits(real(new), [pid, resource], new, old);
     SYS_process_vm_readv: process_vm_readv(pid: pid_t, a: usize, b: usize, c: usize, d: usize, e: usize) -> c_long
-        => watched(real(), || Watched::ReadMemory(pid as u32));
+        => watched(real(), || Watched::Memory(Probed::ProcessVmReadv, pid as u32));
     SYS_process_vm_writev: process_vm_writev(pid: pid_t, a: usize, b: usize, c: usize, d: usize, e: usize) -> c_long
         => write_memory(real(), pid as u32);
     SYS_mbind: mbind(start: usize, len: usize, mode: c_int, nodes: usize, max: usize, flags: u32) -> c_long
@@ -111,7 +111,7 @@ hooks! {
 
 /// The entry point reads it as a word, which is 0 before the first call.
 #[unsafe(link_section = ".data")]
-static REAL: Next = Next::new();
+static REAL: Next = Next(OnceNonZeroUsize::new());
 
 extern "C" fn resolve() -> usize {
     REAL.get("syscall").map_or(crate::entry::missing as *const () as usize, |address| address.get())
@@ -145,7 +145,7 @@ fn write_memory(hook: Hook, real: &impl Fn() -> c_long, pid: u32) -> c_long {
     if hook.call().is_some_and(|call| mpi::must_fail_self_test(&call, pid)) {
         return to_errno(Err(Errno::EPERM)).into();
     }
-    watched(hook, real, || Watched::WriteMemory(pid))
+    watched(hook, real, || Watched::Memory(Probed::ProcessVmWritev, pid))
 }
 
 /// It has no system call of its own, and returns its error.

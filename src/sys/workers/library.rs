@@ -3,27 +3,21 @@
 //! A hook of the same name would be seen by every process, and by all its code. And it could not tell which of several
 //! copies of a runtime its caller was bound to. This way the loader still chooses the copy.
 
-use crate::elf::{Symbols, Version, entry};
+use crate::elf::{Symbols, Version, entry, segments, segments_at, tags};
 use crate::loader::{LinkMap, objects};
-use crate::memory;
+use crate::process::page_size;
 use core::ffi::{CStr, c_char, c_int};
 use core::mem::offset_of;
 use core::ops::Range;
 use core::ptr::{with_exposed_provenance, with_exposed_provenance_mut};
 use core::sync::atomic::AtomicUsize;
 use core::sync::atomic::Ordering::{Relaxed, Release};
-use libc::{Elf64_Ehdr, Elf64_Phdr, Elf64_Sym};
+use elf::abi::{DT_JMPREL, DT_PLTRELSZ, DT_RELA, DT_RELACOUNT, DT_RELASZ, STT_FUNC, STT_OBJECT};
+use libc::{Elf64_Phdr, Elf64_Sym};
 use rustix::mm::{MprotectFlags, mprotect};
 use tamer_core::text::is_among;
 use tamer_core::workers::system::{Library, StubFor, TORCH_SETTER};
 
-const DT_PLTRELSZ: usize = 2;
-const DT_RELA: usize = 7;
-const DT_RELASZ: usize = 8;
-const DT_JMPREL: usize = 23;
-const DT_RELACOUNT: usize = 0x6fff_fff9;
-const STT_OBJECT: u8 = 1;
-const STT_FUNC: u8 = 2;
 /// The relocations that store a symbol's address in a word: absolute, `GLOB_DAT` and `JUMP_SLOT`.
 const STORES_ADDRESS: [u32; 3] = if cfg!(target_arch = "x86_64") { [1, 6, 7] } else { [257, 1025, 1026] };
 
@@ -50,28 +44,22 @@ impl<'a> Loaded<'a> {
     }
 
     fn export(&self, name: &str, kind: u8) -> Option<Range<usize>> {
-        let pick = &mut |_, symbol: Elf64_Sym, version| (version == Version::Default).then_some(symbol);
-        let symbol = self.symbols.find_definition(name, pick).filter(|symbol| symbol.st_info & 0xf == kind)?;
+        let (_, symbol) = self.symbols.definition(name, Version::Default).filter(|(_, it)| it.st_info & 0xf == kind)?;
         let start = self.map.bias.wrapping_add(symbol.st_value as usize);
         Some(start..start.wrapping_add(symbol.st_size as usize))
-    }
-
-    fn tag(&self, wanted: usize) -> usize {
-        // SAFETY: the dynamic section is an array of tags and values that ends with tag 0.
-        let entries = (0..).map(|index| unsafe { entry::<[usize; 2]>(self.map.dynamic, index) });
-        entries.take_while(|&[tag, _]| tag != 0).find(|&[tag, _]| tag == wanted).map_or(0, |[_, value]| value)
     }
 
     /// Each word that the loader fills with a symbol's address, and that symbol's index.
     fn bindings(&self) -> impl Iterator<Item = (usize, usize)> {
         let bias = self.map.bias;
-        let table = |start, size, skipped| {
-            // glibc relocates these in place where it can.
-            let start = Some(self.tag(start)).map_or(0, |it| if it < bias { it.wrapping_add(bias) } else { it });
+        // SAFETY: these are the loader's own figures for the object.
+        let tag = |wanted| unsafe { tags(bias, self.map.dynamic) }.find(|it| it.0 == wanted).unwrap_or_default();
+        let table = |(_, _, start), (_, size, _), skipped| {
             // SAFETY: the dynamic section gave this array of offsets, kinds with symbols, and addends.
-            (skipped..self.tag(size) / 24).map(move |index| unsafe { entry::<[usize; 3]>(start, index) })
+            (skipped..size / 24).map(move |index| unsafe { entry::<[usize; 3]>(start, index) })
         };
-        let all = table(DT_JMPREL, DT_PLTRELSZ, 0).chain(table(DT_RELA, DT_RELASZ, self.tag(DT_RELACOUNT)));
+        let others = table(tag(DT_RELA), tag(DT_RELASZ), tag(DT_RELACOUNT).1);
+        let all = table(tag(DT_JMPREL), tag(DT_PLTRELSZ), 0).chain(others);
         all.filter(|&[offset, info, _]| STORES_ADDRESS.contains(&(info as u32)) && offset % 8 == 0)
             .map(move |[offset, info, _]| (bias.wrapping_add(offset), info >> 32))
     }
@@ -98,64 +86,53 @@ impl<'a> Loaded<'a> {
         }
         let definitions = |in_libc| {
             let maps = objects().filter(move |map| is_among("libc.so* libc-*", map.file_name()) == in_libc);
-            maps.filter_map(|map| map.symbols()?.find(name, Version::Default))
+            maps.filter_map(|map| map.find(name, Version::Default))
         };
         let mut others = definitions(false);
         Some(others.next().or_else(|| definitions(true).next()).filter(|_| others.next().is_none())?.get())
     }
 
     /// `None` unless they are where linkers put them, and agree with the loader.
-    fn segments(&self) -> Option<impl Iterator<Item = (Elf64_Phdr, Range<usize>)> + Clone> {
-        let bias = self.map.bias;
-        let (start, count) = if self.file_name().is_empty() {
-            // SAFETY: it takes any integer.
-            unsafe { (libc::getauxval(libc::AT_PHDR) as usize, libc::getauxval(libc::AT_PHNUM) as usize) }
-        } else {
-            // SAFETY: the object's own pages stay as they are.
-            let bytes = unsafe { memory::readable(with_exposed_provenance(bias), size_of::<Elf64_Ehdr>()) }?;
-            // SAFETY: the header was just seen to be readable.
-            let header = bytes.starts_with(b"\x7fELF").then(|| unsafe { entry::<Elf64_Ehdr>(bias, 0) })?;
-            (bias.wrapping_add(header.e_phoff as usize), header.e_phnum.into())
-        };
-        // SAFETY: as above.
-        unsafe { memory::readable(with_exposed_provenance(start), count * size_of::<Elf64_Phdr>()) }?;
-        let segments = (0..count).map(move |index| {
-            // SAFETY: the array was just seen to be readable.
-            let segment = unsafe { with_exposed_provenance::<Elf64_Phdr>(start).add(index).read_unaligned() };
-            let start = bias.wrapping_add(segment.p_vaddr as usize);
+    fn segments(&self) -> Option<impl Iterator<Item = (&Elf64_Phdr, Range<usize>)> + Clone> {
+        // SAFETY: the object's own pages stay as they are. `getauxval` takes any integer.
+        let all = unsafe {
+            let [at, count] = [libc::AT_PHDR, libc::AT_PHNUM].map(|entry| libc::getauxval(entry) as usize);
+            if self.file_name().is_empty() { segments_at(at, count) } else { segments(self.map.bias) }
+        }?;
+        let segments = all.iter().map(|segment| {
+            let start = self.map.bias.wrapping_add(segment.p_vaddr as usize);
             (segment, start..start.wrapping_add(segment.p_memsz as usize))
         });
-        let is_dynamic =
-            |(it, range): (Elf64_Phdr, Range<usize>)| it.p_type == libc::PT_DYNAMIC && range.start == self.map.dynamic;
-        segments.clone().any(is_dynamic).then_some(segments)
+        let is_loaded = segments.clone().any(|(it, at)| it.p_type == libc::PT_DYNAMIC && at.start == self.map.dynamic);
+        is_loaded.then_some(segments)
     }
 
-    /// Lets `work` write to `words`, which lie in one of the object's segments. Code in those pages can run meanwhile.
-    fn unprotected(&self, words: Range<usize>, work: impl FnOnce()) -> Option<()> {
-        // SAFETY: it takes any integer.
-        let page = unsafe { libc::getauxval(libc::AT_PAGESZ) } as usize;
-        let (segments, first) = (self.segments()?, words.start & !(page - 1));
+    /// Writes the word at `address`, in one of the object's segments. Code in that page can run meanwhile.
+    ///
+    /// # Safety
+    /// The loader must have written or read it as a function's address, and `value` must stand for that.
+    unsafe fn write(&self, address: usize, value: usize) -> Option<()> {
+        let page = page_size() as usize;
+        let (segments, first) = (self.segments()?, address & !(page - 1));
         let find = |kind| segments.clone().filter(move |(segment, _)| segment.p_type == kind);
-        let (segment, _) = find(libc::PT_LOAD).find(|(_, it)| it.start <= words.start && words.end <= it.end)?;
+        let (segment, _) = find(libc::PT_LOAD).find(|(_, it)| it.start <= address && address + 8 <= it.end)?;
         // The loader protects those pages of this segment that it reaches the end of.
         let is_sealed =
             find(libc::PT_GNU_RELRO).any(|(_, it)| (it.start & !(page - 1)..it.end & !(page - 1)).contains(&first));
         let mut protection = MprotectFlags::READ;
         protection.set(MprotectFlags::EXEC, segment.p_flags & libc::PF_X != 0);
-        if segment.p_flags & libc::PF_W != 0 && !is_sealed {
-            work();
-            return Some(());
-        }
-        // SAFETY: the pages are the object's, and they keep every right that the loader gave them.
-        let protect = |flags| unsafe { mprotect(with_exposed_provenance_mut(first), words.end - first, flags) }.ok();
-        protect(protection | MprotectFlags::WRITE)?;
-        work();
-        protect(protection)
+        let is_writable = segment.p_flags & libc::PF_W != 0 && !is_sealed;
+        // SAFETY: the page is the object's, and it keeps every right that the loader gave it.
+        let protect =
+            |flags| is_writable || unsafe { mprotect(with_exposed_provenance_mut(first), page, flags) }.is_ok();
+        // SAFETY: as the caller says.
+        protect(protection | MprotectFlags::WRITE).then(|| unsafe { word(address) }.store(value, Release))?;
+        protect(protection).then_some(())
     }
 
     fn rebind(&self, binding: usize, stub: usize) -> Option<()> {
         // SAFETY: the loader has written that word, and the stub stands for the function that it held.
-        self.unprotected(binding..binding + 8, || unsafe { word(binding) }.store((self.stub)(stub), Release))
+        unsafe { self.write(binding, (self.stub)(stub)) }
     }
 }
 
@@ -215,14 +192,10 @@ impl Library for Loaded<'_> {
 
     #[inline(never)]
     fn redirect_export(&self, name: &str, stub_for: StubFor) -> Option<()> {
-        let (Some(code), mut value) = (self.function(name), 0) else { return Some(()) };
-        self.symbols.find_definition(name, &mut |place, symbol, version| {
-            value = place + offset_of!(Elf64_Sym, st_value);
-            (version == Version::Default).then_some(symbol)
-        })?;
-        let stub = (self.stub)(stub_for(code.start)?).wrapping_sub(self.map.bias);
+        let Some(code) = self.function(name) else { return Some(()) };
+        let value = self.symbols.definition(name, Version::Default)?.0 + offset_of!(Elf64_Sym, st_value);
         // SAFETY: the word is the symbol's value, to which the loader adds the bias.
-        self.unprotected(value..value + 8, || unsafe { word(value) }.store(stub, Release))
+        unsafe { self.write(value, (self.stub)(stub_for(code.start)?).wrapping_sub(self.map.bias)) }
     }
 
     #[inline(never)]

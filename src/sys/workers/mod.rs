@@ -5,8 +5,6 @@ mod library;
 pub use library::Loaded;
 
 use crate::files::Linux;
-use crate::next;
-use core::ffi::c_int;
 use tamer_core::workers::system::{Addresses, Controls, System};
 
 impl System for Linux {
@@ -14,10 +12,8 @@ impl System for Linux {
     #[inline]
     fn coarse_milliseconds(&self) -> u64 {
         let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
-        if let Some(read) = next!("clock_gettime", fn(libc::clockid_t, *mut libc::timespec) -> c_int) {
-            // SAFETY: it writes one timespec.
-            unsafe { read(libc::CLOCK_MONOTONIC_COARSE, &raw mut time) };
-        }
+        // SAFETY: it writes one timespec.
+        unsafe { try_next!("clock_gettime", libc::CLOCK_MONOTONIC_COARSE, &raw mut time) };
         time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000
     }
 }

@@ -161,7 +161,8 @@ fn a_sandboxed_worker_makes_no_system_call_and_keeps_every_thread() {
     let (process, share) = (worker(4, ""), new_share());
     assert_eq!(shares(&process, &share, 100), [1]);
     life::enter_sandbox(&process.call(), || {
-        process.kernel.is_strict.set(true); 0
+        process.kernel.is_strict.set(true);
+        0
     });
     assert_eq!((shares(&process, &share, 100), share.for_long(&process.call())), (vec![WHOLE], WHOLE));
 }
