@@ -132,9 +132,10 @@ fn apply(
 fn judge(subject: &Subject, found: &Inspected, remedy: &Remedy, budget: &Budget) -> (Kind, String, &'static str) {
     let (is_go, mask) = (found.executable.is_some_and(|executable| executable.go.is_some()), subject.mask.count());
     let fine = |outcome: &str| (Kind::Started, outcome.into(), "");
+    let changes_anything = remedy.confine.is_some() || remedy.settings().next().is_some();
     match subject.settings.mode {
-        Mode::On if remedy.changes_anything() => fine(&format!("it gets {remedy}")),
-        _ if remedy.changes_anything() => (Kind::Observed, format!("it would get {remedy}"), ""),
+        Mode::On if changes_anything => fine(&format!("it gets {remedy}")),
+        _ if changes_anything => (Kind::Observed, format!("it would get {remedy}"), ""),
         _ if is_go && subject.variable("GOMAXPROCS").is_some() => fine("it keeps its GOMAXPROCS"),
         _ if is_go => fine("it needs no GOMAXPROCS here"),
         _ if budget.cpus >= mask => fine("it needs nothing here"),

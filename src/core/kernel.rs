@@ -42,6 +42,11 @@ pub trait Kernel: Files {
     fn sleep(&self, duration: Duration) -> Woken;
     /// Sleeps, even while a signal to stop is pending.
     fn nap(&self, duration: Duration);
+    /// Naps a millisecond at a time until `is_done`, but gives up after `most` of them.
+    fn nap_until(&self, most: u64, mut is_done: impl FnMut() -> bool) {
+        (0..most).take_while(|_| !is_done()).for_each(|_| self.nap(Duration::from_millis(1)));
+    }
+
     fn errno(&self) -> Errno;
     fn set_errno(&self, error: Errno);
 

@@ -2,7 +2,7 @@
 //!
 //! This is the one shared part that names the features. It holds their state, whose fields only they can reach.
 
-use crate::budget::state::BudgetState;
+use crate::budget::BudgetState;
 use crate::builds::children::{self, Child, Children};
 use crate::builds::{Builds, Mappings};
 use crate::call::callers::Names;
@@ -18,7 +18,7 @@ use crate::settings::Settings;
 use crate::start::ordinary::OrdinaryPrograms;
 use crate::status::{Activity, Reported, Status};
 use crate::text::{Text, is_among};
-use crate::view::state::ViewState;
+use crate::view::ViewState;
 use bytemuck::zeroed;
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
@@ -45,7 +45,7 @@ starting_values! {
         /// False where `/etc/ld.so.preload` loaded the library.
         pub(crate) is_in_ld_preload: bool = false,
         /// The environment has settings that tamer added, for this program or for one above it.
-        pub(crate) has_added_variables: bool = false,
+        pub has_added_variables: bool = false,
         /// A jemalloc that is built into the program, with no name of its own, is told to keep an arena for each CPU.
         pub(crate) has_hidden_jemalloc: bool = false,
 
@@ -221,6 +221,6 @@ impl State {
         self.queue.after_fork();
         self.budget.after_fork();
         self.status.mark_inherited();
-        self.runtime_pin.after_fork(kernel, &self.before_pin, self.acts());
+        (self.runtime_pin.is_in_force() && self.acts()).then(|| self.runtime_pin.free_child(kernel, &self.before_pin));
     }
 }

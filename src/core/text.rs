@@ -6,7 +6,9 @@ use core::fmt::{self, Write};
 use core::str::FromStr;
 
 /// A byte string of fewer than `N` bytes: an `ArrayVec` that keeps a NUL after its end, for the kernel.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, Default, derive_more::Debug, derive_more::Display, PartialEq, Eq)]
+#[debug("{}", Lossy(self))]
+#[display("{}", Lossy(self))]
 pub struct Text<const N: usize>(ArrayVec<u8, N>);
 
 impl<const N: usize> Text<N> {
@@ -76,13 +78,11 @@ impl<const N: usize> Text<N> {
     }
 
     pub fn as_c_str(&self) -> &CStr {
-        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
+        self.as_c_str_from(0)
     }
-}
 
-impl<const N: usize> Default for Text<N> {
-    fn default() -> Self {
-        Self::new()
+    pub fn as_c_str_from(&self, start: usize) -> &CStr {
+        CStr::from_bytes_until_nul(self.0.get(start..).unwrap_or_default()).unwrap_or_default()
     }
 }
 
@@ -97,18 +97,6 @@ impl<const N: usize> core::ops::Deref for Text<N> {
 impl<const N: usize> Write for Text<N> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         self.push(text.as_bytes()).ok_or(fmt::Error)
-    }
-}
-
-impl<const N: usize> fmt::Display for Text<N> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Display::fmt(&Lossy(self), f)
-    }
-}
-
-impl<const N: usize> fmt::Debug for Text<N> {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        fmt::Display::fmt(&Lossy(self), f)
     }
 }
 

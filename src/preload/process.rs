@@ -13,7 +13,7 @@ pub static STATE: FillOnce<State> = FillOnce::new(State::NEW);
 
 /// With no `.bss`, this shares a page with the start of the state.
 #[unsafe(link_section = ".data")]
-pub static WORKERS: Workers = Workers::new();
+pub static WORKERS: Workers = Workers::NONE;
 
 pub type Call = tamer_core::call::Call<'static, Linux>;
 

@@ -160,9 +160,10 @@ macro_rules! next {
         // With no `.bss`, these share a page with the start of the state.
         #[unsafe(link_section = ".data")]
         static NEXT: $crate::loader::Next = $crate::loader::Next($crate::loader::OnceNonZeroUsize::new());
-        NEXT.get($names).map(|address| {
-            // SAFETY: any address but 0 is a valid function pointer until it is called, which is itself unsafe.
-            unsafe { core::mem::transmute::<usize, unsafe extern "C" fn($($parameters)*) -> $result>(address.get()) }
+        // SAFETY: any address but 0 is a valid function pointer until it is called, which is itself unsafe.
+        #[allow(unused_unsafe, reason = "it may be used inside such a block")]
+        NEXT.get($names).map(|address| unsafe {
+            core::mem::transmute::<usize, unsafe extern "C" fn($($parameters)*) -> $result>(address.get())
         })
     }};
 }
@@ -171,7 +172,10 @@ macro_rules! next {
 macro_rules! try_next {
     (@infer $argument:expr) => { _ };
     ($name:literal $(, $argument:expr)*) => {
-        next!($name, fn($(try_next!(@infer $argument)),*) -> i32).map_or(libc::ENOSYS, |real| real($($argument),*))
+        match next!($name, fn($(try_next!(@infer $argument)),*) -> i32) {
+            Some(real) => real($($argument),*),
+            None => libc::ENOSYS,
+        }
     };
 }
 

@@ -36,7 +36,7 @@ impl Surroundings {
             (None | Some(Runtime::Systemd), _) => return vec![run],
             (Some(engine @ (Runtime::Podman | Runtime::Docker)), _) => format!(
                 r#"{} run -v "$(tamer lib)":/libtamer.so:ro -e LD_PRELOAD=/libtamer.so{others}{} IMAGE COMMAND"#,
-                engine.name().to_lowercase(),
+                super::surroundings::name_of(engine).to_lowercase(),
                 variable(" -e ")
             ),
             (Some(Runtime::Apptainer), _) => format!(
@@ -85,7 +85,7 @@ impl Surroundings {
                 let cgroup = cgroups.iter().find(|it| it.is(group));
                 return cgroup.map(|it| self.raise(it, Raise::Tasks(tasks))).unwrap_or_default();
             }
-            Scope::User(_) => self.raise_rlimit(Rlimit::Processes, tasks),
+            Scope::User(_) => self.raise_rlimit(Rlimit::PROCESSES, tasks),
             Scope::ThreadsMax => self.as_root(format!("sysctl -w kernel.threads-max={tasks}")),
             Scope::PidMax => self.as_root(format!("sysctl -w kernel.pid_max={}", tasks.min(1 << 22))),
         }]
@@ -94,7 +94,7 @@ impl Surroundings {
     /// For the process, or else for the shell into which it is pasted. Only root may go above the hard limit.
     pub fn raise_rlimit(&self, which: Rlimit, value: u64) -> String {
         let (flag, title) =
-            if matches!(which, Rlimit::Processes) { ("nproc", "Max processes") } else { ("as", "Max address space") };
+            if matches!(which, Rlimit::PROCESSES) { ("nproc", "Max processes") } else { ("as", "Max address space") };
         let prlimit =
             format!("prlimit --pid {} --{flag}={value}:", self.pid.map_or("$$".into(), |pid| pid.to_string()));
         let hard =
@@ -291,7 +291,7 @@ mod tests {
 
     #[test]
     fn only_root_goes_above_the_hard_limit() {
-        let raise = |tasks| under(Runtime::Systemd, 5).raise_rlimit(Rlimit::Processes, tasks);
+        let raise = |tasks| under(Runtime::Systemd, 5).raise_rlimit(Rlimit::PROCESSES, tasks);
         assert_eq!([50, 51].map(raise), ["prlimit --pid 7 --nproc=50:", "sudo prlimit --pid 7 --nproc=51:51"]);
     }
 }

@@ -88,7 +88,7 @@ impl Diagnosis {
         let process = pid.map(|pid| Live::of(pid, subject, tasks));
         Self {
             versions: Versions::here(),
-            runtime: surroundings.runtime.map(|runtime| runtime.name()),
+            runtime: surroundings.runtime.map(super::surroundings::name_of),
             budget: budget.cpus,
             bound_by: explain(&budget.bound).code,
             limits: limits::rows(subject, budget, tasks, pin),

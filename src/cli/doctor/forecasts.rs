@@ -137,7 +137,7 @@ impl Examination<'_> {
         let full_size = budget.cpus as u64 * u64::from(self.subject.asker().threads_per_cpu);
         let copies = limit.room().checked_div(full_size).unwrap_or(u64::MAX);
         if recorded::is_nearly_full(limit.room(), limit.max) {
-            let refusal = Refusal::under(limit.clone(), limit.zombies(&self.subject.process));
+            let refusal = Refusal::under(limit.zombies(&self.subject.process), limit.clone());
             // The library's own words are for a program whose call has just failed.
             let Explanation { code, why, fix } = explain(&refusal);
             let state = if code == limit.scope.code() { format!("{limit}.") } else { format!("{why}. {fix}") };
@@ -161,7 +161,7 @@ impl Examination<'_> {
     pub fn stacks(&mut self) {
         let process = &self.subject.process;
         let threads = self.diagnosis.budget as u64 * u64::from(self.subject.asker().threads_per_cpu.max(1));
-        if let (Some(space), Some(stack)) = (process.rlimit(Rlimit::AddressSpace), process.rlimit(Rlimit::Stack))
+        if let (Some(space), Some(stack)) = (process.rlimit(Rlimit::ADDRESS_SPACE), process.rlimit(Rlimit::STACK))
             && let Some(stacks) = space.checked_div(stack).filter(|&stacks| stacks < threads)
         {
             let (room, [space_kib, stack_kib]) = (plural(stacks, "thread stack"), [space >> 10, stack >> 10]);
@@ -172,7 +172,7 @@ impl Examination<'_> {
                 Some((space_kib / 2 / threads).min(8192)).filter(|&kib| kib >= 256 && self.surroundings.pid.is_none());
             let raise = self
                 .surroundings
-                .raise_rlimit(Rlimit::AddressSpace, stack.saturating_mul(threads).saturating_add(space));
+                .raise_rlimit(Rlimit::ADDRESS_SPACE, stack.saturating_mul(threads).saturating_add(space));
             self.add(
                 "address_space",
                 true,

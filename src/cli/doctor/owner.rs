@@ -5,9 +5,8 @@
 use super::surroundings::{Unit, container_id};
 use crate::tasks::{self, Task};
 use serde::Serialize;
-use std::fmt;
-use std::fs;
 use std::iter::successors;
+use std::{fmt, fs};
 use tamer_core::proc::container::Runtime;
 
 /// The host's files, as seen on the host, and from a container that shares its pid namespace.
@@ -24,7 +23,8 @@ pub struct Owner {
 impl Owner {
     /// `pid` is one of the cgroup's processes.
     pub fn of(cgroup: &str, pid: Option<u32>) -> Option<Self> {
-        let owner = |kind, runtime: Runtime, name| Some(Self { kind, runtime: runtime.name(), name });
+        let owner =
+            |kind, runtime: Runtime, name| Some(Self { kind, runtime: super::surroundings::name_of(runtime), name });
         let (runtime, id) = (Runtime::of_cgroup(cgroup.as_bytes())?, cgroup.rsplit('/').find_map(container_id));
         match (runtime, id, pod_uid(cgroup), job_id(cgroup)) {
             (Runtime::Kubernetes, _, Some(uid), _) => owner("pod", runtime, pod_name(&uid, id, pid)),

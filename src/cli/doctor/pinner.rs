@@ -9,7 +9,7 @@ use std::iter::successors;
 use std::{fmt, fs};
 use tamer_core::call::callers::{OPENBLAS_FILES, OPENMP_FILES};
 use tamer_core::cpus::{Cpus, MAX_CPUS, insert, parse_list};
-use tamer_core::pins::binding::{Binding, Rebind};
+use tamer_core::pins::binding::Binding;
 use tamer_core::pins::runtime_pin::pins_forked_children;
 use tamer_core::proc::launcher::starts_ranks;
 use tamer_core::proc::openmp::{binding_variable, places};
@@ -30,7 +30,7 @@ pub enum Pinner {
     ForkedOpenMp,
     OpenBlas(Task),
     /// With the fix, if its job has CPUs to spare.
-    Launcher(String, Option<Rebind>),
+    Launcher(String, Option<String>),
     /// Some of its threads have other masks.
     Program(Task),
     /// The first process that has the mask in all its threads.
@@ -90,8 +90,8 @@ impl Pinner {
             let binding = Binding::of(&subject.process, &subject.launch, mask.count(), threads);
             if binding.is_some() || subject.launch.job.is_some() {
                 return Self::Launcher(
-                    binding.map_or(launcher, |it| it.fix.launcher().into()),
-                    binding.map(|it| it.fix),
+                    binding.as_ref().map_or(launcher, |it| it.launcher().to_string()),
+                    binding.map(|it| it.fix.to_string()),
                 );
             }
         }

@@ -131,9 +131,10 @@ impl Stuck {
                 format!("OpenBLAS, built with affinity, pinned the main thread of process {process}.{helps}"),
                 with_tamer("OPENBLAS_MAIN_FREE=1 COMMAND"),
             ),
-            Pinner::Launcher(name, fix) => {
-                (format!("{name} has bound the rank there."), Vec::from_iter(fix.map(|fix| format!("{fix} COMMAND"))))
-            }
+            Pinner::Launcher(name, fix) => (
+                format!("{name} has bound the rank there."),
+                Vec::from_iter(fix.iter().map(|fix| format!("{fix} COMMAND"))),
+            ),
             Pinner::Program(process) => {
                 (format!("Process {process} has pinned them itself: look for a setting of its own."), vec![widen])
             }

@@ -56,6 +56,17 @@ pub fn container_id(part: &str) -> Option<&str> {
     part.split(['-', '.', ':']).find(|id| id.len() == 64 && id.chars().all(|c| c.is_ascii_hexdigit()))
 }
 
+pub fn name_of(runtime: Runtime) -> &'static str {
+    match runtime {
+        Runtime::Kubernetes => "Kubernetes",
+        Runtime::Podman => "podman",
+        Runtime::Docker => "Docker",
+        Runtime::Apptainer => "Apptainer",
+        Runtime::Batch(scheduler) => scheduler.name,
+        Runtime::Systemd => "systemd",
+    }
+}
+
 impl Surroundings {
     /// For a cgroup that has no process to go by.
     pub fn of_cgroup(name: &str) -> Self {

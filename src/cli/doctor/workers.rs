@@ -7,8 +7,8 @@ use crate::style::{explain, plural};
 use crate::tasks::{self, Task};
 use std::collections::BTreeSet;
 use tamer_core::budget::fit::{Bound, Budget};
-use tamer_core::budget::supply::has_quota_within;
 use tamer_core::proc::cgroup;
+use tamer_core::proc::cgroup::quota_cpus;
 use tamer_core::text::is_among;
 use tamer_core::workers::known::may_be_known;
 
@@ -74,7 +74,7 @@ impl Examination<'_> {
         let give_each = format!("Give each worker {}.", plural(each as u64, "thread"));
         let (remedy, with_tamer) = match set.first() {
             Some(name) => (format!("{name} is set, which tamer does not override: lower it."), Vec::new()),
-            None if budget.is_whole_host() && !has_quota_within(&self.subject.process, budget.cpus) => {
+            None if budget.is_whole_host() && quota_cpus(&self.subject.process) > budget.cpus => {
                 (give_each, Vec::new())
             }
             None if cure.is_empty() || !workers.iter().all(|worker| worker.has_known_library) => (

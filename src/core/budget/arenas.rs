@@ -68,7 +68,5 @@ fn cap(call: &Call<impl System + Malloc>) {
         call.kernel.cap_malloc_arenas(arenas);
     }
     let verb = if state.acts() { "gets" } else { "would get" };
-    call.log_once(Kind::Fitted, None, 0, &mut |say| {
-        say(format_args!("malloc {verb} at most {arenas} arenas"), &budget)
-    });
+    call.note(Kind::Fitted, 0, format_args!("malloc {verb} at most {arenas} arenas"), &budget);
 }

@@ -2,11 +2,12 @@
 
 use super::fit::{Asker, Bound, Budget};
 use super::rules::{Counts, Range, is_python_thread_pool};
-use super::supply::{Supply, has_quota_within};
+use super::supply::Supply;
 use super::{sharing, tools};
 use crate::call::callers::{CallerFlag, Rule};
 use crate::call::{Call, Pass};
-use crate::log::{Cause, Explainer, Figures, Kind, System, WithFigures};
+use crate::log::{Cause, Figures, Kind, System, WithFigures};
+use crate::proc::cgroup;
 use crate::proc::openmp::{self, binding_variable};
 use crate::state::State;
 use crate::status::{CachedCount, Reported};
@@ -27,7 +28,7 @@ pub(crate) fn report_count(call: &Call<impl System>) -> Result<usize, Pass> {
 #[inline]
 pub(crate) fn answered(call: &Call<impl System>, answer: Result<usize, Pass>) -> Result<usize, Pass> {
     call.answered("CPUs", answer, |cpus, say| {
-        say(format_args!("asked about CPUs"), &|to: Explainer| explain!(to, "view", ("the count is {cpus}"), ("")));
+        say(format_args!("asked about CPUs"), cause!("view", ("the count is {cpus}"), ("")))
     })
 }
 
@@ -55,14 +56,10 @@ pub(crate) fn for_pools(call: &Call<impl System>) -> Option<usize> {
 pub(crate) fn is_limited(call: &Call<impl System>) -> bool {
     match budget(call) {
         Err(Pass::WholeHost) => {
-            call.state.is_limited_by_a_pin() || has_quota_within(&call.process(), call.state.mask_cpus)
+            call.state.is_limited_by_a_pin() || cgroup::quota_cpus(&call.process()) <= call.state.mask_cpus
         }
         budget => budget.is_ok(),
     }
-}
-
-pub(crate) fn supply(call: &Call<impl System>) -> Supply {
-    Supply::of(&call.process(), &asker(call.state))
 }
 
 #[inline]
@@ -74,11 +71,11 @@ fn is_among_ranks(call: &Call<impl System>) -> bool {
 fn cpus_of_rank(call: &Call<impl System>) -> usize {
     call.state.budget.of_rank.get_or(|| {
         let is_shared = is_among_ranks(call) && !call.state.is_sandboxed() && is_limited(call);
-        let places = || call.kernel.with_environment(openmp::places).unwrap_or(usize::MAX);
+        let of_a_rank = || Supply::of(&call.process(), &asker(call.state)).of_a_rank();
         match freed_copies(call) {
-            0 if is_shared => supply(call).of_a_rank(),
+            0 if is_shared => of_a_rank(),
             0 => usize::MAX,
-            copies => (supply(call).of_a_rank() / copies).min(places()),
+            copies => (of_a_rank() / copies).min(call.kernel.with_environment(openmp::places).unwrap_or(usize::MAX)),
         }
     })
 }
@@ -181,7 +178,7 @@ pub(crate) fn for_load(call: &Call<impl System>) -> Result<usize, Pass> {
     known.into_iter().find(|&cpus| cpus > 0).map_or_else(|| find(call), Ok)
 }
 
-pub(super) fn asker(state: &State) -> Asker<'_> {
+pub(crate) fn asker(state: &State) -> Asker<'_> {
     Asker::new(state.mask_cpus, &state.settings, &state.launch)
 }
 
@@ -231,10 +228,8 @@ fn announce(call: &Call<impl System>, budget: &Budget, host: usize, is_asked: bo
         Bound::Tasks { .. } => (Kind::Cut, "reporting"),
         _ => (Kind::Budget, "reporting"),
     };
-    call.log_once(kind, None, budget.count as u64, &mut |say| {
-        let (cpus, host_cpus) = (is_asked.then_some(budget.count as u32), Some(host as u32));
-        let cause = WithFigures(budget, Figures { cpus, host_cpus, ..budget.figures() });
-        let spinning = if budget.cpus < budget.count { " (1 to BLAS and OpenMP)" } else { "" };
-        say(format_args!("{verb} {} of {host} CPUs{spinning}", budget.count), &cause)
-    });
+    let (cpus, host_cpus) = (is_asked.then_some(budget.count as u32), Some(host as u32));
+    let cause = &WithFigures(budget, Figures { cpus, host_cpus, ..budget.figures() });
+    let spinning = if budget.cpus < budget.count { " (1 to BLAS and OpenMP)" } else { "" };
+    call.note(kind, budget.count as u64, format_args!("{verb} {} of {host} CPUs{spinning}", budget.count), cause);
 }

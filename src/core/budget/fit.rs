@@ -105,9 +105,9 @@ impl Budget {
         if let Some(all) = self.host {
             (self.cpus, self.count, self.pool) = (all, all, all);
         }
-        self.lower(asker.mask, || Bound::Mask);
+        self.lower(asker.mask, 1, || Bound::Mask);
         if let Some(cpus) = asker.settings.cpus {
-            return self.lower(cpus, || Bound::Setting);
+            return self.lower(cpus, 1, || Bound::Setting);
         }
         self.fit_job(process, asker);
         let can_fall = |budget: &Self| budget.count > 1 && asker.parent != Some(1);
@@ -118,7 +118,7 @@ impl Budget {
             self.share(process, asker);
         }
         if let Some(cpus) = asker.parent {
-            self.lower(cpus, || Bound::Parent);
+            self.lower(cpus, 1, || Bound::Parent);
         }
     }
 
@@ -127,11 +127,8 @@ impl Budget {
         matches!(self.bound, Bound::Host)
     }
 
-    fn lower(&mut self, cpus: usize, bound: impl FnOnce() -> Bound) {
-        self.lower_with_floor(cpus, 1, bound);
-    }
-
-    fn lower_with_floor(&mut self, cpus: usize, floor: usize, bound: impl FnOnce() -> Bound) {
+    /// The count stays at `floor` or above.
+    fn lower(&mut self, cpus: usize, floor: usize, bound: impl FnOnce() -> Bound) {
         let lower = (self.cpus.min(cpus.max(1)), self.count.min(cpus.max(floor)));
         if lower != (self.cpus, self.count) {
             (self.cpus, self.count) = lower;
@@ -159,7 +156,7 @@ impl Budget {
             asker.mask > on_host.saturating_mul(2) && self.host.is_some_and(|all| asker.mask * 8 >= all * 7);
         if !matches!(self.bound, Bound::Mask) || is_far_wider || is_nearly_all {
             self.pool = self.pool.min(on_host);
-            self.lower_with_floor(cpus as usize, FLOOR, || Bound::Scheduler { scheduler: job.scheduler, cpus, source });
+            self.lower(cpus as usize, FLOOR, || Bound::Scheduler { scheduler: job.scheduler, cpus, source });
         }
     }
 
@@ -167,14 +164,14 @@ impl Budget {
     fn fit_quota(&mut self, process: &Process<impl Files>, asker: &Asker) {
         if let Some(quota) = self.take(cgroup::quota(process)) {
             self.pool = self.pool.min(quota.cpus());
-            self.lower_with_floor(quota.cpus(), FLOOR, || Bound::Quota { quota });
+            self.lower(quota.cpus(), FLOOR, || Bound::Quota { quota });
         } else if asker.settings.take_request
             && let Some((version, weight)) = cgroup::weight(process)
             && let Some(millicpus) = request::millicpus(version, weight, asker.launch.in_kubernetes)
         {
             let cpus = millicpus.div_ceil(1000) as usize;
             self.pool = self.pool.min(cpus);
-            self.lower_with_floor(cpus, FLOOR, || Bound::Request { millicpus });
+            self.lower(cpus, FLOOR, || Bound::Request { millicpus });
         }
     }
 
@@ -187,7 +184,7 @@ impl Budget {
         let workers = sharing::workers(process, asker.executable(process), group).saturating_mul(bindings);
         let sharers = workers.max(sharing::declared_jobs(process).unwrap_or(1).saturating_mul(ranks));
         if sharers > 1 {
-            self.lower(pool / sharers as usize, || Bound::Shared { pool, sharers });
+            self.lower(pool / sharers as usize, 1, || Bound::Shared { pool, sharers });
         }
     }
 
@@ -225,7 +222,7 @@ impl Budget {
         let sharers = asker.sharers(process, limit);
         let (cpus, threads_per_cpu) = (asker.cpus_that_fit(limit, sharers), asker.threads_per_cpu);
         if !self.is_nearly(cpus) {
-            self.lower(cpus, || Bound::Tasks { limit: limit.clone(), sharers, threads_per_cpu });
+            self.lower(cpus, 1, || Bound::Tasks { limit: limit.clone(), sharers, threads_per_cpu });
         }
     }
 }

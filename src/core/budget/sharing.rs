@@ -38,7 +38,7 @@ pub fn declared_jobs(process: &Process<impl Files>) -> Option<u64> {
 
 /// The processes under `limit` that run `executable` and started with `process`, itself included.
 pub fn under(limit: &TaskLimit, process: &Process<impl Files>, executable: Option<FileId>) -> u64 {
-    count_copies(process, executable, &|copy| copy.is_of_same_launch && limit.applies_to(&copy.process))
+    count_copies(process, executable, &|copy, life, own| is_of_same_launch(life, own) && limit.applies_to(copy))
 }
 
 /// The copies of `executable` that work on the same CPUs, `process` among them. An older one counts if it is running.
@@ -46,48 +46,36 @@ pub fn under(limit: &TaskLimit, process: &Process<impl Files>, executable: Optio
 #[inline(never)]
 pub fn workers<F: Files>(process: &Process<F>, executable: Option<FileId>, quota: Option<&Group>) -> u64 {
     let (mask, owner) = (process.mask(), |process: &Process<F>| process.owner_and_threads().map(|(owner, _)| owner));
-    count_copies(process, executable, &|copy| {
-        (copy.is_of_same_launch || copy.is_running)
-            && !copy.is_child
-            && quota.map_or_else(|| owner(&copy.process) == owner(process), |group| group.holds(&copy.process, "cpu"))
-            && copy.process.mask() == mask
-            && copy.process.find_argument(|argument| contains(argument, HELPER).then_some(())).is_none()
+    count_copies(process, executable, &|copy, life, own| {
+        (is_of_same_launch(life, own) || life.is_running)
+            && life.parent != own.pid
+            && quota.map_or_else(|| owner(copy) == owner(process), |group| group.holds(copy, "cpu"))
+            && copy.mask() == mask
+            && !copy.has_argument(&|argument| contains(argument, HELPER))
     })
 }
 
-/// Another process that runs the same executable.
-struct OtherCopy<'a, F> {
-    process: Process<'a, F>,
-    is_of_same_launch: bool,
-    is_running: bool,
-    is_child: bool,
+fn is_of_same_launch(one: &Life, other: &Life) -> bool {
+    one.started.abs_diff(other.started) <= SAME_LAUNCH_TICKS
 }
+
+/// Takes another copy, its life, and that of the process that is counting.
+type Picks<'a, F> = &'a dyn Fn(&Process<F>, &Life, &Life) -> bool;
 
 /// `process`, and the others that run `executable` and that `counts` picks. An ancestor is left out: it waits for the
 /// process, and its threads are in use already.
 #[inline(never)]
-fn count_copies<F: Files>(
-    process: &Process<F>,
-    executable: Option<FileId>,
-    counts: &dyn Fn(&OtherCopy<F>) -> bool,
-) -> u64 {
-    let (Some(_), Some(Life { pid: own, started, .. })) = (executable, process.life()) else { return 1 };
+fn count_copies<F: Files>(process: &Process<F>, executable: Option<FileId>, counts: Picks<F>) -> u64 {
+    let (Some(_), Some(own)) = (executable, &process.life()) else { return 1 };
     let (is_busy, mut copies) = (host::tasks(process.files).is_some_and(|tasks| tasks > NEARBY_PIDS.into()), 1);
     let ancestors = ancestors_of(process);
     Process::for_each(process.files, &mut |pid, other| {
-        if (pid != own && !ancestors.contains(&pid))
-            && (!is_busy || pid.abs_diff(own) <= NEARBY_PIDS)
+        if (pid != own.pid && !ancestors.contains(&pid))
+            && (!is_busy || pid.abs_diff(own.pid) <= NEARBY_PIDS)
             && other.executable() == executable
-            && let Some(life) = other.life().filter(|life| !life.has_no_exit_signal)
+            && let Some(life) = &other.life()
         {
-            let (is_of_same_launch, is_child) =
-                (life.started.abs_diff(started) <= SAME_LAUNCH_TICKS, life.parent == own);
-            copies += u64::from(counts(&OtherCopy {
-                process: other,
-                is_of_same_launch,
-                is_running: life.is_running,
-                is_child,
-            }));
+            copies += u64::from(!life.has_no_exit_signal && counts(&other, life, own));
         }
     });
     copies
@@ -96,9 +84,7 @@ fn count_copies<F: Files>(
 /// Apart, so that the walk takes no stack during the scan.
 #[inline(never)]
 fn ancestors_of(process: &Process<impl Files>) -> ArrayVec<u32, GENERATIONS> {
-    let mut ancestors = ArrayVec::new();
-    let _ = process.ancestors().try_for_each(|(_, life)| ancestors.try_push(life.pid));
-    ancestors
+    process.ancestors().take(GENERATIONS).map(|(_, life)| life.pid).collect()
 }
 
 /// How many copies of this program a pinned process has started, perhaps through a shell; 0 if none has started this.

@@ -6,19 +6,14 @@ use crate::proc::{Files, Process, cgroup};
 use crate::settings::Settings;
 
 /// What shows that another process in the same cgroup draws on the same CPUs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Contiguous)]
+#[repr(u16)]
 pub enum SharedWithin {
     /// Nothing more: the limit is the cgroup's.
     Cgroup,
     Mask,
     /// The kernel does not know of the limit, and the host may run other jobs of the same user.
     Session,
-}
-
-impl SharedWithin {
-    pub fn from_number(number: u16) -> Self {
-        [Self::Cgroup, Self::Mask].get(usize::from(number)).copied().unwrap_or(Self::Session)
-    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +37,8 @@ impl Supply {
         let ranks = asker.launch.local_ranks.unwrap_or(1).max(1) as usize;
         match budget.bound {
             Bound::Quota { .. } | Bound::Request { .. } => Self { cpus, ranks, scope: SharedWithin::Cgroup },
-            Bound::Host if has_quota_within(process, cpus) => Self { cpus, ranks, scope: SharedWithin::Cgroup },
+            // A quota as large as the host lowers no count, but it is all that the workers have.
+            Bound::Host if cgroup::quota_cpus(process) <= cpus => Self { cpus, ranks, scope: SharedWithin::Cgroup },
             Bound::Mask if ranks > 1 => {
                 // With no launcher in sight, each rank may have a mask of its own.
                 let ranks = sharing::bindings(process).map_or(1, |bindings| ranks / bindings as usize);
@@ -57,10 +53,4 @@ impl Supply {
     pub fn of_a_rank(&self) -> usize {
         (self.cpus / self.ranks).max(1)
     }
-}
-
-/// A quota as large as the host lowers no count, but it is all that the workers have.
-#[inline(never)]
-pub fn has_quota_within(process: &Process<impl Files>, cpus: usize) -> bool {
-    cgroup::quota(process).limit.is_some_and(|quota| quota.cpus() <= cpus)
 }

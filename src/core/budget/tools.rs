@@ -2,10 +2,9 @@
 //!
 //! A count from memory would slow a run that fits. So it is cut only where even the least workers could not fit.
 
-use super::state::Kept;
-use crate::call::Call;
-use crate::log::{Explainer, Figures, Kind, System, WithFigures};
-use crate::proc::cgroup::Group;
+use super::Kept;
+use crate::call::{Call, REPORTING};
+use crate::log::{Figures, Kind, System, WithFigures};
 use crate::proc::environment::Environment;
 use crate::proc::memory::Memory;
 use crate::proc::{Files, Process};
@@ -100,14 +99,12 @@ impl Choice {
     #[inline(never)]
     fn is_in_file(tool: &Tool, files: &impl Files, name: &str) -> bool {
         let (mut own, mut is_in_addopts) = (Self::default(), false);
-        files
-            .find::<256, ()>(Text::<24>::tail_of(name.as_bytes()).as_c_str(), |line| {
-                is_in_addopts =
-                    line.starts_with(b"addopts") || (is_in_addopts && line.first().is_none_or(u8::is_ascii_whitespace));
-                is_in_addopts.then(|| own.take_line(tool, line))?;
-                own.is_by_count.then_some(())
-            })
-            .is_some()
+        let asks = |line: &[u8]| {
+            let goes_on = is_in_addopts && line.first().is_none_or(u8::is_ascii_whitespace);
+            is_in_addopts = line.starts_with(b"addopts") || goes_on;
+            is_in_addopts.then(|| own.take_line(tool, line)).filter(|()| own.is_by_count)
+        };
+        files.find::<256, ()>(Text::<24>::tail_of(name.as_bytes()).as_c_str(), asks).is_some()
     }
 }
 
@@ -171,35 +168,25 @@ fn work_out(call: &Call<impl System>, count: usize) {
     let may_cut = count > 2 && settings.memory != Fitted::None && settings.cpus.is_none();
     let is_tool = may_cut && !state.is_sandboxed() && !state.common.is_forked_child.load(Relaxed);
     let tool = is_tool.then(|| call.kernel.with_environment(|it| Tool::of(&call.process(), it))).flatten();
-    let found = tool.and_then(|tool| {
-        let (limit, group) = Memory::limit_of_cgroup(&call.process())?;
-        let has_siblings = call.kernel.number(c"/sys/devices/system/cpu/smt/active") == Some(1);
-        Some((tool, tool.fitting(limit, count, count >> u8::from(has_siblings))?, limit, group))
-    });
-    let most = found.as_ref().map_or(Kept::MOST, |&(_, cpus, ..)| cpus);
-    if state.budget.for_workers.set(most)
-        && let Some((tool, cpus, limit, group)) = &found
-    {
-        announce(call, tool, [*cpus, count], *limit, group);
-    }
+    tool.and_then(|tool| cut(call, tool, count));
+    state.budget.for_workers.set(Kept::MOST);
 }
 
 #[inline(never)]
-fn announce(call: &Call<impl System>, tool: &Tool, [cpus, count]: [usize; 2], limit: u64, group: &Group) {
-    let (kind, verb) = if call.state.acts() { (Kind::Cut, "reporting") } else { (Kind::Observed, "would report") };
-    call.log_once(kind, None, 0, &mut |say| {
-        let cause = |to: Explainer| {
-            explain!(
-                to,
-                "worker_memory",
-                ("a worker for each would not fit the memory limit of {group}, which is {}", Bytes(limit)),
-                ("Raise it, or set the number of workers, to use more.")
-            )
-        };
-        let (told, host_cpus) = (Some(cpus as u32), Some(count as u32));
-        let figures = Figures { cpus: told, host_cpus, memory_limit: Some(limit), ..Figures::default() };
-        say(format_args!("{verb} {cpus} of {count} CPUs to {}", tool.name), &WithFigures(&cause, figures));
-    });
+fn cut(call: &Call<impl System>, tool: &Tool, count: usize) -> Option<()> {
+    let (limit, group) = &Memory::limit_of_cgroup(&call.process())?;
+    let has_siblings = call.kernel.number(c"/sys/devices/system/cpu/smt/active") == Some(1);
+    let cpus = tool.fitting(*limit, count, count >> u8::from(has_siblings))?;
+    let cause = cause!(
+        "worker_memory",
+        ("a worker for each would not fit the memory limit of {group}, which is {}", Bytes(*limit)),
+        ("Raise it, or set the number of workers, to use more.")
+    );
+    let (told, host_cpus) = (Some(cpus as u32), Some(count as u32));
+    let cause =
+        &WithFigures(cause, Figures { cpus: told, host_cpus, memory_limit: Some(*limit), ..Figures::default() });
+    let what = format_args!("{cpus} of {count} CPUs to {}", tool.name);
+    call.state.budget.for_workers.set(cpus).then(|| call.announce(Kind::Cut, 0, REPORTING, what, cause))
 }
 
 #[cfg(test)]

@@ -4,8 +4,7 @@ use super::known::{CACHES, Family, QUESTIONS, leading_program, program};
 use super::machine::{Real, size_of};
 use super::outlook::{Outlook, with_margin};
 use super::queue::{self, Machine, Step, Waiter};
-use super::runner::runner_of;
-use super::shortage::{Scarce, Shortage};
+use super::shortage::{self, Scarce};
 use super::{System, room};
 use crate::call::Call;
 use crate::kernel::{Kernel, Lists};
@@ -36,27 +35,19 @@ pub fn at_start<'a, K: System + 'a>(state: &State, call: impl FnOnce() -> Option
 
 #[inline(never)]
 fn compiles_nothing(call: &Call<impl System>) -> bool {
-    let is_question = |argument: &[u8]| words(QUESTIONS.as_bytes()).any(|it| it == argument).then_some(());
-    call.process().find_argument(is_question).is_some()
+    call.process().has_argument(&|argument| words(QUESTIONS.as_bytes()).any(|it| it == argument))
         || call.kernel.read_link(c"/proc/self/exe", &mut [0; 256]).is_some_and(|path| is_among(CACHES, file_name(path)))
 }
 
 /// The runner keeps the table for a child of its own, which loses it at the `exec`.
-#[inline]
-pub(super) fn before_exec(call: &Call<impl System>, lists: &impl Lists) {
-    #[inline(never)]
-    fn hold(call: &Call<impl System>, lists: &impl Lists) -> Option<usize> {
-        let machine = Some(Real { call, table: call.state.of_builds.table.get()? }).filter(Real::has_limit)?;
-        let (runner, is_in_vfork) = (call.state.builds.runner_pid.load(Relaxed), call.kernel.is_in_vfork());
-        // GNU parallel first starts as many of `sleep` as it can, to find the task limit. A compiler waits by itself.
-        let name = program(lists);
-        let is_job =
-            runner != call.kernel.pid() && !is_in_vfork && name != b"sleep" && Family::of_compiler(name).is_none();
-        is_job.then(|| wait(&machine, Family::repeated(runner, leading_program(lists))))?
-    }
-    if runner_of(call.state).is_some_and(|runner| runner.repeats_one_command) {
-        hold(call, lists);
-    }
+#[inline(never)]
+pub(super) fn before_job(call: &Call<impl System>, lists: &impl Lists) -> Option<usize> {
+    let machine = Some(Real { call, table: call.state.of_builds.table.get()? }).filter(Real::has_limit)?;
+    let (runner, name) = (call.state.builds.runner_pid.load(Relaxed), program(lists));
+    // GNU parallel first starts as many of `sleep` as it can, to find the task limit. A compiler waits by itself.
+    let is_job = runner != call.kernel.pid() && !call.kernel.is_in_vfork() && name != b"sleep";
+    (is_job && Family::of_compiler(name).is_none())
+        .then(|| wait(&machine, Family::repeated(runner, leading_program(lists))))?
 }
 
 /// Gives the index of the process's row.
@@ -69,11 +60,8 @@ fn wait(machine: &Real<impl System>, family: Family) -> Option<usize> {
     while let Step::Wait(milliseconds, outlook) = waiter.step(machine) {
         // To wait a little until a size is known is nothing to tell of.
         let is_long = machine.now() > began + u64::from(LONG_WAIT_MS);
-        if let (Some(outlook), Some(lineage)) =
-            (outlook.filter(|it| it.is_measured || is_long || !call.state.acts()), &waiter.lineage)
-        {
-            explain(machine, &outlook, lineage.build);
-        }
+        let outlook = outlook.filter(|it| it.is_measured || is_long || !call.state.acts());
+        outlook.zip(waiter.lineage.as_ref()).and_then(|(outlook, lineage)| explain(machine, &outlook, lineage.build));
         if !call.state.acts() {
             waiter.start_anyway(machine);
             break;
@@ -94,7 +82,7 @@ fn explain(machine: &Real<impl System>, outlook: &Outlook, build: u32) -> Option
     let runner = starter.life().and_then(|life| Runner::of(&starter, &life.name));
     let fit = outlook.is_measured.then_some((outlook.largest, jobs));
     let (limit, group) = room::binding_memory(&call.process())?;
-    Shortage { bound: Scarce::Memory(limit, group), fit, runner }.log(call);
+    shortage::log(call, &group.map_or(Scarce::Machine(limit), |it| Scarce::Cgroup(limit, it)), fit, runner.as_ref());
     Some(())
 }
 

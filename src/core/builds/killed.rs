@@ -1,16 +1,14 @@
 //! A child that the OOM killer has ended gets one line from its parent, with the fix.
 
 use super::known::{Family, WRAPPERS, program};
-use super::machine::for_each_child;
 use super::runner::runner_of;
 use super::{System, room};
 use crate::budget::count;
 use crate::call::Call;
 use crate::kernel::Lists;
-use crate::log::{Cause, Explainer, Figures, Kind};
+use crate::log::{Explainer, Figures, Kind, WithFigures};
 use crate::proc::cgroup::Group;
 use crate::proc::launcher::SHELLS;
-use crate::proc::mounts::Version;
 use crate::proc::runners::Runner;
 use crate::proc::{Files, Life, Process, cgroup};
 use crate::settings::Fitted;
@@ -70,22 +68,17 @@ pub fn killed(call: &Call<impl System>, pid: u32) -> Option<()> {
     (peak >= (limit / 128).clamp(4 << 20, 64 << 20) && is_first_to_explain(call, mix(0, kills))).then_some(())?;
     let name = children.name(pid);
     let (runner, sees_the_limit) = (fan_out(&process), call.state.settings.memory != Fitted::None);
-    let has_copies = name.as_ref().is_some_and(|name| children.others_named(name, pid).any(|it| is_alive(kernel, it)));
+    let is_there = |pid| Process::with_pid(kernel, pid).owner_and_threads().is_some();
+    let has_copies = name.as_ref().is_some_and(|name| children.others_named(name, pid).any(is_there));
     let name = name.as_deref().unwrap_or_default();
-    let fix = fewer_cpus(call, pid, name, [peak, limit]).map(Fix::FewerCpus);
-    let kill = Kill {
-        fix: fix.unwrap_or(Fix::of(name, [peak, limit], sees_the_limit, runner, has_copies)),
-        limit,
-        group,
-        name,
-    };
-    call.log_once(Kind::Killed, None, hash(name), &mut |say| {
-        let (who, or) = (
-            if name.is_empty() { b"a child" } else { name },
-            if may_be_replaced(name) { " or what it ran" } else { "" },
-        );
-        say(format_args!("the kernel killed {}{or} (pid {pid})", Lossy(who)), &kill);
-    });
+    let jobs = fewer_cpus(call, pid, name, [peak, limit]);
+    let fix = jobs.map_or(Fix::of(name, [peak, limit], sees_the_limit, runner, has_copies), Fix::FewerCpus);
+    let cause = &|to: Explainer| fix.explain(name, Bytes(limit), &group, to);
+    let cause =
+        &WithFigures(cause, Figures { memory_limit: group.as_ref().map(|_| limit), jobs, ..Figures::default() });
+    let who = Lossy(if name.is_empty() { b"a child" } else { name });
+    let or = if may_be_replaced(name) { " or what it ran" } else { "" };
+    call.note(Kind::Killed, hash(name), format_args!("the kernel killed {who}{or} (pid {pid})"), cause);
     Some(())
 }
 
@@ -93,11 +86,10 @@ pub fn killed(call: &Call<impl System>, pid: u32) -> Option<()> {
 #[inline(never)]
 fn fewer_cpus(call: &Call<impl System>, pid: u32, name: &[u8], [peak, limit]: [u64; 2]) -> Option<u32> {
     let (kernel, process, count) = (call.kernel, call.process(), count::told(call.state)? as u64);
-    let own = process
-        .life()
-        .filter(|life| Runner::of(&process, &life.name).is_none() && Family::of_compiler(name).is_none())?;
+    let own = process.life().filter(|_| Family::of_compiler(name).is_none());
+    let own = own.filter(|life| Runner::of(&process, &life.name).is_none())?;
     let (mut copies, mut mapped) = (1, 0);
-    for_each_child(kernel, &own, &mut |pid| {
+    own.for_each_child(kernel, &mut |pid| {
         let child = Process::with_pid(kernel, pid);
         let is_copy = |life: Life| if name.is_empty() { life.is_only_forked } else { name.starts_with(&life.name) };
         if child.life().is_some_and(is_copy) {
@@ -117,24 +109,15 @@ fn may_be_replaced(name: &[u8]) -> bool {
     is_among(WRAPPERS, name) || is_among(SHELLS, name)
 }
 
-fn is_alive(files: &impl Files, pid: u32) -> bool {
-    Process::with_pid(files, pid).owner_and_threads().is_some()
-}
-
 /// In cgroups too. Linux tells from 4.13.
 #[inline(never)]
 fn kills_on_machine(files: &impl Files) -> Option<u32> {
     files.find::<1024, _>(c"/proc/vmstat", |line| number(line.strip_prefix(b"oom_kill ")?))
 }
 
-#[inline(never)]
 fn kills_in_cgroup(process: &Process<impl Files>) -> Option<u64> {
-    let mut kills = None;
-    cgroup::for_each_level(process, "memory", &mut |level| {
-        let file = if level.version == Version::V1 { "memory.oom_control" } else { "memory.events" };
-        kills = kills.or_else(|| level.read(file, |line| number(line.strip_prefix(b"oom_kill ")?)));
-    });
-    kills
+    let kills = |line: &[u8]| number(line.strip_prefix(b"oom_kill ")?);
+    cgroup::find(process, "memory", |level| level.read(level.pick("memory.oom_control", "memory.events"), kills))
 }
 
 /// The note goes on this process and on its parent, which may be the next to see a child die.
@@ -182,53 +165,32 @@ impl Fix {
             Self::MoreMemory
         }
     }
-}
 
-struct Kill<'a> {
-    limit: u64,
-    group: Option<Group>,
-    fix: Fix,
-    name: &'a [u8],
-}
-
-impl Cause for Kill<'_> {
-    fn explain(&self, to: Explainer) {
-        let (group, limit) = (&self.group, Bytes(self.limit));
+    fn explain(self, name: &[u8], limit: Bytes, group: &Option<Group>, to: Explainer) {
         let more = if group.is_some() { "raise the limit" } else { "add memory" };
         let mut explain = |code, fix: Arguments| match group {
             Some(group) => explain!(to, code, ("out of memory, under the {limit} limit of {group}"), ("{fix}")),
             None => explain!(to, code, ("out of memory, on a machine with {limit}"), ("{fix}")),
         };
-        match self.fix {
-            Fix::FewerJobs(option, is_unknown) => {
+        match self {
+            Self::FewerJobs(option, is_unknown) => {
                 let (open, option, close) = option.map_or(("", "", ""), |option| (" (", option, ")"));
-                let (set, name, comma) =
-                    if is_unknown { ("Set TAMER_HOLD=", self.name, ", run") } else { ("", &b""[..], "Run") };
+                let (set, name, run) =
+                    if is_unknown { ("Set TAMER_HOLD=", Lossy(name), ", run") } else { ("", Lossy(b""), "Run") };
                 explain(
                     "oom_jobs",
-                    format_args!("{set}{}{comma} fewer jobs at once{open}{option}{close}, or {more}.", Lossy(name)),
+                    format_args!("{set}{name}{run} fewer jobs at once{open}{option}{close}, or {more}."),
                 );
             }
-            Fix::FewerCpus(cpus) => {
+            Self::FewerCpus(cpus) => {
                 explain("oom_workers", format_args!("It may start one for each CPU: set TAMER_CPUS={cpus}, or {more}."))
             }
-            Fix::ReportTheLimit if group.is_some() => {
-                explain(
-                    "oom_host_memory",
-                    format_args!("It sizes itself by the host's memory: set TAMER_MEMORY=auto."),
-                );
+            _ if group.is_none() => explain("oom", format_args!("Add memory or swap.")),
+            Self::ReportTheLimit => {
+                explain("oom_host_memory", format_args!("It sizes itself by the host's memory: set TAMER_MEMORY=auto."))
             }
-            _ if group.is_some() => {
-                explain("oom", format_args!("Raise the limit (docker --memory, systemd's MemoryMax)."))
-            }
-            _ => explain("oom", format_args!("Add memory or swap.")),
+            Self::MoreMemory => explain("oom", format_args!("Raise the limit (docker --memory, systemd's MemoryMax).")),
         }
-    }
-
-    fn figures(&self) -> Figures {
-        let memory_limit = self.group.as_ref().map(|_| self.limit);
-        let jobs = if let Fix::FewerCpus(cpus) = self.fix { Some(cpus) } else { None };
-        Figures { memory_limit, jobs, ..Figures::default() }
     }
 }
 

@@ -88,20 +88,21 @@ impl Family {
 #[inline(never)]
 pub fn program(lists: &impl Lists) -> &[u8] {
     let is_plain = |command: &&[u8]| !command.iter().any(|byte| b";&|(\n".contains(byte));
-    file_name(shell_command(lists).filter(is_plain).and_then(first_program).or(lists.argument(0)).unwrap_or_default())
+    first_program(lists, shell_command(lists).filter(is_plain))
 }
 
 /// The same, but a shell stands for the first of several commands too.
 pub fn leading_program(lists: &impl Lists) -> &[u8] {
-    file_name(shell_command(lists).and_then(first_program).or(lists.argument(0)).unwrap_or_default())
+    first_program(lists, shell_command(lists))
 }
 
 fn shell_command(lists: &impl Lists) -> Option<&[u8]> {
     (is_among(SHELLS, file_name(lists.argument(0)?)) && lists.argument(1)? == b"-c").then(|| lists.argument(2))?
 }
 
-fn first_program(command: &[u8]) -> Option<&[u8]> {
-    words(command).find(|word| *word != b"exec" && !word.contains(&b'='))
+fn first_program<'a>(lists: &'a impl Lists, command: Option<&'a [u8]>) -> &'a [u8] {
+    let first = words(command.unwrap_or_default()).find(|word| *word != b"exec" && !word.contains(&b'='));
+    file_name(first.or(lists.argument(0)).unwrap_or_default())
 }
 
 #[cfg(test)]

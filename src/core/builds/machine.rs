@@ -59,15 +59,11 @@ pub fn walk<F: Files>(
     loop {
         if let Some(life) = &life {
             visit(&Process::with_pid(files, life.pid), life);
-            for_each_child(files, life, &mut |child| _ = is_wanted(child).then(|| below.try_push(child)));
+            life.for_each_child(files, &mut |child| _ = is_wanted(child).then(|| below.try_push(child)));
         }
         let Some(&pid) = below.get(next) else { return };
         (life, next) = (Process::with_pid(files, pid).life(), next + 1);
     }
-}
-
-pub fn for_each_child(files: &impl Files, life: &Life, visit: &mut dyn FnMut(u32)) {
-    Process::for_each_child(files, life.pid, life.threads == 1, visit);
 }
 
 /// The KiB that a process has of its own, now and at its peak, and those of its files and shared memory.
@@ -111,10 +107,8 @@ impl<K: System> Machine for Real<'_, K> {
         room::free_memory(&self.call.process(), self.has_limit(), held)
     }
 
-    #[inline(never)]
     fn cpus(&self) -> u64 {
-        let quota = cgroup::quota(&self.call.process()).limit.map_or(usize::MAX, |quota| quota.cpus());
-        quota.min(self.call.state.mask_cpus).max(1) as u64
+        cgroup::quota_cpus(&self.call.process()).min(self.call.state.mask_cpus).max(1) as u64
     }
 
     /// A build is the outermost of the job runners that run one another in this session, or else whoever starts the

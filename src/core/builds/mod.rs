@@ -30,7 +30,9 @@ use table::Table;
 /// For a process that is about to call `exec`.
 #[inline]
 pub fn before_exec(call: &Call<impl System>, path: &[u8], lists: &impl Lists) {
-    hold::before_exec(call, lists);
+    runner::runner_of(call.state)
+        .filter(|runner| runner.repeats_one_command)
+        .and_then(|_| hold::before_job(call, lists));
     if !path.is_empty() {
         call.state.children().note_name(call.kernel.pid(), file_name(path));
     }

@@ -2,10 +2,10 @@
 //!
 //! To wait at the task limit itself cures nothing: every job holds some tasks and wants one more.
 
-use super::machine::{Real, for_each_child, walk};
+use super::machine::{Real, walk};
 use super::queue::Machine;
 use super::room::task_limit;
-use super::shortage::{Scarce, Shortage};
+use super::shortage::{self, Scarce};
 use super::table::Table;
 use super::{Builds, NO_RUNNER, System};
 use crate::call::Call;
@@ -92,19 +92,10 @@ pub fn needs_no_checks(state: &State) -> bool {
 }
 
 /// Returns when the child that the process is about to start fits. [`started`] must follow.
-#[inline]
-pub fn before_child(call: &Call<impl System>) {
-    admit(call, false);
-}
-
-/// The threads of a runner that has one for each job would fill a task limit before any job had started.
-#[inline]
-pub fn before_thread(call: &Call<impl System>) {
-    admit(call, true);
-}
-
-#[inline(never)]
-fn admit(call: &Call<impl System>, is_thread: bool) {
+///
+/// The threads of a runner that has one for each job would fill a task limit before any job had started, so it waits
+/// before those instead.
+pub fn admit(call: &Call<impl System>, is_thread: bool) {
     match call.state.builds.role.load(Relaxed) {
         role if role == NO_RUNNER || call.state.is_sandboxed() => return,
         0 => take_role(call),
@@ -126,11 +117,8 @@ fn admit(call: &Call<impl System>, is_thread: bool) {
 #[inline(never)]
 fn take_role(call: &Call<impl System>) {
     let (process, state) = (call.process(), call.state);
-    let row = state
-        .names()
-        .into_iter()
-        .filter(|_| state.settings.fit_jobs && call.is_selected())
-        .find_map(|name| runner_row(&process, name));
+    let is_on = state.settings.fit_jobs && call.is_selected();
+    let row = state.names().into_iter().filter(|_| is_on).find_map(|name| runner_row(&process, name));
     let row = row.filter(|&row| {
         let repeats = RUNNERS.get(row).filter(|runner| runner.repeats_one_command);
         repeats.is_none_or(|runner| runner.jobs_asked_for(&process) != Some(1) && Real::join(call).is_some())
@@ -150,8 +138,7 @@ pub fn started(call: &Call<impl System>, pid: u32) {
     if let signal @ 1.. = call.state.builds.missed_signal.swap(0, Relaxed) {
         call.kernel.signal(pid, signal as i32);
         // ninja goes on to start the rest, which must not pile up.
-        let is_alive = |_: &_| Process::is_alive(call.kernel, pid);
-        (0..20).take_while(is_alive).for_each(|_| call.kernel.nap(Duration::from_millis(1)));
+        call.kernel.nap_until(20, || !Process::is_alive(call.kernel, pid));
     }
 }
 
@@ -203,9 +190,8 @@ impl<K: System> Gate<'_, K> {
             }
             let (jobs, freed) = self.look(credit == 0);
             // A job may have started a program since, and so have counted as neither kept nor in use.
-            let room = room
-                .saturating_add(freed)
-                .min(limit.as_ref().and_then(|_| task_limit(&call.process())).map_or(u64::MAX, |it| it.room()));
+            let since = limit.as_ref().and_then(|_| task_limit(&call.process()));
+            let room = room.saturating_add(freed).min(since.map_or(u64::MAX, |it| it.room()));
             last_end = if jobs.alive < alive { now } else { last_end };
             if let Some((limit, jobs)) = shortage.take().filter(|_| jobs.alive < alive) {
                 self.explain(limit, &jobs);
@@ -244,7 +230,7 @@ impl<K: System> Gate<'_, K> {
         let Some(own) = self.call.own_life() else { return (jobs, 0) };
         jobs.width = runner.jobs_asked_for(&self.call.process()).filter(|&width| width > 1).unwrap_or(0);
         let now = kernel.time(Clock::SinceBoot).as_millis() as u64;
-        for_each_child(kernel, &own, &mut |pid| {
+        own.for_each_child(kernel, &mut |pid| {
             let Some(life) = Process::with_pid(kernel, pid).life() else { return };
             if life.is_zombie && life.threads <= 1 {
                 *if is_tight && self.reap(pid).is_some() { &mut freed } else { &mut jobs.zombies } += 1;
@@ -297,8 +283,7 @@ impl<K: System> Gate<'_, K> {
         let each = if jobs.largest > 1 { jobs.largest.max(self.runner.tasks) } else { 1 };
         let fitting = ((limit.room() + jobs.tasks + jobs.zombies).min(limit.max).saturating_sub(1) / each).max(1);
         if fitting <= jobs.alive && !self.builds.has_logged.swap(true, Relaxed) {
-            let (bound, runner) = (Scarce::Tasks(limit.max, limit.scope), Some(*self.runner));
-            Shortage { bound, fit: Some((each, fitting)), runner }.log(self.call);
+            shortage::log(self.call, &Scarce::Tasks(limit.max, limit.scope), Some((each, fitting)), Some(self.runner));
         }
     }
 }

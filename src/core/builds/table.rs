@@ -4,7 +4,7 @@
 //! start counts only if no other came between its decision and its word in `starts`.
 
 use super::known::Family;
-use bytemuck::Zeroable;
+use bytemuck::{Contiguous, Zeroable};
 use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::SeqCst;
 
@@ -59,7 +59,8 @@ pub struct Table {
     rows: [Row; 4096],
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Contiguous)]
+#[repr(u8)]
 pub enum Stage {
     Free,
     /// Its other fields are not yet written.
@@ -122,12 +123,8 @@ impl Table {
     }
 
     fn place_of(&self, family: Family) -> Option<&[Word; 2]> {
-        let others = (self.peaks.len() - Family::COMPILERS) as u64;
-        self.peaks.get(if family.is_compiler() {
-            family.0
-        } else {
-            Family::COMPILERS as u64 + (family.0 >> 32) % others
-        } as usize)
+        let other = Family::COMPILERS + (family.0 >> 32) as usize % (self.peaks.len() - Family::COMPILERS);
+        self.peaks.get(if family.is_compiler() { family.0 as usize } else { other })
     }
 
     pub fn peak_of(&self, family: Family) -> Option<u64> {
@@ -155,12 +152,7 @@ impl Row {
     }
 
     pub fn stage(&self) -> Stage {
-        match self.owner.get() & 3 {
-            0 => Stage::Free,
-            1 => Stage::Claimed,
-            2 => Stage::Waiting,
-            _ => Stage::Running,
-        }
+        Stage::from_integer(self.owner.get() as u8 & 3).unwrap_or(Stage::Free)
     }
 
     pub fn family(&self) -> Family {

@@ -138,7 +138,7 @@ impl<'a, K: System> Call<'a, K> {
         names.iter().any(|name| is_among(callers::ERLANG, name))
             && !self.state.is_sandboxed()
             && !self.kernel.with_environment(|environment| environment.has(ADDED))
-            && callers::sets_erlang_schedulers(&|test| process.find_argument(|it| test(it).then_some(())).is_some())
+            && callers::sets_erlang_schedulers(&|test| process.has_argument(test))
     }
 
     #[inline]
@@ -263,10 +263,22 @@ impl<'a, K: System> Call<'a, K> {
         self.log(kind, error, Some(detail), explain);
     }
 
-    /// Logs once what tamer does, after the first of `verbs`, or in `observe` mode what it would do, after the second.
-    pub(crate) fn announce(&self, kind: Kind, detail: u64, verbs: [&str; 2], what: Arguments, cause: &dyn Cause) {
-        let (kind, verb) = if self.state.acts() { (kind, verbs[0]) } else { (Kind::Observed, verbs[1]) };
-        self.log_once(kind, None, detail, &mut |say| say(format_args!("{verb} {what}"), cause));
+    /// Logs once what tamer does, after the first verb, or in `observe` mode what it would do, after the second.
+    pub(crate) fn announce(
+        &self,
+        kind: Kind,
+        detail: u64,
+        [does, would]: [&str; 2],
+        what: Arguments,
+        cause: &dyn Cause,
+    ) {
+        let (kind, verb) = if self.state.acts() { (kind, does) } else { (Kind::Observed, would) };
+        self.note(kind, detail, format_args!("{verb} {what}"), cause);
+    }
+
+    /// Logs once an event with no error.
+    pub(crate) fn note(&self, kind: Kind, detail: u64, what: Arguments, cause: &dyn Cause) {
+        self.log_once(kind, None, detail, &mut |say| say(what, cause));
     }
 
     /// With no `detail`, the event is logged however often it comes.

@@ -116,7 +116,7 @@ impl Denial {
         let locked = process.status_number("VmLck").unwrap_or(0);
         let wanted = bytes.map(|bytes| (bytes as u64).div_ceil(4096) * 4);
         let wanted = wanted.or_else(|| process.status_number("VmSize")).unwrap_or(0);
-        match process.rlimit(Rlimit::LockedMemory).filter(|_| !process.can(Capability::IpcLock)) {
+        match process.rlimit(Rlimit::LOCKED_MEMORY).filter(|_| !process.can(Capability::IpcLock)) {
             // An unaligned range takes one page more.
             Some(limit) if locked.saturating_add(wanted) + 4 > limit >> 10 => {
                 Self::LockLimit { wanted, locked, limit: limit >> 10 }
@@ -126,7 +126,7 @@ impl Denial {
     }
 
     pub fn of_priority(process: &Process<impl Files>, probes: &impl Trials, wanted: i32) -> Self {
-        match process.rlimit(Rlimit::RealtimePriority).filter(|_| !process.can(Capability::SysNice)) {
+        match process.rlimit(Rlimit::REALTIME_PRIORITY).filter(|_| !process.can(Capability::SysNice)) {
             _ if process.has_seccomp_filter() && probes.is_filtered(Probed::SchedSetscheduler) => {
                 Self::Seccomp { capability: "SYS_NICE" }
             }

@@ -10,7 +10,6 @@ use crate::settings::Settings;
 use crate::state::State;
 use crate::text::contains;
 use core::sync::atomic::Ordering::Relaxed;
-use core::time::Duration;
 
 pub struct Logger<'a, K> {
     pub state: &'a State,
@@ -123,22 +122,15 @@ impl<'a, K: System> Logger<'a, K> {
     pub fn count(&self, kind: Kind, key: u64) -> Option<&'a Tally> {
         let (tally, is_first) = self.repeats().sight(kind, key);
         if !is_first && matches!(kind, Kind::Failed | Kind::Observed) {
-            self.await_first_line(tally);
+            // A program may end at its first error, and so cut off the thread that is still writing the line for it.
+            // That may be this very thread, under a signal handler, or a process that was killed.
+            self.kernel.nap_until(200, || tally.is_settled.load(Relaxed));
+            tally.is_settled.store(true, Relaxed);
         }
         if !is_first && tally.is_due(self.kernel.time(Clock::Steady).as_secs()) {
             self.write_repeats(tally);
         }
         is_first.then_some(tally)
-    }
-
-    /// A program may end at its first error, and so cut off the thread that is still writing the line for it. The wait
-    /// is bounded, since that may be this very thread, under a signal handler, or a process that was killed.
-    #[inline(never)]
-    fn await_first_line(&self, tally: &Tally) {
-        for _ in (0..200).take_while(|_| !tally.is_settled.load(Relaxed)) {
-            self.kernel.nap(Duration::from_millis(1));
-        }
-        tally.is_settled.store(true, Relaxed);
     }
 
     /// The repeats of a line that was not written here are not reported either.

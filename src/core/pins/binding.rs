@@ -6,8 +6,7 @@ use crate::call::callers::Rule;
 use crate::log::{Cause, Explainer, Kind};
 use crate::proc::launcher::{Launch, starts_ranks};
 use crate::proc::{Files, Process, cgroup};
-use crate::text::is_among;
-use core::fmt;
+use crate::text::{Lossy, Text, is_among, words};
 use core::sync::atomic::Ordering::Relaxed;
 
 const GENERATIONS: usize = 8;
@@ -18,36 +17,19 @@ const MPI: [(&str, &str); 2] = [
     ("hydra_* mpiexec.hydra", "mpiexec -bind-to none"),
 ];
 
-/// How to start the ranks instead.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Rebind {
-    command: &'static str,
-    /// The value of its last flag, if that takes one.
-    cpus: Option<usize>,
-}
-
-impl Rebind {
-    pub fn launcher(&self) -> &'static str {
-        self.command.split(' ').next().unwrap_or_default()
-    }
-}
-
-impl fmt::Display for Rebind {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        f.write_str(self.command)?;
-        self.cpus.map_or(Ok(()), |cpus| write!(f, " {cpus}"))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Binding {
     pub bound_to: usize,
     /// What the job has on this host for each of its ranks there.
     pub could_have: usize,
-    pub fix: Rebind,
+    /// How to start the ranks instead.
+    pub fix: Text<32>,
 }
 
 impl Binding {
+    pub fn launcher(&self) -> Lossy<'_> {
+        Lossy(words(&self.fix).next().unwrap_or_default())
+    }
     /// For a process that was started on `bound_to` CPUs, and has `threads` to run.
     #[inline(never)]
     pub fn of(process: &Process<impl Files>, launch: &Launch, bound_to: usize, threads: usize) -> Option<Self> {
@@ -61,7 +43,7 @@ impl Binding {
         let ranks = launch.local_ranks.unwrap_or(1).max(1) as usize;
         let could_have = cpus_of_job(process, launch, within as usize) / ranks;
         let fix = match mpi {
-            Some(command) => Rebind { command, cpus: None },
+            Some(command) => Text::of(command),
             None => {
                 let [more, unbind] = job?.scheduler.rebind?;
                 let sharers = if job?.allocation.is_per_task { 1 } else { ranks };
@@ -70,8 +52,7 @@ impl Binding {
                     .cpus(process.files)
                     .limit
                     .is_some_and(|(cpus, _)| cpus as usize / sharers > bound_to);
-                let cpus = (!has_enough).then_some(threads.min(could_have));
-                Rebind { command: if has_enough { unbind } else { more }, cpus }
+                if has_enough { Text::of(unbind) } else { Text::of(format_args!("{more} {}", threads.min(could_have))) }
             }
         };
         (could_have > bound_to).then_some(Self { bound_to, could_have, fix })
@@ -85,7 +66,7 @@ pub fn cpus_of_job(process: &Process<impl Files>, launch: &Launch, within: usize
         let by_tasks = || Some(launch.on_host(job.allocation.cpus(process.files).limit?.0 as usize));
         job.allocation.job_cpus.map(|cpus| cpus as usize).or_else(by_tasks)
     });
-    within.min(granted.unwrap_or(within)).min(cgroup::quota(process).limit.map_or(within, |quota| quota.cpus()))
+    within.min(granted.unwrap_or(within)).min(cgroup::quota_cpus(process))
 }
 
 /// Its pid, and for MPI's the fix. `None` where the mask is a wrapper's work.
@@ -93,7 +74,7 @@ pub fn cpus_of_job(process: &Process<impl Files>, launch: &Launch, within: usize
 fn launcher_of(process: &Process<impl Files>, bound_to: usize) -> Option<(u32, Option<&'static str>)> {
     for (ancestor, life) in process.ancestors().take(GENERATIONS) {
         if starts_ranks(&life.name) {
-            let is_unbound = ancestor.find_argument(|argument| (argument == b"none").then_some(())).is_some();
+            let is_unbound = ancestor.has_argument(&|argument| argument == b"none");
             let mpi = MPI.iter().find(|(names, _)| is_among(names, &life.name)).map(|&(_, command)| command);
             return (!is_unbound).then_some((life.pid, mpi));
         }
@@ -104,7 +85,7 @@ fn launcher_of(process: &Process<impl Files>, bound_to: usize) -> Option<(u32, O
 
 impl Cause for Binding {
     fn explain(&self, to: Explainer) {
-        let (Self { bound_to, could_have, fix }, launcher) = (self, self.fix.launcher());
+        let (Self { bound_to, could_have, fix }, launcher) = (self, self.launcher());
         explain!(
             to,
             "launcher_binding",
@@ -114,23 +95,15 @@ impl Cause for Binding {
     }
 }
 
-/// A mask has been read. Only a pool that goes by `OMP_NUM_THREADS` shows that the variable matters here.
-#[inline]
-pub(crate) fn explain(call: &Call<impl System>) {
-    #[inline(never)]
-    fn write(call: &Call<impl System>, threads: usize) -> Option<()> {
-        let state = call.state;
-        (matches!(call.caller_flags().count_rule()?, Rule::Spins(_)) && call.logger().wants(Kind::Bound))
-            .then_some(())?;
-        (!state.runtime_pin.has_judged_binding.swap(true, Relaxed)).then_some(())?;
-        let binding = Binding::of(&call.process(), &state.launch, state.mask_cpus, threads)?;
-        call.log_once(Kind::Bound, None, 0, &mut |say| say(format_args!("OMP_NUM_THREADS is {threads}"), &binding));
-        Some(())
-    }
-    let threads = call.state.launch.threads as usize;
-    if threads > call.state.mask_cpus {
-        write(call, threads);
-    }
+/// A mask has been read that is narrower than `OMP_NUM_THREADS`. Only a pool that goes by that shows that it matters.
+#[inline(never)]
+pub(crate) fn explain(call: &Call<impl System>) -> Option<()> {
+    let (state, threads) = (call.state, call.state.launch.threads as usize);
+    let is_news = matches!(call.caller_flags().count_rule()?, Rule::Spins(_)) && call.logger().wants(Kind::Bound);
+    (is_news && !state.runtime_pin.has_judged_binding.swap(true, Relaxed)).then_some(())?;
+    let binding = Binding::of(&call.process(), &state.launch, state.mask_cpus, threads)?;
+    call.note(Kind::Bound, 0, format_args!("OMP_NUM_THREADS is {threads}"), &binding);
+    Some(())
 }
 
 #[cfg(test)]

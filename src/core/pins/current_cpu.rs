@@ -1,7 +1,7 @@
 //! What `sched_getcpu` and `getcpu` say. They are called often, so each thread keeps its last answer. They never read a
 //! limit, and need not know their caller.
 
-use super::history::{Pin, ThreadKey};
+use super::history::{Pin, key_of};
 use super::reading::Situation;
 use crate::cpus::KernelCpu;
 use crate::kernel::Kernel;
@@ -38,9 +38,9 @@ fn work_out(state: &State, kernel: &impl Kernel, cpu: u32, last_pin: &AtomicU64)
 
 #[inline(never)]
 fn own_pin(state: &State, kernel: &impl Kernel, last_pin: &AtomicU64) -> Option<Pin> {
-    let names = [kernel.pthread_self(), kernel.tid().into()].map(ThreadKey::of);
-    let known = Some(Pin(last_pin.load(Relaxed))).filter(|pin| pin.0 != 0);
+    let names = [kernel.pthread_self(), kernel.tid().into()].map(key_of);
+    let known = Some(last_pin.load(Relaxed)).filter(|&bits| bits != 0).map(Pin::from);
     let pin = state.history.pin_of(names, kernel.affinity(&mut [0; _])?, known);
-    last_pin.store(pin.map_or(0, |pin| pin.0), Relaxed);
+    last_pin.store(pin.map_or(0, Pin::into_bits), Relaxed);
     pin
 }

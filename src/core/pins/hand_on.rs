@@ -42,10 +42,9 @@ fn mask_as_asked<'a>(call: &Call<impl System>, buffer: &'a mut MaskBuffer) -> Op
     let real = mask.count();
     team::undo_own(call, mask);
     if state.acts() && !state.history.is_empty() {
-        keep_first(
-            mask,
-            Situation::of(state).cpus_asked_for(mask, state.history.source_of(mask)).unwrap_or(usize::MAX),
-        );
+        Situation::of(state)
+            .cpus_asked_for(mask, state.history.source_of(mask))
+            .inspect(|&cpus| keep_first(mask, cpus));
     }
     Some((mask, real))
 }

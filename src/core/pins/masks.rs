@@ -20,7 +20,7 @@ pub fn narrow(call: &Call<impl System>, tid: i32, mask: &mut [u8]) {
 fn try_to_narrow(call: &Call<impl System>, tid: i32, mask: &mut [u8]) -> Result<usize, Pass> {
     let state = call.state;
     is_ours(call, tid)?;
-    binding::explain(call);
+    (state.launch.threads as usize > state.mask_cpus).then(|| binding::explain(call));
     if team::is_in_force(call) {
         team::look_past(call, tid, mask);
     }
@@ -55,11 +55,10 @@ pub(crate) fn is_ours(call: &Call<impl System>, tid: i32) -> Result<(), Pass> {
 
 #[inline(never)]
 fn how_many_to_keep(state: &State, budget: usize, mask: &[u8]) -> usize {
-    let report = Situation { budget, ..Situation::of(state) }.report(mask, state.history.source_of(mask));
-    if report.is_allowed_now {
-        state.note_allowed(mask);
-    }
-    report.keep_first
+    let (keep, is_allowed_now) =
+        Situation { budget, ..Situation::of(state) }.report(mask, state.history.source_of(mask));
+    is_allowed_now.then(|| state.note_allowed(mask));
+    keep
 }
 
 /// An OpenMP runtime gets the CPUs that the user has named, and others up to the budget. Its pins stand as asked.
@@ -68,13 +67,8 @@ fn narrow_to_named(call: &Call<impl System>, mask: &mut [u8]) -> Result<usize, P
     #[inline(never)]
     fn keep(call: &Call<impl System>, mask: &mut [u8], budget: usize) {
         let mut kept: MaskBuffer = [0; _];
-        call.kernel.with_environment(|environment| {
-            openmp::for_each_named(environment, &mut |cpu| {
-                if mask.has(cpu) {
-                    insert(&mut kept, cpu)
-                }
-            });
-        });
+        let mut keep_named = |cpu| _ = mask.has(cpu).then(|| insert(&mut kept, cpu));
+        call.kernel.with_environment(|environment| openmp::for_each_named(environment, &mut keep_named));
         for cpu in mask.cpus() {
             if kept.count() < budget {
                 insert(&mut kept, cpu);

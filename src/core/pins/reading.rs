@@ -37,14 +37,6 @@ impl Reading {
     }
 }
 
-/// How to report a mask that the kernel has.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Report {
-    pub keep_first: usize,
-    /// The mask was set from outside, and is what is allowed from now on.
-    pub is_allowed_now: bool,
-}
-
 impl<'a> Situation<'a, SharedCpus> {
     #[inline]
     pub fn of(state: &'a State) -> Self {
@@ -106,24 +98,19 @@ impl<'a, C: Cpus + ?Sized> Situation<'a, C> {
         }
     }
 
-    /// `source` is the latest pin that gave this mask, if that is remembered.
-    pub fn report(&self, mask: &[u8], source: Option<Pin>) -> Report {
-        let keep = |keep_first| Report { keep_first, is_allowed_now: false };
+    /// How many of its first CPUs to report of a mask that the kernel has, and whether it was set from outside, and is
+    /// what is allowed from now on. `source` is the latest pin that gave this mask, if that is remembered.
+    pub fn report(&self, mask: &[u8], source: Option<Pin>) -> (usize, bool) {
         if mask.is_same(self.allowed) {
-            keep(self.budget)
+            (self.budget, false)
         } else if let Some(cpus) = self.cpus_asked_for(mask, source) {
-            keep(cpus.min(self.budget))
-        } else if source.is_some_and(Pin::stood_as_asked) && !mask.is_same(self.start) {
+            (cpus.min(self.budget), false)
+        } else if source.is_some_and(|pin| pin.stood_as_asked()) && !mask.is_same(self.start) {
             // The program reads its own pin back as it set it.
-            keep(usize::MAX)
-        } else if mask.is_within(self.named) {
-            // It may be a pin that has been forgotten, or that the kernel has trimmed.
-            keep(self.budget)
+            (usize::MAX, false)
         } else {
-            Report {
-                keep_first: self.budget,
-                is_allowed_now: mask.count() > self.budget || !mask.is_within(self.allowed),
-            }
+            // Within the CPUs that pins have named, it may be one that has been forgotten, or that the kernel has trimmed.
+            (self.budget, !mask.is_within(self.named) && (mask.count() > self.budget || !mask.is_within(self.allowed)))
         }
     }
 
@@ -248,7 +235,7 @@ mod tests {
             let (reading, mut kernel) = (situation.read(&request), request.clone());
             situation.place(&request, reading, &mut kernel);
             let report = situation.report(&kernel, None);
-            keep_first(&mut kernel, report.keep_first);
+            keep_first(&mut kernel, report.0);
             prop_assert_eq!(kernel, request);
         }
 

@@ -88,17 +88,11 @@ impl RuntimePin {
         self.is_in_force() && self.is_for(kernel.pthread_self()) && self.undo(mask, earlier)
     }
 
-    #[inline]
-    pub fn after_fork(&self, kernel: &impl Kernel, earlier: &SharedCpus, acts: bool) {
-        #[inline(never)]
-        fn free(pin: &RuntimePin, kernel: &impl Kernel, earlier: &SharedCpus) {
-            let widen = |mask: &mut [u8]| pin.undo_own(kernel, mask, earlier) && kernel.set_affinity(mask).is_ok();
-            let is_freed = kernel.affinity(&mut [0; _]).is_some_and(widen);
-            pin.is_freed.fetch_or(is_freed, Relaxed);
-            pin.forget();
-        }
-        if self.is_in_force() && acts {
-            free(self, kernel, earlier);
-        }
+    /// For the forked child of a process in which it is in force.
+    #[inline(never)]
+    pub fn free_child(&self, kernel: &impl Kernel, earlier: &SharedCpus) {
+        let widen = |mask: &mut [u8]| self.undo_own(kernel, mask, earlier) && kernel.set_affinity(mask).is_ok();
+        self.is_freed.fetch_or(kernel.affinity(&mut [0; _]).is_some_and(widen), Relaxed);
+        self.forget();
     }
 }

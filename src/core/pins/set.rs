@@ -1,6 +1,6 @@
 //! Masks that the program sets.
 
-use super::history::{Pin, ThreadKey};
+use super::history::{Pin, UNBORN, key_of};
 use super::reading::{Reading, Situation, place_within};
 use super::team::{self, Apply, Fate};
 use super::{System, masks};
@@ -37,7 +37,7 @@ pub fn pin(call: &Call<impl System>, thread: Thread, request: Option<&[u8]>, app
         (Some(key), Some(request)) => match team::before_pin(call, key, request, apply) {
             Fate::IsDropped => Ok(()),
             fate => {
-                let outcome = Attempt::make(call, view_size(call), ThreadKey::of(key), request, apply);
+                let outcome = Attempt::make(call, view_size(call), key_of(key), request, apply);
                 outcome.log(call);
                 (fate == Fate::IsKeptToTheTeam).then(|| team::after_pin(call));
                 outcome.result.map(drop)
@@ -80,13 +80,12 @@ pub fn create_pinned(
     }
     has_own_mask?;
     let (errno, view_size) = (call.kernel.errno(), view_size(call));
-    let outcome =
-        with_request(read_mask, |request| Attempt::make(call, view_size, ThreadKey::UNBORN, request, create))?;
+    let outcome = with_request(read_mask, |request| Attempt::make(call, view_size, UNBORN, request, create))?;
     outcome.log(call);
     Some(match outcome.result {
         Ok(pin) => {
             if let Some(name) = call.outside_sandbox().ok().and_then(|()| name_of_new_thread()) {
-                record(call.state, pin.for_thread(ThreadKey::of(name)));
+                record(call.state, pin.with_thread(key_of(name)));
             }
             call.kernel.set_errno(errno);
             Ok(())
@@ -110,7 +109,7 @@ fn record(state: &State, pin: Pin) {
 struct Attempt<'a, K: System> {
     call: &'a Call<'a, K>,
     view_size: usize,
-    thread: ThreadKey,
+    thread: u64,
     request: &'a [u8],
     apply: Apply<'a>,
     reading: Reading,
@@ -141,14 +140,8 @@ struct Outcome {
 
 impl<'a, K: System> Attempt<'a, K> {
     #[inline(never)]
-    fn make(
-        call: &'a Call<K>,
-        view_size: Option<usize>,
-        thread: ThreadKey,
-        request: &'a [u8],
-        apply: Apply<'a>,
-    ) -> Outcome {
-        let (sees_host, view_size) = (view_size.is_none(), view_size.unwrap_or(0));
+    fn make(call: &'a Call<K>, view: Option<usize>, thread: u64, request: &'a [u8], apply: Apply<'a>) -> Outcome {
+        let (sees_host, view_size) = (view.is_none(), view.unwrap_or(0));
         let mut attempt =
             Self { call, view_size, thread, request, apply, reading: Reading::Literal, placed: Text::new() };
         let result = if sees_host { attempt.apply(None) } else { attempt.read().run() };
@@ -206,8 +199,8 @@ impl<'a, K: System> Attempt<'a, K> {
                 self.apply(Some(own))
             }
             // The kernel trims a share to a cpuset that has shrunk unseen, and the pin must still be known by its mask.
-            Ok(pin) if self.thread == ThreadKey::of(call.kernel.pthread_self()) => {
-                let real = call.own_mask(&mut buffer).map(|own| Pin::new(self.thread, request, own));
+            Ok(pin) if self.thread == key_of(call.kernel.pthread_self()) => {
+                let real = call.own_mask(&mut buffer).map(|own| Pin::of(self.thread, request, own));
                 real.filter(|&real| real != pin).inspect(|&real| record(state, real));
                 Ok(pin)
             }
@@ -217,8 +210,8 @@ impl<'a, K: System> Attempt<'a, K> {
 
     /// Calls the real function. A new thread runs, and may ask about its pin, before that returns.
     fn apply(&mut self, mask: Option<&[u8]>) -> Result<Pin, Errno> {
-        let (state, pin) = (self.call.state, Pin::new(self.thread, self.request, mask.unwrap_or(self.request)));
-        let is_unborn = self.thread == ThreadKey::UNBORN;
+        let (state, pin) = (self.call.state, Pin::of(self.thread, self.request, mask.unwrap_or(self.request)));
+        let is_unborn = self.thread == UNBORN;
         if is_unborn {
             record(state, pin);
         }

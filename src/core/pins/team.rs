@@ -8,7 +8,7 @@ use crate::call::callers::{CallerFlag, Rule};
 use crate::cpus::Cpus;
 use crate::errno::Errno;
 use crate::kernel::Code;
-use crate::log::{Explainer, Kind};
+use crate::log::Kind;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// Makes the program's call, with another mask if given one.
@@ -53,14 +53,10 @@ pub fn before_pin(call: &Call<impl System>, key: u64, request: &[u8], apply: App
 #[inline(never)]
 pub fn after_pin(call: &Call<impl System>) {
     call.state.runtime_pin.end(call.kernel, &call.state.before_pin);
-    if call.state.runtime_pin.is_in_force() {
-        let (kind, verb) = if call.state.acts() { (Kind::Fitted, "keeps") } else { (Kind::Observed, "would keep") };
-        call.log_once(kind, None, 0, &mut |say| {
-            let cause = |to: Explainer| {
-                explain!(to, "runtime_pin", ("they would all share its CPU"), ("TAMER_PINS=off lets them inherit it."))
-            };
-            say(format_args!("{verb} this pin from later threads and programs"), &cause);
-        });
+    if is_in_force(call) {
+        let cause = cause!("runtime_pin", ("they would all share its CPU"), ("TAMER_PINS=off lets them inherit it."));
+        let what = format_args!("this pin from later threads and programs");
+        call.announce(Kind::Fitted, 0, ["keeps", "would keep"], what, cause);
     }
 }
 

@@ -1,7 +1,6 @@
 //! What a batch job has on this host: the variables and host files that schedulers use to say it.
 
 use super::environment::Environment;
-use super::lines::Lines;
 use super::{Fault, Files, Found, Limit, host};
 use crate::text::{Text, number, split_once, words};
 
@@ -90,24 +89,23 @@ impl Allocation {
     /// This host's slots, or the `attribute` of a machine ad.
     #[inline(never)]
     fn read_file(files: &impl Files, format: Format, path: &Text<256>, attribute: &[u8]) -> Limit<u32> {
-        let (host, mut sum) = (host::name(files), Some(0u32));
-        let mut file = match files.open(path.as_c_str()) {
-            Ok(file) => file,
-            Err(error) => return Limit::Unreadable(error),
-        };
-        Lines::new(&mut file, &mut [0; 384]).for_each(|line| {
+        let host = host::name(files);
+        let add = |line: &[u8]| {
             let is_ours = words(line).next().is_some_and(|name| is_same_host(name, &host));
-            let added = match (format, split_once(line, b'=')) {
+            match (format, split_once(line, b'=')) {
                 (Format::HostAndSlots, _) if is_ours => words(line).nth(1).and_then(number),
                 (Format::LinePerSlot(cpus), _) if is_ours => Some(cpus),
                 (Format::MachineAd, Some((name, value))) if name.trim_ascii().eq_ignore_ascii_case(attribute) => {
                     number(value)
                 }
                 _ => Some(0),
-            };
-            sum = sum.zip(added).map(|(sum, added)| sum.saturating_add(added));
-        });
-        sum.filter(|&sum| sum > 0).into()
+            }
+        };
+        files.limit(path.as_c_str(), &mut [0; 384], |lines| {
+            let mut sum = Some(0u32);
+            lines.for_each(|line| sum = sum.zip(add(line)).map(|(sum, added)| sum.saturating_add(added)));
+            sum.filter(|&sum| sum > 0).into()
+        })
     }
 }
 

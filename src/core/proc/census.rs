@@ -40,7 +40,7 @@ impl TaskLimit {
     /// `ample` even if all the host's tasks were theirs.
     #[inline(never)]
     pub fn of_user(process: &Process<impl Files>, ample: impl Fn(&Self) -> bool) -> Option<Self> {
-        let max = process.rlimit(Rlimit::Processes)?;
+        let max = process.rlimit(Rlimit::PROCESSES)?;
         if host::tasks(process.files).is_some_and(|used| ample(&Self { max, used, scope: Scope::ThreadsMax })) {
             return None;
         }

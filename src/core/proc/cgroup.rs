@@ -34,7 +34,8 @@ struct Buffers<'a> {
 }
 
 /// A cgroup, by the path that `/proc/PID/cgroup` gives.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, derive_more::Display, PartialEq)]
+#[display("{name}")]
 pub struct Group {
     /// Only the end of a long path is kept, so the length and the hash stand for the whole.
     pub name: Text<128>,
@@ -51,18 +52,6 @@ impl Group {
     pub fn holds(&self, process: &Process<impl Files>, controller: &str) -> bool {
         let is_inside = |(head, rest): (&[u8], &[u8])| hash(head) == self.hash && matches!(rest, [] | [b'/', ..]);
         with_group(process, controller, |path| path.split_at_checked(self.len).is_some_and(is_inside)).unwrap_or(false)
-    }
-}
-
-impl PartialEq for Group {
-    fn eq(&self, other: &Self) -> bool {
-        (self.len, self.hash) == (other.len, other.hash)
-    }
-}
-
-impl fmt::Display for Group {
-    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.name.fmt(f)
     }
 }
 
@@ -107,20 +96,16 @@ pub(super) fn number_or_max(text: &[u8]) -> Limit<u64> {
 pub fn quota(process: &Process<impl Files>) -> Found<Quota> {
     let (mut tightest, mut is_own) = (None::<Quota>, true);
     let positive = |text: Option<&[u8]>| text.and_then(number).filter(|&figure: &u64| figure > 0);
+    let set = |line: &[u8]| if line == b"-1" { Limit::Absent } else { positive(Some(line)).into() };
     let fault = for_each_level(process, "cpu", &mut |level| {
         let figures = match level.version {
             Version::V2 => level.limit("cpu.max", |line| match words(line).next() {
                 Some(b"max") => Limit::Absent,
                 micros => positive(micros).zip(positive(words(line).nth(1))).into(),
             }),
-            Version::V1 => level
-                .limit(
-                    "cpu.cfs_quota_us",
-                    |line| if line == b"-1" { Limit::Absent } else { positive(Some(line)).into() },
-                )
-                .and_then(|micros| {
-                    Some((micros, level.limit("cpu.cfs_period_us", |line| positive(Some(line)).into())?))
-                }),
+            Version::V1 => {
+                level.limit("cpu.cfs_quota_us", set).and_then(|it| Some((it, level.limit("cpu.cfs_period_us", set)?)))
+            }
         };
         if let Some((micros, period)) = figures {
             let found = Quota { micros, period, group: level.name(), is_own };
@@ -133,15 +118,15 @@ pub fn quota(process: &Process<impl Files>) -> Found<Quota> {
     Found { limit: tightest, fault }
 }
 
-/// The `cpu.shares` or `cpu.weight` of the innermost group that has one.
+/// In whole CPUs, or the most where there is none.
 #[inline(never)]
+pub fn quota_cpus(process: &Process<impl Files>) -> usize {
+    quota(process).limit.map_or(usize::MAX, |quota| quota.cpus())
+}
+
+/// The `cpu.shares` or `cpu.weight` of the innermost group that has one.
 pub fn weight(process: &Process<impl Files>) -> Option<(Version, u32)> {
-    let mut own = None;
-    for_each_level(process, "cpu", &mut |level| {
-        let file = if level.version == Version::V1 { "cpu.shares" } else { "cpu.weight" };
-        own = own.or_else(|| Some((level.version, level.read(file, number)?)));
-    });
-    own
+    find(process, "cpu", |level| Some((level.version, level.read(level.pick("cpu.shares", "cpu.weight"), number)?)))
 }
 
 /// Visits each `pids.max` that is set, innermost first, with its `pids.current`.
@@ -155,20 +140,13 @@ pub fn for_each_pids_limit(process: &Process<impl Files>, visit: &mut dyn FnMut(
 
 /// Whether `group` has ever reached its `pids.max`. Linux tells from 6.1.
 pub fn has_been_full(process: &Process<impl Files>, group: &Group, max: u64) -> bool {
-    let mut peak = None;
-    for_each_level(process, "pids", &mut |level| {
-        if level.group.len() == group.len {
-            peak = level.read("pids.peak", number);
-        }
-    });
-    peak >= Some(max)
+    find(process, "pids", |level| level.read("pids.peak", number).filter(|_| level.group.len() == group.len))
+        >= Some(max)
 }
 
 /// Whether `CONFIG_RT_GROUP_SCHED` gives the process's own group no real-time CPU time.
 pub fn lacks_realtime_share(process: &Process<impl Files>) -> bool {
-    let mut runtime = None;
-    for_each_level(process, "cpu", &mut |level| runtime = runtime.or_else(|| level.read("cpu.rt_runtime_us", number)));
-    runtime == Some(0i64)
+    find(process, "cpu", |level| level.read("cpu.rt_runtime_us", number)) == Some(0i64)
 }
 
 /// Lends `look` the path of the process's group for `controller`.
@@ -194,6 +172,11 @@ impl<F: Files> Level<'_, F> {
         Group::new(self.group)
     }
 
+    /// The first for version 1, and the second for version 2.
+    pub fn pick<T>(&self, first: T, second: T) -> T {
+        if self.version == Version::V1 { first } else { second }
+    }
+
     /// The first answer that `parse` gives for a line of one of its files.
     pub fn read<T>(&mut self, name: &str, parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
         self.read_within::<48, T>(name, parse)
@@ -207,14 +190,10 @@ impl<F: Files> Level<'_, F> {
     /// A limit in a file of one line. The file is missing where its controller is not on for this group.
     pub fn limit<T>(&mut self, name: &str, parse: impl Fn(&[u8]) -> Limit<T>) -> Option<T> {
         self.with_path(name, |files, path, fault| {
-            let limit = match files.open(path.as_c_str()) {
-                Ok(mut file) => {
-                    Lines::new(&mut file, &mut [0; 48]).find(|line| Some(parse(line))).unwrap_or(Limit::Malformed)
-                }
-                Err(Errno::ENOENT) => Limit::Absent,
-                Err(error) => Limit::Unreadable(error),
-            };
-            limit.or_note(path, fault)
+            let limit = files.limit(path.as_c_str(), &mut [0; 48], |lines| {
+                lines.find(|it| Some(parse(it))).unwrap_or(Limit::Malformed)
+            });
+            if matches!(limit, Limit::Unreadable(Errno::ENOENT)) { None } else { limit.or_note(path, fault) }
         })
     }
 
@@ -225,6 +204,18 @@ impl<F: Files> Level<'_, F> {
         self.folder.truncate(len);
         value
     }
+}
+
+/// The answer that `look` gives for the innermost group that has one.
+#[inline(never)]
+pub fn find<F: Files, T>(
+    process: &Process<F>,
+    controller: &str,
+    look: impl Fn(&mut Level<F>) -> Option<T>,
+) -> Option<T> {
+    let mut found = None;
+    for_each_level(process, controller, &mut |level| found = found.take().or_else(|| look(level)));
+    found
 }
 
 /// Visits the process's group for `controller`, then each visible ancestor. Gives the first fault that was met.
@@ -263,16 +254,15 @@ fn with_buffers<T>(files: &impl Files, work: impl FnOnce(&mut Buffers) -> T) -> 
 impl Buffers<'_> {
     /// Sets `group`. Version 1 wins on a hybrid host, as it does in the kernel.
     fn read_group(&mut self, process: &Process<impl Files>, controller: &str) -> Limit<Version> {
-        let (mut file, mut found) = match process.files.open(process.path("cgroup").as_c_str()) {
-            Ok(file) => (file, Limit::Absent),
-            Err(error) => return Limit::Unreadable(error),
-        };
-        Lines::new(&mut file, self.line).find(|line| {
-            let (version, group) = parse_membership(line, controller)?;
-            found = self.group.set(group).map(|()| version).into();
-            (version == Version::V1).then_some(())
-        });
-        found
+        process.files.limit(process.path("cgroup").as_c_str(), self.line, |lines| {
+            let mut found = Limit::Absent;
+            lines.find(|line| {
+                let (version, group) = parse_membership(line, controller)?;
+                found = self.group.set(group).map(|()| version).into();
+                (version == Version::V1).then_some(())
+            });
+            found
+        })
     }
 
     /// Sets `folder` to where `group` is in the mount that shows most of its ancestors, and gives how many bytes of
@@ -290,11 +280,8 @@ impl Buffers<'_> {
             let below = mount.below(self.group).filter(|below| Some(below.len()) > best)?;
             // The candidate goes after the best so far, and is kept only if no later mount covers it.
             let start = self.folder.len();
-            let is_there =
-                mount.push_point(self.folder).and_then(|()| self.folder.push_all(&[below, MEMBERS])).is_some()
-                    && self.folder.as_c_str().to_bytes_with_nul().get(start..).is_some_and(|path| {
-                        CStr::from_bytes_with_nul(path).is_ok_and(|path| files.stat(path).is_some())
-                    });
+            let is_there = mount.push_point(self.folder).and_then(|()| self.folder.push_all(&[below, MEMBERS]));
+            let is_there = is_there.and_then(|()| files.stat(self.folder.as_c_str_from(start))).is_some();
             if is_there {
                 self.folder.truncate(self.folder.len() - MEMBERS.len());
                 self.folder.remove_first(start);

@@ -27,17 +27,6 @@ const CONTAINERS: [(&str, Runtime); 7] = [
 ];
 
 impl Runtime {
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Kubernetes => "Kubernetes",
-            Self::Podman => "podman",
-            Self::Docker => "Docker",
-            Self::Apptainer => "Apptainer",
-            Self::Batch(scheduler) => scheduler.name,
-            Self::Systemd => "systemd",
-        }
-    }
-
     /// systemd comes last: the others all sit inside its slices.
     #[inline(never)]
     pub fn of_cgroup(path: &[u8]) -> Option<Self> {

@@ -1,5 +1,6 @@
 //! The file system: the real one, or a test's.
 
+use super::Limit;
 use super::lines::{Lines, ReadAt, Source};
 use crate::errno::Errno;
 use crate::text::{number, split_once, words};
@@ -39,6 +40,11 @@ pub trait Files {
     /// The first answer that `parse` gives for a line that fits in `N` bytes.
     fn find<const N: usize, T>(&self, path: &CStr, parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
         Lines::new(&mut self.open(path).ok()?, &mut [0; N]).find(parse)
+    }
+
+    /// What `read` makes of a file that holds a limit.
+    fn limit<T>(&self, path: &CStr, buffer: &mut [u8], read: impl FnOnce(&mut Lines) -> Limit<T>) -> Limit<T> {
+        self.open(path).map_or_else(Limit::Unreadable, |mut file| read(&mut Lines::new(&mut file, buffer)))
     }
 
     /// The number after each key, in a file of `KEY: NUMBER` lines such as `meminfo`. It reads no further than the last.

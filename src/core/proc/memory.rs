@@ -62,8 +62,7 @@ impl Memory {
 }
 
 fn total(level: &mut Level<impl Files>) -> Option<u64> {
-    let file = if level.version == Version::V1 { "memory.limit_in_bytes" } else { "memory.max" };
-    let own = level.limit(file, |text| match number(text) {
+    let own = level.limit(level.pick("memory.limit_in_bytes", "memory.max"), |text| match number(text) {
         Some(UNLIMITED..) => Limit::Absent,
         _ => cgroup::number_or_max(text),
     });
@@ -81,12 +80,9 @@ fn hidden_total(level: &mut Level<impl Files>) -> Option<u64> {
 }
 
 fn figures(level: &mut Level<impl Files>) -> Option<(u64, u64)> {
-    let (usage, cache) = match level.version {
-        Version::V2 => ("memory.current", "active_file inactive_file slab_reclaimable"),
-        Version::V1 => ("memory.usage_in_bytes", "total_active_file total_inactive_file"),
-    };
+    let cache = level.pick("total_active_file total_inactive_file", "active_file inactive_file slab_reclaimable");
     let total = total(level)?;
-    let mut used: u64 = level.read(usage, number).unwrap_or(0);
+    let mut used: u64 = level.read(level.pick("memory.usage_in_bytes", "memory.current"), number).unwrap_or(0);
     // Version 1 does not say how much of the kernel's memory is cache. Where there is much of it, most is.
     if level.version == Version::V1 {
         used = used.saturating_sub(level.read("memory.kmem.usage_in_bytes", number).unwrap_or(0));

@@ -12,15 +12,17 @@ pub struct Process<'a, F> {
     pid: Option<u32>,
 }
 
-/// A row of `/proc/PID/limits`.
-#[derive(Clone, Copy)]
-pub enum Rlimit {
-    Processes,
-    AddressSpace,
-    Data,
-    Stack,
-    LockedMemory,
-    RealtimePriority,
+/// A row of `/proc/PID/limits`, by its title.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Rlimit(pub &'static str);
+
+impl Rlimit {
+    pub const PROCESSES: Self = Self("Max processes");
+    pub const ADDRESS_SPACE: Self = Self("Max address space");
+    pub const DATA: Self = Self("Max data size");
+    pub const STACK: Self = Self("Max stack size");
+    pub const LOCKED_MEMORY: Self = Self("Max locked memory");
+    pub const REALTIME_PRIORITY: Self = Self("Max realtime priority");
 }
 
 /// A bit of `CapEff`.
@@ -34,6 +36,10 @@ pub enum Capability {
 }
 
 impl Life {
+    pub fn for_each_child(&self, files: &impl Files, visit: &mut dyn FnMut(u32)) {
+        Process::for_each_child(files, self.pid, self.threads == 1, visit);
+    }
+
     /// Whether any of its threads is running, or waits for a CPU or a disk.
     #[inline(never)]
     pub fn is_busy(&self, files: &impl Files) -> bool {
@@ -125,33 +131,21 @@ impl<'a, F: Files> Process<'a, F> {
             let mut path = Process::with_pid(files, pid).numbered("task/", thread as i32);
             path.push(b"/children");
             if let Ok(mut file) = files.open(path.as_c_str()) {
-                let buffer = &mut [0; 256];
-                Lines::new(&mut file, buffer)
-                    .ended_by(b' ')
-                    .for_each(|it| number(it).into_iter().for_each(&mut *visit));
+                Lines::new(&mut file, &mut [0; 256]).ended_by(b' ').for_each(|it| _ = number(it).map(&mut *visit));
             }
             reads += 1;
         };
-        if has_one_thread {
-            read(pid)
-        } else {
-            Process::with_pid(files, pid).for_each_thread(&mut read)
+        match has_one_thread {
+            true => read(pid),
+            false => Process::with_pid(files, pid).for_each_thread(&mut read),
         }
         reads
     }
 
     /// The soft limit, or `None` for unlimited.
     #[inline(never)]
-    pub fn rlimit(&self, which: Rlimit) -> Option<u64> {
-        let title: &[u8] = match which {
-            Rlimit::Processes => b"Max processes",
-            Rlimit::AddressSpace => b"Max address space",
-            Rlimit::Stack => b"Max stack size",
-            Rlimit::Data => b"Max data size",
-            Rlimit::LockedMemory => b"Max locked memory",
-            Rlimit::RealtimePriority => b"Max realtime priority",
-        };
-        self.find::<256, _>("limits", |line| Some(number(words(line.strip_prefix(title)?).next()?)))?
+    pub fn rlimit(&self, Rlimit(title): Rlimit) -> Option<u64> {
+        self.find::<256, _>("limits", |line| Some(number(words(line.strip_prefix(title.as_bytes())?).next()?)))?
     }
 
     /// The value of a `KEY:\tVALUE` line of `/proc/PID/status`.
@@ -215,9 +209,8 @@ impl<'a, F: Files> Process<'a, F> {
     /// The CPU time of the children that it has reaped, and of theirs, in milliseconds.
     #[inline(never)]
     pub fn cpu_of_reaped(&self) -> Option<u64> {
-        StatLine::read(self.open("stat")?, |line| {
-            Some(line.field(16)?.saturating_add(line.field(17)?).saturating_mul(10))
-        })
+        let ticks = StatLine::read(self.open("stat")?, |line| line.field(16)?.checked_add(line.field(17)?));
+        Some(ticks?.saturating_mul(10))
     }
 
     /// The effective uid and the number of threads, in one system call: `task` has a link for each.
@@ -251,6 +244,10 @@ impl<'a, F: Files> Process<'a, F> {
                 return Some(found);
             }
         }
+    }
+
+    pub fn has_argument(&self, test: &dyn Fn(&[u8]) -> bool) -> bool {
+        self.find_argument(|argument| test(argument).then_some(())).is_some()
     }
 
     /// What `parse` makes of the first argument after the program's name, which for an interpreter is its script.

@@ -4,7 +4,7 @@ use super::{Demands, Probes};
 use crate::denials::Probed;
 use crate::denials::denial::Denial;
 use crate::errno::Errno;
-use crate::log::{Cause, Explainer, Figures};
+use crate::log::{Explainer, Figures};
 use crate::proc::census::{Scope, TaskLimit};
 use crate::proc::container::RaiseIt;
 use crate::proc::process::Rlimit;
@@ -21,14 +21,17 @@ pub struct Failure {
     pub underlying: Errno,
 }
 
-/// How a task is being made.
+/// What is being made.
 #[derive(Clone, Copy)]
-pub enum Way {
-    Thread(Demands),
-    /// `posix_spawn`, and what libc builds on it.
-    Spawn,
-    /// libc never uses `clone3` for these.
+pub enum Creation<'a> {
+    /// With what its attribute asks for.
+    Thread(&'a dyn Fn() -> Demands),
+    /// `fork`, and what libc builds on it. libc never uses `clone3` for this or the next.
     Fork,
+    Vfork,
+    Spawn,
+    /// `system`, which returns only once its command has ended.
+    Command,
 }
 
 causes! {
@@ -81,7 +84,7 @@ causes! {
         BadAttribute => "bad_attribute",
             ("cause unknown; likely a thread attribute with too small a stack, or a priority that its policy lacks"),
             ("Check the program's stack size and priority settings.");
-        Realtime { denial: Denial } => |to: Explainer| denial.explain(&mut |code, why, fix| {
+        Realtime { denial: Denial } => |to: Explainer| crate::log::Cause::explain(denial, &mut |code, why, fix| {
             to(code, format_args!("the thread attribute asks for real-time scheduling: {why}"), fix)
         });
     }
@@ -102,7 +105,7 @@ impl Refusal {
     const NO_LIMIT_VISIBLE: Self = Self::NoLimitVisible { or_fewer: "" };
 
     /// For a task limit that is full, or nearly.
-    pub fn under(limit: TaskLimit, zombies: u64) -> Self {
+    pub fn under(zombies: u64, limit: TaskLimit) -> Self {
         if zombies * 4 >= limit.used.max(1) {
             Self::Zombies { limit, zombies }
         } else {
@@ -111,19 +114,18 @@ impl Refusal {
     }
 
     #[inline(never)]
-    pub fn diagnose(process: &Process<impl Files>, probes: &impl Probes, failure: Failure, way: Way) -> Self {
-        let demands = if let Way::Thread(demands) = way { demands } else { Demands::default() };
+    pub fn diagnose(process: &Process<impl Files>, probes: &impl Probes, failure: Failure, task: Creation) -> Self {
+        let demands = if let Creation::Thread(demands) = task { demands() } else { Demands::default() };
+        let is_fork = matches!(task, Creation::Fork | Creation::Vfork);
         match (failure.error, demands.realtime_priority) {
-            (Errno::EPERM | Errno::ENOSYS, _) if !matches!(way, Way::Fork) && is_clone3_denied(process, probes) => {
-                Self::Clone3
-            }
+            (Errno::EPERM | Errno::ENOSYS, _) if !is_fork && is_clone3_denied(process, probes) => Self::Clone3,
             (Errno::EPERM, Some(priority)) => Self::Realtime { denial: Denial::of_priority(process, probes, priority) },
             (Errno::EPERM | Errno::ENOSYS, _) => Self::Forbidden,
             (Errno::EAGAIN | Errno::ENOMEM, _) => {
                 let stack = demands.stack as u64;
                 if stack > 0 && probes.try_map(demands.stack) == Err(Errno::EAGAIN) {
                     let (locked, limit) =
-                        (process.status_number("VmLck"), process.rlimit(Rlimit::LockedMemory).unwrap_or(0));
+                        (process.status_number("VmLck"), process.rlimit(Rlimit::LOCKED_MEMORY).unwrap_or(0));
                     Self::LockedStack { stack: stack >> 10, locked: locked.unwrap_or(0), limit: limit >> 10 }
                 } else if failure.error == Errno::ENOMEM || failure.underlying == Errno::ENOMEM {
                     Self::of_memory(process, stack)
@@ -139,7 +141,7 @@ impl Refusal {
 
     #[inline(never)]
     fn of_memory(process: &Process<impl Files>, stack: u64) -> Self {
-        for (rlimit, usage, flag) in [(Rlimit::AddressSpace, "VmSize", 'v'), (Rlimit::Data, "VmData", 'd')] {
+        for (rlimit, usage, flag) in [(Rlimit::ADDRESS_SPACE, "VmSize", 'v'), (Rlimit::DATA, "VmData", 'd')] {
             if let (Some(limit), Some(used)) = (process.rlimit(rlimit), process.status_number(usage))
                 && used.saturating_mul(1024).saturating_add(stack).saturating_add(STACK_EXTRAS) > limit
             {
@@ -166,10 +168,8 @@ impl Refusal {
             limit if must_reap(process, probes) => {
                 limit.map_or(Self::OwnZombiesAndNoLimit, |limit| Self::OwnZombies { limit })
             }
-            Some(limit) => {
-                let zombies = if probes.has_zombie_child() { limit.zombies(process) } else { 0 };
-                Self::under(limit, zombies)
-            }
+            Some(limit) if probes.has_zombie_child() => Self::under(limit.zombies(process), limit),
+            Some(limit) => Self::Tasks { limit, or_fewer: "" },
             None => Self::NO_LIMIT_VISIBLE,
         }
     }
@@ -184,9 +184,7 @@ impl Refusal {
     fn consider_others(process: &Process<impl Files>, nearest: &mut Option<TaskLimit>) {
         let mut consider = |read: &dyn Fn() -> Option<TaskLimit>| {
             let room = nearest.as_ref().map_or(u64::MAX, TaskLimit::room);
-            if let Some(limit) =
-                (room > 0).then(read).flatten().filter(|limit| limit.room() < room && is_nearly_full(limit))
-            {
+            if let Some(limit) = (room > 0).then(read).flatten().filter(|it| it.room() < room && is_nearly_full(it)) {
                 *nearest = Some(limit);
             }
         };
@@ -212,12 +210,13 @@ impl Refusal {
     }
 
     /// For a refusal that has outlasted the wait, over which the limits were read `looks` times.
+    #[inline(never)]
     pub fn conclude(&mut self, process: &Process<impl Files>, looks: u32) {
         if let Self::Tasks { limit, .. } | Self::Zombies { limit, .. } = self {
             // A cgroup's count is exact, so one that had room every time is not the cause.
             let is_cleared = looks > 1 && limit.room() > 0 && matches!(limit.scope, Scope::Cgroup(_));
             *self =
-                if is_cleared { Self::NO_LIMIT_VISIBLE } else { Self::under(limit.clone(), limit.zombies(process)) };
+                if is_cleared { Self::NO_LIMIT_VISIBLE } else { Self::under(limit.zombies(process), limit.clone()) };
         }
     }
 
@@ -261,7 +260,7 @@ mod tests {
             &Process::this(tree),
             &kernel,
             failure,
-            Way::Thread(Demands { stack: 8 << 20, realtime_priority: None }),
+            Creation::Thread(&|| Demands { stack: 8 << 20, realtime_priority: None }),
         )
     }
 
@@ -340,7 +339,7 @@ mod tests {
             (docker(1).with("/proc/self/status", "Seccomp: 2"), Answers { filtered: true, ..Answers::default() });
         let forbidden = Failure { error: Errno::EPERM, underlying: Errno::EPERM };
         let cause = |way| code(&Refusal::diagnose(&Process::this(&tree), &kernel, forbidden, way));
-        assert_eq!([cause(Way::Fork), cause(Way::Spawn)], ["unknown_denial", "seccomp_clone3"]);
+        assert_eq!([cause(Creation::Fork), cause(Creation::Spawn)], ["unknown_denial", "seccomp_clone3"]);
     }
 
     #[test]

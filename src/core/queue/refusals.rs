@@ -1,7 +1,7 @@
 //! Finds the cause of one call's refusals, no more often than needed, and logs how the call ended.
 
-use super::refusal::{Failure, Refusal, Way, must_reap};
-use super::{Demands, System};
+use super::System;
+use super::refusal::{Creation, Failure, Refusal, must_reap};
 use crate::call::Call;
 use crate::call::callers::Rule;
 use crate::errno::Errno;
@@ -17,19 +17,6 @@ use core::time::Duration;
 const QUICK_LOOKS: u32 = 3;
 /// Then the limits are read again after this long, twice as long, and so on.
 const NEXT_LOOK: Duration = Duration::from_millis(100);
-
-/// What is being made.
-#[derive(Clone, Copy)]
-pub enum Creation<'a> {
-    /// With what its attribute asks for.
-    Thread(&'a dyn Fn() -> Demands),
-    /// `fork`, and what libc builds on it.
-    Fork,
-    Vfork,
-    Spawn,
-    /// `system`, which returns only once its command has ended.
-    Command,
-}
 
 /// A hash of the cause's code; the low bit says whether waiting can help.
 #[derive(Clone, Copy)]
@@ -72,16 +59,12 @@ impl<'a, K: System> Refusals<'a, K> {
 
     #[inline(never)]
     pub fn is_held_by_reserve(&mut self, reserve: u32, under_way: u32) -> bool {
-        let refusal = Refusal::for_reserve(&self.call.process(), reserve, under_way);
-        if let (Some(refusal), false) = (&refusal, self.call.state.acts()) {
-            self.call.log_once(Kind::Observed, None, 0, &mut |say| say(format_args!("would wait"), refusal));
-            return false;
+        let Some(refusal) = Refusal::for_reserve(&self.call.process(), reserve, under_way) else { return false };
+        match self.call.state.acts() {
+            true => self.refusal = Some(refusal),
+            false => self.call.note(Kind::Observed, 0, format_args!("would wait"), &refusal),
         }
-        let is_held = refusal.is_some();
-        if is_held {
-            self.refusal = refusal;
-        }
-        is_held
+        self.call.state.acts()
     }
 
     pub fn waiting_can_help(&mut self, failure: Failure, waited: Duration) -> bool {
@@ -127,12 +110,7 @@ impl<'a, K: System> Refusals<'a, K> {
 
     #[inline(never)]
     fn look(&mut self, failure: Failure) -> CauseCode {
-        let way = match self.task {
-            Creation::Thread(demands) => Way::Thread(demands()),
-            Creation::Fork | Creation::Vfork => Way::Fork,
-            Creation::Spawn | Creation::Command => Way::Spawn,
-        };
-        let found = Refusal::diagnose(&self.call.process(), self.call.kernel, failure, way);
+        let found = Refusal::diagnose(&self.call.process(), self.call.kernel, failure, self.task);
         self.looks += 1;
         let refusal = match &mut self.refusal {
             Some(old) if found.is_doubtful() && !old.is_doubtful() && old.waiting_can_help() => old,

@@ -1,6 +1,6 @@
 //! `system` and `popen`. libc starts their shell where no hook reaches, and reports a refusal as it does other failures.
 
-use super::refusal::{Failure, Refusal, Way};
+use super::refusal::{Failure, Refusal};
 use super::{Creation, System, Tried, retry};
 use crate::call::Call;
 use crate::errno::Errno;
@@ -53,7 +53,7 @@ fn may_have_made_a_child(call: &Call<impl System>, work_before: u64) -> bool {
     if call.kernel.reaps_unseen() {
         let failure = Failure { error: Errno::EAGAIN, underlying: Errno::EAGAIN };
         return matches!(
-            Refusal::diagnose(&call.process(), call.kernel, failure, Way::Spawn),
+            Refusal::diagnose(&call.process(), call.kernel, failure, Creation::Spawn),
             Refusal::NoLimitVisible { .. }
         );
     }

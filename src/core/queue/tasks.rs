@@ -5,6 +5,7 @@ use super::{Creation, Demands, System, Tried, retry};
 use crate::budget::arenas;
 use crate::call::Call;
 use crate::errno::Errno;
+use crate::kernel::PerThread;
 use crate::pins::hand_on::with_mask_handed_on;
 use crate::pins::team;
 use core::sync::atomic::Ordering::Relaxed;
@@ -41,32 +42,15 @@ pub fn thread_refused(call: &Call<impl System>, error: Errno) -> Tried {
     Tried::Refused(Failure { error, underlying: call.kernel.errno() })
 }
 
-/// `fork` and `forkpty`, which give a pid, 0 or -1.
+/// `fork`, `forkpty` and `daemon`, which give a pid, -1, or in the child 0. The child of `daemon` may fail too.
 pub fn fork(call: &Call<impl System>, mut real: impl FnMut() -> i32) -> i32 {
-    forking(call, |_| {
-        let result = real();
-        (result, result == 0)
-    })
-}
-
-/// Only the child returns from `daemon`, and it may fail too.
-pub fn daemon(call: &Call<impl System>, mut real: impl FnMut() -> i32) -> i32 {
-    forking(call, |parent| {
-        let result = real();
-        (result, result == 0 || parent.is_some_and(|parent| parent != call.kernel.pid()))
-    })
-}
-
-/// `real` is given the pid, and gives its result and whether this is the child.
-fn forking(call: &Call<impl System>, mut real: impl FnMut(Option<u32>) -> (i32, bool)) -> i32 {
     let (pid, mut result) = (call.outside_sandbox().ok().map(|()| call.kernel.pid()), -1);
     call.logger().before_fork();
     call.kernel.with_thread(|thread| thread.forking_from.store(pid.unwrap_or(0), Relaxed));
     let _ = retry::create(call, Creation::Fork, || {
-        let is_child;
-        (result, is_child) = real(pid);
+        result = real();
         match (result, call.kernel.errno()) {
-            _ if is_child => {
+            _ if result == 0 || (result == -1 && pid.is_some_and(|parent| parent != call.kernel.pid())) => {
                 call.become_child();
                 Tried::Forked
             }
@@ -89,9 +73,9 @@ pub fn enter_vfork(call: &Call<impl System>) -> bool {
     true
 }
 
-pub fn take_thread_back(kernel: &impl System) {
-    kernel
-        .with_thread(|thread| [&thread.is_in_vfork, &thread.is_child_sandboxed].map(|flag| flag.store(false, Relaxed)));
+pub fn leave_vfork(thread: &PerThread) {
+    thread.is_in_vfork.store(false, Relaxed);
+    thread.is_child_sandboxed.store(false, Relaxed);
 }
 
 /// `posix_spawn`, which gives the child's pid or its error.

@@ -39,25 +39,18 @@ pub fn unchanged<'a>(note: &'a [u8], environment: &'a dyn Environment) -> impl I
 
 /// For the constructor alone. Settings that tamer made for another program go, so that the programs which this one
 /// starts are judged anew. Under `TAMER_MODE=off` they all go.
-#[inline]
-pub fn remove_others(state: &State, kernel: &impl Kernel, unset: &dyn Fn(&CStr)) {
-    #[inline(never)]
-    fn remove(state: &State, kernel: &impl Kernel, unset: &dyn Fn(&CStr)) -> Option<()> {
-        let note = kernel.with_environment(|environment| environment.get(ADDED).map(Text::<256>::tail_of))?;
-        let is_own = || Process::this(kernel).executable().is_none_or(|program| is_for(&note, program));
-        (state.settings.mode == Mode::Off || !is_own()).then_some(())?;
-        while let Some(name) =
-            kernel.with_environment(|it| unchanged(&note, it).next().map(|name| Text::<256>::tail_of(name.as_bytes())))
-        {
-            unset(name.as_c_str());
-            kernel.with_environment(|it| !it.has(str::from_utf8(&name).unwrap_or_default())).then_some(())?;
-        }
-        unset(Text::<16>::tail_of(ADDED.as_bytes()).as_c_str());
-        Some(())
+#[inline(never)]
+pub fn remove_others(state: &State, kernel: &impl Kernel, unset: &dyn Fn(&CStr)) -> Option<()> {
+    let note = kernel.with_environment(|environment| environment.get(ADDED).map(Text::<256>::tail_of))?;
+    let is_own = || Process::this(kernel).executable().is_none_or(|program| is_for(&note, program));
+    (state.settings.mode == Mode::Off || !is_own()).then_some(())?;
+    let first = |it: &dyn Environment| unchanged(&note, it).next().map(|name| Text::<256>::tail_of(name.as_bytes()));
+    while let Some(name) = kernel.with_environment(first) {
+        unset(name.as_c_str());
+        kernel.with_environment(|it| !it.has(str::from_utf8(&name).unwrap_or_default())).then_some(())?;
     }
-    if state.has_added_variables {
-        remove(state, kernel, unset);
-    }
+    unset(Text::<16>::tail_of(ADDED.as_bytes()).as_c_str());
+    Some(())
 }
 
 #[cfg(test)]

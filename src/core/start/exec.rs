@@ -4,7 +4,6 @@
 //! up. The usual program costs one read the first time and a `stat` after that, and no limit is read for it.
 
 use super::executable::{self, Executable, ProgramPath};
-use super::ordinary::ProgramKey;
 use super::remedy::{Program, Remedy};
 use super::{System, preload_list};
 use crate::budget::fit::{Asker, Bound, Budget};
@@ -15,11 +14,12 @@ use crate::log::{Cause, Event, Explainer, Kind, Logger, WithFigures};
 use crate::pins::hand_on::{cpus_handed_on, with_mask_handed_on};
 use crate::proc::environment::Environment;
 use crate::proc::launcher::Launch;
-use crate::settings::{Mode, PREFIX, Settings};
+use crate::settings::{Mode, Settings};
 use crate::text::{Lossy, Text, file_name, hash, mix, split_once};
 use bytemuck::Zeroable;
 use core::ffi::CStr;
 use core::mem::MaybeUninit;
+use core::sync::atomic::Ordering::Relaxed;
 
 /// How a call names its program.
 #[derive(Clone, Copy)]
@@ -96,27 +96,22 @@ fn find(call: &Call<impl System>, target: Target, found: &mut FoundProgram) -> O
         Target::At(folder, name) => {
             path.push_all(&[&call.process().numbered("fd/", folder), if name.is_empty() { b"" } else { b"/" }, name])
         }
-        Target::Name(name) => call.kernel.with_environment(|environment| {
-            let mut search = |folders: Option<&[u8]>| executable::search(call.kernel, name, folders, path);
-            environment.get("PATH").map(|folders| search(Some(folders))).unwrap_or_else(|| search(None))
-        }),
+        Target::Name(name) => {
+            call.kernel.with_environment(|it| executable::search(call.kernel, name, it.get("PATH"), path))
+        }
     }?;
     found.file = Text::tail_of(file_name(path));
     let tables = call.state.tables_for_exec(call.kernel.is_in_vfork());
-    let ordinary = tables.and_then(|tables| Some((&tables.ordinary_programs, key_of(call, path)?)));
-    (!ordinary.is_some_and(|(programs, key)| programs.has(key))).then_some(())?;
+    let ordinary =
+        tables.and_then(|it| it.ordinary_programs.slot(&call.kernel.stat(path.as_c_str())?, file_name(path)));
+    (!ordinary.is_some_and(|(slot, key)| slot.load(Relaxed) == key)).then_some(())?;
     let executable = Executable::inspect(call.kernel, path)?;
     if call.state.settings.follow || Program::may_need_help(&executable, [&found.file, b""]) {
         found.executable = Some(executable);
     } else {
-        ordinary.inspect(|(programs, key)| programs.add(*key));
+        ordinary.inspect(|(slot, key)| slot.store(*key, Relaxed));
     }
     Some(())
-}
-
-#[inline(never)]
-fn key_of(call: &Call<impl System>, path: &ProgramPath) -> Option<ProgramKey> {
-    Some(ProgramKey::of(&call.kernel.stat(path.as_c_str())?, file_name(path)))
 }
 
 type Variables = Text<8192>;
@@ -143,11 +138,12 @@ fn plan(
         let executable = found.executable?;
         let is_followed = !found.leaves_library_out && follow(call, environment, variables).is_some();
         (is_followed || has_library(call, environment)).then_some(())?;
-        let mut apply = |entry: &[u8]| {
-            split_once(entry, b'=').map(|(name, value)| settings.apply(name, value));
-        };
-        variables.split(|&byte| byte == 0).for_each(&mut apply);
-        environment.for_each(PREFIX, &mut apply);
+        let mut apply = |name: &[u8], value: &[u8]| _ = settings.apply(name, value);
+        variables
+            .split(|&byte| byte == 0)
+            .filter_map(|it| split_once(it, b'='))
+            .for_each(|(name, value)| apply(name, value));
+        environment.for_each_setting(&mut apply);
         if is_followed && (!settings.follow || settings.mode == Mode::Off) {
             variables.truncate(0);
             return None;
@@ -157,7 +153,13 @@ fn plan(
         let program = Program { executable, path: &found.path, names, environment, has_argument };
         program.is_to_be_fitted(settings).then_some(())?;
         launch.read(environment, call.kernel);
-        let remedy = fit(call, &program, settings, launch, scratch.budget.write(Budget::UNBOUNDED))?;
+        let asker =
+            Asker { executable: Some(executable.file.id), ..Asker::new(cpus_handed_on(call)?, settings, launch) };
+        let budget = scratch.budget.write(Budget::UNBOUNDED);
+        budget.fit(&call.process(), &asker);
+        let remedy =
+            Some(program.remedy(call.kernel, settings, budget, asker.mask)).filter(|it| *it != Remedy::default())?;
+        announce(call, &asker, &program, &remedy, budget);
         remedy.write(executable.file.id, &mut arguments, variables).ok().map(|()| remedy)
     });
     if settings.mode != Mode::On {
@@ -199,46 +201,18 @@ fn follow(call: &Call<impl System>, environment: &dyn Environment, to: &mut Vari
         !has_lost_nothing && !callers::program_sees_host(&state.settings, state.names()) && call.kernel.can_read(path);
     is_wanted.then_some(())?;
     if !has_library {
-        let mut put =
-            |separator: &[u8], others: &[u8]| to.push_all(&[b"LD_PRELOAD=", path.to_bytes(), separator, others, b"\0"]);
-        environment.get("LD_PRELOAD").map(|others| put(b":", others)).unwrap_or_else(|| put(b"", b""))?;
+        let others = environment.get(preload_list::VARIABLE).unwrap_or_default();
+        to.push_all(&[b"LD_PRELOAD=", path.to_bytes(), if others.is_empty() { b"" } else { b":" }, others, b"\0"])?;
     }
-    for entry in state.carried.split_inclusive(|&byte| byte == 0).skip(1) {
-        if split_once(entry, b'=')
-            .and_then(|(name, _)| str::from_utf8(name).ok())
-            .is_some_and(|name| !environment.has(name))
-        {
-            to.push(entry);
-        }
-    }
+    let is_set = |entry: &[u8]| Some(environment.has(str::from_utf8(split_once(entry, b'=')?.0).ok()?));
+    let entries = state.carried.split_inclusive(|&byte| byte == 0).skip(1);
+    entries.filter(|entry| is_set(entry) == Some(false)).for_each(|entry| _ = to.push(entry));
     Some(())
 }
 
 #[inline(never)]
-fn fit(
-    call: &Call<impl System>,
-    program: &Program,
-    settings: &Settings,
-    launch: &Launch,
-    budget: &mut Budget,
-) -> Option<Remedy> {
-    let mask = cpus_handed_on(call)?;
-    let asker = Asker { executable: Some(program.executable.file.id), ..Asker::new(mask, settings, launch) };
-    budget.fit(&call.process(), &asker);
-    let remedy = Some(program.remedy(call.kernel, settings, budget, mask)).filter(|it| *it != Remedy::default())?;
-    announce(call, &Logger { settings, ..call.logger() }, program, &remedy, budget, mask);
-    Some(remedy)
-}
-
-#[inline(never)]
-fn announce<K: System>(
-    call: &Call<K>,
-    logger: &Logger<K>,
-    program: &Program,
-    remedy: &Remedy,
-    budget: &Budget,
-    mask: usize,
-) {
+fn announce(call: &Call<impl System>, asker: &Asker, program: &Program, remedy: &Remedy, budget: &Budget) {
+    let (logger, mask) = (Logger { settings: asker.settings, ..call.logger() }, asker.mask);
     let (kind, gets) = match logger.settings.mode {
         _ if remedy.warns => (Kind::Unreached, ""),
         Mode::Observe => (Kind::Observed, "would get"),
@@ -255,10 +229,8 @@ fn announce<K: System>(
         let barrier = program.executable.linkage.barrier().unwrap_or_default();
         let fix = "Set TAMER_STATIC=confine to restrict its CPU affinity.";
         let cause = |to: Explainer| budget.explain(&mut |code, why, _| to(code, why, format_args!("{fix}")));
-        write(
-            format_args!("{name} {barrier}, so it sees {mask} CPUs where the budget is {}", budget.cpus),
-            &WithFigures(&cause, budget.figures()),
-        );
+        let what = format_args!("{name} {barrier}, so it sees {mask} CPUs where the budget is {}", budget.cpus);
+        write(what, &WithFigures(&cause, budget.figures()));
     } else {
         write(format_args!("{name} {gets} {remedy}"), budget);
     }

@@ -6,50 +6,37 @@
 use crate::proc::Stat;
 use crate::text::{hash, mix};
 use bytemuck::Zeroable;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::AtomicU64;
 
 /// A program takes the slot of any other whose key falls there.
 #[derive(Zeroable)]
 pub struct OrdinaryPrograms([AtomicU64; 32]);
 
-/// One version of a file, under one name, since some runtimes are known by their names.
-#[derive(Clone, Copy)]
-pub struct ProgramKey(u64);
-
-impl ProgramKey {
-    pub fn of(file: &Stat, name: &[u8]) -> Self {
-        Self([file.id.0, file.id.1, file.size, file.changed].into_iter().fold(hash(name), mix) | 1)
-    }
-}
-
 impl OrdinaryPrograms {
-    fn slot(&self, key: ProgramKey) -> Option<&AtomicU64> {
-        self.0.get((key.0 >> 32) as usize % self.0.len())
-    }
-
-    pub fn has(&self, key: ProgramKey) -> bool {
-        self.slot(key).is_some_and(|slot| slot.load(Relaxed) == key.0)
-    }
-
-    pub fn add(&self, key: ProgramKey) {
-        self.slot(key).inspect(|slot| slot.store(key.0, Relaxed));
+    /// The slot and the key of one version of a file, under one name, since some runtimes are known by their names.
+    pub fn slot(&self, file: &Stat, name: &[u8]) -> Option<(&AtomicU64, u64)> {
+        let key = [file.id.0, file.id.1, file.size, file.changed].into_iter().fold(hash(name), mix) | 1;
+        Some((self.0.get((key >> 32) as usize % self.0.len())?, key))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use core::sync::atomic::Ordering::Relaxed;
 
     #[test]
     fn a_file_that_was_changed_or_renamed_is_another_program() {
         let (programs, file) =
             (OrdinaryPrograms::zeroed(), Stat { id: (1, 2), size: 3, changed: 4, ..Stat::default() });
-        assert!(!programs.has(ProgramKey::of(&file, b"app")));
-        programs.add(ProgramKey::of(&file, b"app"));
-        assert!(programs.has(ProgramKey::of(&file, b"app")));
-        assert!(!programs.has(ProgramKey::of(&file, b"beam.smp")));
+        let has =
+            |file: &Stat, name: &[u8]| programs.slot(file, name).is_some_and(|(slot, key)| slot.load(Relaxed) == key);
+        assert!(!has(&file, b"app"));
+        programs.slot(&file, b"app").inspect(|(slot, key)| slot.store(*key, Relaxed));
+        assert!(has(&file, b"app"));
+        assert!(!has(&file, b"beam.smp"));
         for other in [Stat { id: (1, 3), ..file }, Stat { size: 4, ..file }, Stat { changed: 5, ..file }] {
-            assert!(!programs.has(ProgramKey::of(&other, b"app")));
+            assert!(!has(&other, b"app"));
         }
     }
 }

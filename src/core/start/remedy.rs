@@ -9,7 +9,7 @@ use crate::proc::openmp::OPENBLAS_VARIABLES;
 use crate::proc::{FileId, Files};
 use crate::settings::{ADDED, Mode, OutOfReach, Settings};
 use crate::text::{Any, contains, is_among};
-use core::fmt;
+use core::fmt::{self, Write};
 
 /// A static program that scripts run all the time, and that starts no threads.
 const HARMLESS: &str = "ldconfig*";
@@ -177,22 +177,13 @@ fn find_pools(constants: &[u8], has: &mut [bool; RUNTIMES.len()]) {
 }
 
 impl Remedy {
-    fn settings(&self) -> impl Iterator<Item = (&'static str, usize)> + Clone {
+    pub fn settings(&self) -> impl Iterator<Item = (&'static str, usize)> + Clone {
         let all = RUNTIMES.iter().zip(self.counts).map(|(runtime, count)| (runtime.setting, count.into()));
         all.filter(|&(_, count)| count > 0)
     }
 
-    pub fn changes_anything(&self) -> bool {
-        self.confine.is_some() || self.settings().next().is_some()
-    }
-
     /// Writes the arguments and the variables for `program`, each with a NUL after it.
-    pub fn write(
-        &self,
-        program: FileId,
-        arguments: &mut dyn fmt::Write,
-        variables: &mut dyn fmt::Write,
-    ) -> fmt::Result {
+    pub fn write(&self, program: FileId, arguments: &mut dyn Write, variables: &mut dyn Write) -> fmt::Result {
         for (setting, count) in self.settings() {
             if setting.starts_with('-') {
                 write!(arguments, "{setting}\0{count}\0")?;
@@ -201,7 +192,7 @@ impl Remedy {
             }
         }
         let note = Note(program, self.settings());
-        self.settings().take(1).try_for_each(|_| write!(variables, "{}={note}\0", ADDED))
+        self.settings().take(1).try_for_each(|_| write!(variables, "{ADDED}={note}\0"))
     }
 }
 

@@ -37,10 +37,6 @@ impl Write for Output<'_> {
 
 const BUFFER: usize = 1024;
 
-pub fn write_list(view: &View<impl Cpus + ?Sized>, to: &mut Output) -> Option<()> {
-    writeln!(to, "{}", List(view.cpus())).ok()
-}
-
 /// Of a list such as `1,33`, the CPUs that are in the view.
 #[inline(never)]
 pub fn write_sibling_list(view: &View<impl Cpus + ?Sized>, real: &mut dyn Source, to: &mut Output) -> Option<()> {

@@ -3,8 +3,8 @@
 //! Such a limit is reported as the usual highest one. A lower limit is somebody's choice, and so is one that the program
 //! sets. The real limit is not changed.
 
-use crate::call::Call;
-use crate::log::{Explainer, Kind, System};
+use crate::call::{Call, REPORTING};
+use crate::log::{Kind, System};
 use core::sync::atomic::Ordering::Relaxed;
 
 /// Container runtimes and systemd leave 2^30 or 2^31, less a few.
@@ -19,11 +19,8 @@ pub fn report(call: &Call<impl System>, real: u64, is_hard: bool) -> u64 {
     if state.view.has_set_open_files.load(Relaxed) || call.sees_host() {
         return real;
     }
-    let (kind, verb) = if state.acts() { (Kind::Fitted, "reporting") } else { (Kind::Observed, "would report") };
-    call.log_once(kind, None, 0, &mut |say| {
-        let cause = |to: Explainer| explain!(to, "open_files", ("the real one, {real}, stands for none"), (""));
-        say(format_args!("{verb} a limit of {REPORTED} open files"), &cause);
-    });
+    let cause = cause!("open_files", ("the real one, {real}, stands for none"), (""));
+    call.announce(Kind::Fitted, 0, REPORTING, format_args!("a limit of {REPORTED} open files"), cause);
     if is_hard && state.acts() {
         state.view.hidden_open_files.store(real, Relaxed);
     }

@@ -4,18 +4,19 @@
 
 use super::cpu_files::{self, Output};
 use super::load::{self, write_loadavg};
-use super::memory::{self, write_meminfo, write_node_meminfo};
+use super::memory::{self, write_meminfo};
 use super::shares::{View, WithSecond};
 use super::virtual_files::{CPU_FOLDER, Candidate, Content, Readers};
 use crate::budget::count;
 use crate::call::callers::{COUNTING_TOOL, CallerFlag};
 use crate::call::{Call, Pass};
-use crate::cpus::SharedCpus;
+use crate::cpus::{List, SharedCpus};
 use crate::errno::Errno;
 use crate::log::System;
 use crate::proc::{FileId, host};
 use crate::state::State;
 use core::ffi::CStr;
+use core::fmt::Write as _;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// A descriptor that a hook is about to return, or to rewind.
@@ -134,28 +135,20 @@ fn replace(call: &Call<impl System>, candidate: Candidate, opened: &mut impl Ope
 fn replace_meminfo(call: &Call<impl System>, candidate: Candidate, opened: &mut impl Opened) -> Result<(), Pass> {
     let memory = memory::memory(call)?;
     fill(call, candidate, ROOM, opened, &|to| {
-        let real = &mut call.kernel.open(candidate.path().as_c_str()).ok()?;
-        match candidate.file.content {
-            Content::NodeMeminfo => write_node_meminfo(&memory, host::memory(call.kernel)?.0, real, to),
-            _ => write_meminfo(&memory, real, to),
-        }
+        let host =
+            if candidate.file.content == Content::NodeMeminfo { Some(host::memory(call.kernel)?.0) } else { None };
+        write_meminfo(&memory, host, &mut call.kernel.open(candidate.path().as_c_str()).ok()?, to)
     })
 }
 
 type Write<'a> = &'a dyn Fn(&mut Output) -> Option<()>;
 
 #[inline(never)]
-fn fill(
-    call: &Call<impl System>,
-    candidate: Candidate,
-    room: usize,
-    opened: &mut impl Opened,
-    write: Write,
-) -> Result<(), Pass> {
+fn fill(call: &Call<impl System>, of: Candidate, room: usize, to: &mut impl Opened, write: Write) -> Result<(), Pass> {
     let filled = call.kernel.with_array(room, |buffer| {
         let mut output = Output { buffer, len: 0 };
         write(&mut output).ok_or(Pass::OddFile)?;
-        opened.replace(candidate.name_of_copy(), output.written()).map_err(|error| Pass::Failed { error })
+        to.replace(of.name_of_copy(), output.written()).map_err(|error| Pass::Failed { error })
     });
     filled.unwrap_or(Err(Pass::Failed { error: Errno::ENOMEM }))
 }
@@ -169,7 +162,7 @@ fn write_view(call: &Call<impl System>, mut candidate: Candidate, cpus: usize, t
     let path = candidate.path();
     let real = || call.kernel.open(path.as_c_str()).ok();
     match candidate.file.content {
-        Content::List => cpu_files::write_list(view, to),
+        Content::List => writeln!(to, "{}", List(view.cpus())).ok(),
         Content::Stat => cpu_files::write_stat(view, &mut real()?, to),
         Content::SiblingList => cpu_files::write_sibling_list(view, &mut real()?, to),
         Content::SiblingMask => cpu_files::write_sibling_mask(view, &mut real()?, to),

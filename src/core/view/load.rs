@@ -4,7 +4,7 @@
 use super::cpu_files::Output;
 use crate::budget::count;
 use crate::call::{Call, Pass};
-use crate::log::{Explainer, System};
+use crate::log::System;
 use crate::proc::lines::{Lines, Source};
 use crate::text::{Lossy, number, split_once, words};
 use core::fmt::Write;
@@ -47,8 +47,7 @@ pub fn write_loadavg(scale: Scale, real: &mut dyn Source, to: &mut Output) -> Op
 #[inline]
 pub fn scale(call: &Call<impl System>) -> Result<Scale, Pass> {
     call.answered("the load", find(call), |Scale { cpus, host }, say| {
-        let cause = |to: Explainer| explain!(to, "view", ("it is scaled to {cpus} of {host} CPUs"), (""));
-        say(format_args!("asked about the load"), &cause);
+        say(format_args!("asked about the load"), cause!("view", ("it is scaled to {cpus} of {host} CPUs"), ("")));
     })
 }
 

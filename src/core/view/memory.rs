@@ -2,7 +2,7 @@
 
 use super::cpu_files::Output;
 use crate::call::callers::{CallerFlag, Names};
-use crate::call::{Call, Pass};
+use crate::call::{Call, Pass, REPORTING};
 use crate::log::{Cause, Explainer, Kind, System};
 use crate::proc::launcher::Launch;
 use crate::proc::lines::{Lines, Source};
@@ -29,7 +29,7 @@ pub fn is_sized_by_the_host(program: &[u8]) -> bool {
 pub fn least_for(program: Names, process: &Process<impl Files>) -> Option<u64> {
     let (_, options, least) =
         SIZED_BY_THE_HOST.iter().find(|(names, ..)| program.iter().any(|it| is_among(names, it)))?;
-    let has_own_size = !options.is_empty() && process.find_argument(|it| is_among(options, it).then_some(())).is_some();
+    let has_own_size = !options.is_empty() && process.has_argument(&|it| is_among(options, it));
     (!has_own_size).then_some(least << 20)
 }
 
@@ -51,56 +51,36 @@ fn fit_host(process: &Process<impl Files>, launch: &Launch, limit: &mut Option<M
 }
 
 /// The cache is in what is free already, and programs add these to that.
-const CACHES: &str = "Buffers Cached SwapCached SReclaimable KReclaimable Active(file) Inactive(file)";
+const CACHES: &str = "Buffers Cached SwapCached SReclaimable KReclaimable Active(file) Inactive(file) FilePages";
 const PARTS_IN_USE: &str = "Active Inactive Active(anon) Inactive(anon) AnonPages Mapped Shmem Slab SUnreclaim";
 
-/// `/proc/meminfo` has lines of `KEY: NUMBER kB`.
+/// `/proc/meminfo` has lines of `KEY: NUMBER kB`. A NUMA node's has `Node N` before each, and it gets the same part of
+/// the limit as it has of the `host`'s bytes, which are given only for a node.
 #[inline(never)]
-pub fn write_meminfo(memory: &Memory, real: &mut dyn Source, to: &mut Output) -> Option<()> {
-    let (total, free, mut buffer) = (memory.total >> 10, memory.free >> 10, [0; 512]);
-    let figure = |key: &[u8], value: &[u8]| match key {
-        b"MemTotal" => Some(total),
-        b"MemFree" | b"MemAvailable" => Some(free),
-        _ if is_among(CACHES, key) => Some(0),
-        _ if is_among(PARTS_IN_USE, key) => Some(number::<u64>(words(value).next()?)?.min(total.saturating_sub(free))),
-        _ => None,
-    };
-    let mut lines = Lines::new(real, &mut buffer);
-    while let Some(piece) = lines.next_piece() {
-        match split_once(piece.bytes, b':').and_then(|(key, value)| Some((key, figure(key, value)?))) {
-            Some((key, figure)) => {
-                writeln!(to, "{}:{figure:1$} kB", Lossy(key), 23usize.saturating_sub(key.len())).ok()?
-            }
-            None => to.put_piece(&piece)?,
-        }
-    }
-    Some(())
-}
-
-/// A NUMA node has the same part of the limit as of the `host`'s bytes. Its lines are `Node N KEY: NUMBER kB`.
-#[inline(never)]
-pub fn write_node_meminfo(memory: &Memory, host: u64, real: &mut dyn Source, to: &mut Output) -> Option<()> {
+pub fn write_meminfo(memory: &Memory, host: Option<u64>, real: &mut dyn Source, to: &mut Output) -> Option<()> {
     let (mut buffer, mut on_node) = ([0; 512], 0);
     let mut lines = Lines::new(real, &mut buffer);
     while let Some(piece) = lines.next_piece() {
         let field = split_once(piece.bytes, b':').filter(|(_, value)| value.ends_with(b"kB"));
-        let Some((label, kib)) = field.and_then(|(label, value)| Some((label, number::<u64>(words(value).next()?)?)))
-        else {
-            to.put_piece(&piece)?;
-            continue;
-        };
-        let key = words(label).last()?;
-        on_node = if key == b"MemTotal" { kib >> 10 } else { on_node };
-        let [total, free] =
-            [memory.total, memory.free].map(|bytes| (bytes >> 10).saturating_mul(on_node) / (host >> 20).max(1));
-        let figure = match key {
-            b"MemTotal" => total,
-            b"MemFree" => free,
-            b"MemUsed" => total.saturating_sub(free),
-            _ if is_among(CACHES, key) || key == b"FilePages" => 0,
-            _ => kib.min(total.saturating_sub(free)),
-        };
-        writeln!(to, "{}:{figure:1$} kB", Lossy(label), 30usize.saturating_sub(label.len())).ok()?;
+        let changed = field.and_then(|(label, value)| {
+            let (key, kib) = (words(label).last()?, number::<u64>(words(value).next()?)?);
+            on_node = if key == b"MemTotal" { kib >> 10 } else { on_node };
+            let part = |kib: u64| host.map_or(kib, |host| kib.saturating_mul(on_node) / (host >> 20).max(1));
+            let (total, free) = (part(memory.total >> 10), part(memory.free >> 10));
+            Some(match key {
+                b"MemTotal" => (label, total),
+                b"MemFree" | b"MemAvailable" => (label, free),
+                b"MemUsed" => (label, total.saturating_sub(free)),
+                _ if is_among(CACHES, key) => (label, 0),
+                _ if host.is_some() || is_among(PARTS_IN_USE, key) => (label, kib.min(total.saturating_sub(free))),
+                _ => return None,
+            })
+        });
+        let width = |label: &[u8]| if host.is_some() { 30usize } else { 23 }.saturating_sub(label.len());
+        match changed {
+            Some((label, figure)) => writeln!(to, "{}:{figure:1$} kB", Lossy(label), width(label)).ok()?,
+            None => to.put_piece(&piece)?,
+        }
     }
     Some(())
 }
@@ -109,9 +89,7 @@ impl Cause for SetBy {
     fn explain(&self, to: Explainer) {
         match self {
             Self::Cgroup(group) => explain!(to, "memory_limit", ("that is the limit of cgroup {group}"), ("")),
-            Self::Scheduler(scheduler) => {
-                explain!(to, scheduler.code, ("{} gave that on this host", scheduler.name), (""))
-            }
+            Self::Scheduler(it) => explain!(to, it.code, ("{} gave that on this host", it.name), ("")),
         }
     }
 }
@@ -144,17 +122,19 @@ fn read(call: &Call<impl System>) -> Result<Memory, Pass> {
         memory.total = memory.total.max(least.unwrap_or(0));
     }
     if let Some(fault) = &found.fault {
-        let cause = |to: Explainer| explain!(to, "unreadable", ("{fault}"), (""));
-        call.log_once(Kind::Budget, None, 0, &mut |say| say(format_args!("a memory limit binds nothing"), &cause));
+        call.note(
+            Kind::Budget,
+            0,
+            format_args!("a memory limit binds nothing"),
+            cause!("unreadable", ("{fault}"), ("")),
+        );
     }
     let memory = found.limit.as_ref().ok_or(Pass::NoMemoryLimit)?;
     if matches!(memory.set_by, SetBy::Cgroup(_)) && call.caller_has(CallerFlag::ReadsMemoryLimit) {
         return Err(Pass::ReadsMemoryLimit);
     }
-    let (kind, verb) = if call.state.acts() { (Kind::Budget, "reporting") } else { (Kind::Observed, "would report") };
-    call.log_once(kind, None, memory.total, &mut |say| {
-        say(format_args!("{verb} {} MiB of memory", memory.total >> 20), &memory.set_by);
-    });
+    let what = format_args!("{} MiB of memory", memory.total >> 20);
+    call.announce(Kind::Budget, memory.total, REPORTING, what, &memory.set_by);
     found.limit.filter(|_| call.state.acts()).ok_or(Pass::Observing)
 }
 
@@ -183,7 +163,8 @@ mod tests {
 
     #[test]
     fn meminfo_adds_up_to_the_limit_and_promises_no_more_than_the_host_has() {
-        let text = written(|to| write_meminfo(&memory("536870912", "").unwrap(), &mut HOST.as_bytes(), to)).unwrap();
+        let text =
+            written(|to| write_meminfo(&memory("536870912", "").unwrap(), None, &mut HOST.as_bytes(), to)).unwrap();
         let expected = "MemTotal:         524288 kB\nMemFree:          409600 kB\nMemAvailable:     409600 kB\n\
                         Cached:                0 kB\nActive:           114688 kB\nHugePages_Total:       0\n";
         assert_eq!(text, expected);

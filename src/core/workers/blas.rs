@@ -7,12 +7,11 @@
 use super::known::Role;
 use super::own_size::OwnSize;
 use super::share::Share;
-use super::system::{Controls, System};
+use super::{Controls, System};
 use crate::call::Call;
 use bytemuck::{Zeroable, must_cast};
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicI32, AtomicU8, AtomicU64, AtomicUsize};
-use core::time::Duration;
 
 /// Where a lock is taken from, by the order of the functions in its row. Those between hand out work.
 const ALLOCATING: usize = 0;
@@ -168,7 +167,5 @@ impl Blas {
 
 /// Another thread is a few instructions from done. If a signal handler has interrupted it, this gives up in the end.
 fn wait_for(call: &Call<impl System>, is_done: &dyn Fn() -> bool) {
-    for _ in (0..1000).take_while(|_| !is_done() && !call.state.is_sandboxed()) {
-        call.kernel.nap(Duration::from_millis(1));
-    }
+    call.kernel.nap_until(1000, || is_done() || call.state.is_sandboxed());
 }

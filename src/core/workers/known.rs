@@ -1,6 +1,6 @@
 //! The libraries that are divided, and for each the moments at which its source lets its size change.
 
-use super::system::{Library, TORCH_SETTER};
+use super::{Library, TORCH_SETTER};
 use crate::proc::openmp::{OPENBLAS_VARIABLES, OPENMP_VARIABLES};
 use crate::text::{Text, is_among, number, words};
 
@@ -20,7 +20,8 @@ pub enum Way {
 }
 
 /// What a call of a redirected function means.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, bytemuck::Contiguous)]
+#[repr(u8)]
 pub enum Role {
     Get,
     /// The first argument is the size.
@@ -35,11 +36,6 @@ pub enum Role {
     Sum,
     /// The same for Fortran: the first argument points to the length.
     SumByReference,
-}
-
-impl Role {
-    pub const ALL: [Self; 7] =
-        [Self::Get, Self::Set, Self::Configure, Self::Region, Self::Lock, Self::Sum, Self::SumByReference];
 }
 
 /// A list in a string has spaces between its items.

@@ -1,12 +1,11 @@
 //! A library has been loaded, and its constructors are about to run.
 
-use super::Workers;
 use super::known::{KNOWN, Known, MKL_FILES, Role, Way, for_each_spelling, is_other_openmp_code, may_be_known};
-use super::system::{Addresses, Library, System};
 use super::table::{Row, Table};
+use super::{Addresses, Library, System, Workers};
 use crate::budget::count;
 use crate::call::Call;
-use crate::log::{Explainer, Kind};
+use crate::log::Kind;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// `call` is made only for a library with a known name: most processes have none, and pay nothing more.
@@ -36,7 +35,8 @@ fn take_up(call: &Call<impl System>, workers: &Workers, library: &impl Library) 
         call.kernel.with_environment(|environment| known.variables.iter().any(|names| environment.has_any(names)));
     let default = (!is_tuned && count::is_limited(call)).then(|| count::for_pools(call))?.filter(|&cpus| cpus > 1)?;
     if !call.state.acts() {
-        announce(call);
+        let what = format_args!("would divide this library's threads among a pool's workers");
+        call.note(Kind::Budget, 0, what, cause!("shared", ("its threads spin while they wait"), ("")));
         return None;
     }
     let table = workers.0.get_or_try_init(|| call.kernel.map::<Table>(false).ok_or(())).ok()?;
@@ -97,11 +97,4 @@ fn spare_other_code(table: &Table, library: &impl Library) {
             row.openmp.take_back().inspect(|&size| library.for_each_loaded(&mut |torch| torch.set_torch_threads(size)));
         }
     }
-}
-
-fn announce(call: &Call<impl System>) {
-    call.log_once(Kind::Budget, None, 0, &mut |say| {
-        let cause = |to: Explainer| explain!(to, "shared", ("its threads spin while they wait"), (""));
-        say(format_args!("would divide this library's threads among a pool's workers"), &cause);
-    });
 }

@@ -15,11 +15,84 @@ mod own_size;
 mod peers;
 mod seats;
 mod share;
-pub mod system;
 mod table;
 mod words;
 
 pub use table::Workers;
+
+use core::ffi::c_int;
+use core::ops::Range;
+use core::sync::atomic::AtomicI32;
+
+/// How many functions can be redirected in one process. Each has a stub of its own, known by its number.
+pub const STUBS: usize = 256;
+
+/// `at::set_num_threads`.
+pub const TORCH_SETTER: &str = "_ZN2at15set_num_threadsEi";
+
+pub trait System: crate::log::System {
+    /// A steady clock that is good to a few milliseconds, and cheap enough for every call to BLAS.
+    fn coarse_milliseconds(&self) -> u64;
+}
+
+/// Takes a function's address, and gives the number of the stub that is to stand for it.
+pub type StubFor<'a> = &'a dyn Fn(usize) -> Option<usize>;
+
+/// A program or library, seen while the loader is running constructors. An import's name may end in `*`.
+pub trait Library {
+    /// Empty for the program itself.
+    fn file_name(&self) -> &[u8];
+
+    /// The code of a function that it exports.
+    fn function(&self, name: &str) -> Option<Range<usize>>;
+
+    /// The address of an `int` that it exports.
+    fn integer(&self, name: &str) -> Option<usize>;
+
+    /// What OpenBLAS's `openblas_get_config`, under this name, gives.
+    fn configuration(&self, name: &str) -> Option<&[u8]>;
+
+    /// Calls [`TORCH_SETTER`], if it has that.
+    fn set_torch_threads(&self, size: usize);
+
+    fn imports(&self, name: &str) -> bool;
+
+    /// The address that an import leads to. `None` where the loader has yet to choose among several.
+    fn import(&self, name: &str) -> Option<usize>;
+
+    /// This one among them.
+    fn for_each_loaded(&self, visit: &mut dyn FnMut(&Self));
+
+    /// Sends this library's own calls of a function to a stub. `None` if some may still go straight to it.
+    fn redirect_import(&self, name: &str, stub_for: StubFor) -> Option<()>;
+
+    /// Has the loader, and so `dlsym`, give a stub for a function that this library exports, if it does.
+    fn redirect_export(&self, name: &str, stub_for: StubFor) -> Option<()>;
+
+    /// The same for the calls that the loader has bound already, to any of its functions that has a stub.
+    fn redirect_callers(&self, stub_of: StubFor) -> Option<()>;
+}
+
+/// The variables and functions that a library's row names, in that order.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Controls<'a> {
+    pub integers: [Option<&'a AtomicI32>; 3],
+    pub getter: Option<extern "C" fn() -> c_int>,
+    pub setter: Option<extern "C" fn(c_int)>,
+}
+
+/// What becomes of a call that has come through a stub, unless it is forwarded as it is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Outcome {
+    /// It is forwarded with this for its first argument, or its third.
+    WithFirst(usize),
+    WithThird(usize),
+    Answer(usize),
+}
+
+/// The addresses behind [`Controls`], with 0 for `None`.
+pub type Addresses = [usize; 5];
 
 #[cfg(test)]
 pub(crate) mod tests;

@@ -4,7 +4,7 @@
 
 use super::known::{Role, Way};
 use super::share::{Share, WHOLE};
-use super::system::{Controls, Outcome, System};
+use super::{Controls, Outcome, System};
 use crate::budget::count;
 use crate::call::Call;
 use bytemuck::Zeroable;

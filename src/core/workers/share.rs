@@ -1,17 +1,17 @@
 //! This process's share of the CPUs. It looks at the other workers now and then, as a known library is used.
 
+use super::System;
 use super::peers::{Kin, Queue};
 use super::seats::{GRACE, MILLISECOND, Moment, Seats, Sight, Tally};
-use super::system::System;
 use super::words::Words;
 use crate::budget::count;
 use crate::budget::supply::{SharedWithin, Supply};
 use crate::call::Call;
 use crate::kernel::Clock;
-use crate::log::{Explainer, Figures, Kind, WithFigures};
+use crate::log::{Figures, Kind, WithFigures};
 use crate::proc::{Life, Process};
 use crate::text::mix;
-use bytemuck::Zeroable;
+use bytemuck::{Contiguous, Zeroable};
 use core::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 use core::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize};
 use core::time::Duration;
@@ -92,12 +92,7 @@ impl Share {
     /// it gives up in the end.
     #[cold]
     pub fn alone(&self, call: &Call<impl System>, work: &mut dyn FnMut()) {
-        for _ in 0..2 * LONGEST_WAIT / NAP.as_micros() as u64 {
-            if self.try_alone(work) || call.state.is_sandboxed() {
-                return;
-            }
-            call.kernel.nap(NAP);
-        }
+        call.kernel.nap_until(2 * LONGEST_WAIT / MILLISECOND, || self.try_alone(work) || call.state.is_sandboxed());
     }
 
     #[cold]
@@ -176,8 +171,10 @@ impl Share {
             let cpu = system.cpu_time(pid)?.as_micros() as u64;
             Some(Moment { now, age: now.saturating_sub(started.saturating_mul(10 * MILLISECOND)), cpu })
         };
-        let (own, scope) =
-            (moment(pool.kin.pid, pool.started).unwrap_or_default(), SharedWithin::from_number(pool.scope));
+        let (own, scope) = (
+            moment(pool.kin.pid, pool.started).unwrap_or_default(),
+            SharedWithin::from_integer(pool.scope).unwrap_or(SharedWithin::Session),
+        );
         let mut look = self.seats.look(Moment { now, ..own }, is_waiting);
         let (candidates, reads) = pool.kin.candidates(system, &self.queue);
         for pid in candidates.iter().map(|pid| pid.load(Relaxed)).filter(|&pid| pid != pool.kin.pid) {
@@ -206,7 +203,7 @@ fn key_of(life: &Life) -> u64 {
 
 #[inline(never)]
 fn find_pool(call: &Call<impl System>) -> Option<Pool> {
-    let Supply { cpus, ranks, scope } = count::supply(call);
+    let Supply { cpus, ranks, scope } = Supply::of(&call.process(), &count::asker(call.state));
     let life = call.own_life()?;
     let (kin, started) = (Kin::of(&call.process(), &life, scope)?, life.started);
     Some(Pool { kin, started, cpus: cpus as u32, ranks: ranks as u16, scope: scope as u16 })
@@ -216,9 +213,7 @@ fn find_pool(call: &Call<impl System>) -> Option<Pool> {
 fn announce(call: &Call<impl System>, pool: &Pool, others: usize) {
     let (share, workers, cpus) = (pool.share(others), others + 1, pool.cpus);
     let Some(budget) = count::for_pools(call).filter(|&budget| share < budget) else { return };
-    call.log_once(Kind::Fitted, None, share as u64, &mut |say| {
-        let cause = |to: Explainer| explain!(to, "shared", ("{workers} busy workers share {cpus} CPUs"), (""));
-        let figures = Figures { cpus: Some(share as u32), ..Figures::default() };
-        say(format_args!("pools that spin get {share} of {budget} threads"), &WithFigures(&cause, figures));
-    });
+    let cause = cause!("shared", ("{workers} busy workers share {cpus} CPUs"), (""));
+    let cause = &WithFigures(cause, Figures { cpus: Some(share as u32), ..Figures::default() });
+    call.note(Kind::Fitted, share as u64, format_args!("pools that spin get {share} of {budget} threads"), cause);
 }

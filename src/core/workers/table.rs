@@ -7,17 +7,16 @@ use super::blas::Blas;
 use super::known::{KNOWN, Known, Role, Way};
 use super::openmp::{OpenMp, Step};
 use super::share::Share;
-use super::system::{Addresses, Controls, Outcome, STUBS, System};
+use super::{Addresses, Controls, Outcome, STUBS, System};
 use crate::call::Call;
 use crate::kernel::Site;
-use bytemuck::Zeroable;
+use bytemuck::{Contiguous, Zeroable};
 use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use once_cell::race::OnceRef;
 
 /// A process that loads no known library, or that no limit binds, has no table.
-#[derive(Default)]
 pub struct Workers(pub(super) OnceRef<'static, Table>);
 
 #[derive(Zeroable)]
@@ -62,16 +61,15 @@ pub struct Entry {
 }
 
 impl Workers {
-    pub const fn new() -> Self {
-        Self(OnceRef::new())
-    }
+    #[allow(clippy::declare_interior_mutable_const, reason = "it is only ever a starting value")]
+    pub const NONE: Self = Self(OnceRef::new());
 
     #[inline]
     pub fn entry(&self, stub: usize) -> Option<Entry> {
         let table = self.0.get()?;
         let Stub { real, role, row } = table.stubs.get(stub)?;
-        let (row, role) = (table.rows.get(usize::from(row.load(Relaxed)))?, usize::from(role.load(Relaxed)));
-        Some(Entry { share: &table.share, row, role: *Role::ALL.get(role)?, real: real.load(Relaxed) })
+        let (row, role) = (table.rows.get(usize::from(row.load(Relaxed)))?, Role::from_integer(role.load(Relaxed))?);
+        Some(Entry { share: &table.share, row, role, real: real.load(Relaxed) })
     }
 
     /// For the child, while it has one thread.

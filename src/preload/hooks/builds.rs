@@ -16,7 +16,7 @@ hooks! {
 /// `start` gives the child's pid, or in the child itself or on an error 0 or less.
 #[inline]
 pub fn starting_a_child<T>(call: &Call, start: impl FnOnce() -> T, pid: impl FnOnce(&T) -> i32) -> T {
-    runner::before_child(call);
+    runner::admit(call, false);
     let result = start();
     builds::started(call, pid(&result));
     result

@@ -22,7 +22,7 @@ hooks! {
     thrd_create(name: Opaque, start: Opaque, argument: Opaque) -> c_int => c11_thread(real());
     fork() -> pid_t => forking(real());
     forkpty(master: Opaque, name: Opaque, modes: Opaque, size: Opaque) -> pid_t => forking(real());
-    daemon(stays_in_folder: c_int, keeps_files: c_int) -> c_int => detaching(real());
+    daemon(stays_in_folder: c_int, keeps_files: c_int) -> c_int => forking(real());
     system(command: Opaque) -> c_int => command_in_shell(real());
     popen(command: Opaque, mode: Opaque) -> *mut FILE => pipe_to_shell(real());
 }
@@ -31,7 +31,7 @@ type Attribute = *const pthread_attr_t;
 
 unsafe fn thread(hook: Hook, real: &impl Fn(Attribute) -> c_int, name: *mut pthread_t, own: Attribute) -> c_int {
     let Some(call) = hook.call() else { return real(own) };
-    runner::before_thread(&call);
+    runner::admit(&call, true);
     // SAFETY: the attribute is null or initialised.
     let (attr, real) = (unsafe { Attr::new(own) }, |other: Option<_>| from_result(real(other.unwrap_or(own))));
     let created = tasks::thread(&call, &|| attr.demands(), || {
@@ -64,20 +64,9 @@ fn c11_thread(hook: Hook, real: &impl Fn() -> c_int) -> c_int {
 }
 
 fn forking(hook: Hook, real: &dyn Fn() -> pid_t) -> pid_t {
-    forked(hook.call().map_or_else(real, |call| starting_a_child(&call, || tasks::fork(&call, real), |&pid| pid)))
-}
-
-fn detaching(hook: Hook, real: &dyn Fn() -> c_int) -> c_int {
-    forked(hook.call().map_or_else(real, |call| tasks::daemon(&call, real)))
-}
-
-/// Each of them gives 0 in the child.
-#[inline]
-fn forked(result: c_int) -> c_int {
-    if result == 0 {
-        WORKERS.after_fork();
-    }
-    result
+    let pid = hook.call().map_or_else(real, |call| starting_a_child(&call, || tasks::fork(&call, real), |&pid| pid));
+    (pid == 0).then(|| WORKERS.after_fork());
+    pid
 }
 
 fn before_shell(hook: Hook) -> Option<Call> {

@@ -69,7 +69,7 @@ fn call() -> Option<Call> {
 extern "C" fn before(from: ReturnAddress) -> Next {
     let call = Hook { name: "vfork", from }.call_to_start_a_program();
     let Some(call) = call.filter(tasks::enter_vfork) else { return real(JUMP) };
-    runner::before_child(&call);
+    runner::admit(&call, false);
     with_words(|words| words.vfork_caller.store(from.address(), Relaxed));
     if queue::is_clear(&call) { real(CALL) } else { wait(None) }
 }
@@ -121,7 +121,7 @@ fn leave(pid: c_int) -> Next {
             memory::discard(wait.cast::<OwnWait>());
         }
     }
-    tasks::take_thread_back(&Linux);
+    with_words(|words| tasks::leave_vfork(&words.per_thread));
     call.inspect(|call| builds::started(call, pid));
     Next(caller, pid as isize)
 }

@@ -4,8 +4,7 @@ use crate::process::{Hook, WORKERS};
 use core::arch::naked_asm;
 use tamer_core::kernel::Site;
 use tamer_core::workers::known::Role;
-use tamer_core::workers::load;
-use tamer_core::workers::system::{Outcome, STUBS};
+use tamer_core::workers::{Outcome, STUBS, load};
 use tamer_sys::site::ReturnAddress;
 use tamer_sys::workers::{Loaded, controls};
 

@@ -16,7 +16,7 @@ use elf::abi::{DT_JMPREL, DT_PLTRELSZ, DT_RELA, DT_RELACOUNT, DT_RELASZ, STT_FUN
 use libc::{Elf64_Phdr, Elf64_Sym};
 use rustix::mm::{MprotectFlags, mprotect};
 use tamer_core::text::is_among;
-use tamer_core::workers::system::{Library, StubFor, TORCH_SETTER};
+use tamer_core::workers::{Library, StubFor, TORCH_SETTER};
 
 /// The relocations that store a symbol's address in a word: absolute, `GLOB_DAT` and `JUMP_SLOT`.
 const STORES_ADDRESS: [u32; 3] = if cfg!(target_arch = "x86_64") { [1, 6, 7] } else { [257, 1025, 1026] };

@@ -5,7 +5,7 @@ mod library;
 pub use library::Loaded;
 
 use crate::files::Linux;
-use tamer_core::workers::system::{Addresses, Controls, System};
+use tamer_core::workers::{Addresses, Controls, System};
 
 impl System for Linux {
     /// libc reads this clock without a system call.

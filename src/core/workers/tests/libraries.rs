@@ -3,10 +3,9 @@
 use super::*;
 use crate::fake::Caller;
 use crate::kernel::Site;
-use crate::workers::Workers;
 use crate::workers::known::Role;
 use crate::workers::load::loaded;
-use crate::workers::system::{Controls, Library, StubFor};
+use crate::workers::{Controls, Library, StubFor, Workers};
 use std::ops::Range;
 use std::sync::atomic::AtomicI32;
 use std::sync::atomic::Ordering::Relaxed;
@@ -85,7 +84,7 @@ impl Library for Object {
 }
 
 fn load(process: &Process, library: Object) -> Workers {
-    let workers = Workers::new();
+    let workers = Workers::NONE;
     loaded(&workers, &library, || Some(process.call()));
     workers
 }

@@ -3,7 +3,7 @@
 mod libraries;
 mod pool;
 
-use super::system::System;
+use super::System;
 use crate::fake::{Fake, Process, host};
 use crate::kernel::Kernel;
 use bytemuck::Zeroable;
