@@ -52,3 +52,6 @@ pub mod life;
 mod fake;
 #[cfg(test)]
 mod fixture;
+#[cfg(any(test, feature = "slices"))]
+#[path = "tests/slices.rs"]
+mod slices;

@@ -10,7 +10,7 @@ use crate::cpus::{Cpus, SharedCpus};
 use crate::kernel::Kernel;
 use crate::log::repeats::Repeats;
 use crate::pins::history::PinHistory;
-use crate::pins::runtime_pin::RuntimePin;
+use crate::pins::team::{self, RuntimePin};
 use crate::proc::FileId;
 use crate::proc::launcher::{Launch, SHELLS};
 use crate::queue::waiting::Queue;
@@ -59,7 +59,7 @@ starting_values! {
         pub(crate) program_sees_host: OnceBool = OnceBool::new(),
         shared_tables: OnceRef<'static, Tables> = OnceRef::new(),
         /// Unset until there is something to count, or a child to share with.
-        has_shared_tables: OnceBool = OnceBool::new(),
+        pub(crate) has_shared_tables: OnceBool = OnceBool::new(),
         /// The start mask; empty if the kernel would not tell.
         pub(crate) mask: SharedCpus = zeroed(),
         pub(crate) settings: Settings = Settings::DEFAULT,
@@ -84,7 +84,7 @@ pub(crate) struct Common {
     translated_for: AtomicU8,
     /// 0 while every answer of `sched_getcpu` is the kernel's. After that it is odd, and changes whenever a kept answer
     /// may be wrong. It is released after the change, so an answer is never kept under a newer epoch.
-    epoch: AtomicU32,
+    pub epoch: AtomicU32,
     pub cpu_stays_real: AtomicBool,
     /// The seccomp filters that the program has put in, or is putting in.
     pub filters: AtomicU32,
@@ -116,10 +116,6 @@ impl State {
         let map = || self.shared_tables.get_or_try_init(|| kernel.map(true).ok_or(())).is_ok();
         let is_shared = self.has_shared_tables.get_or_init(map);
         self.shared_tables.get().filter(|_| is_shared).unwrap_or(&self.unshared_tables)
-    }
-
-    pub(crate) fn has_used_tables(&self) -> bool {
-        self.has_shared_tables.get().is_some()
     }
 
     /// The child of a `vfork` may write only to a table that children share anyway. The first start needs none.
@@ -193,11 +189,6 @@ impl State {
         }
     }
 
-    #[inline]
-    pub(crate) fn epoch(&self) -> u32 {
-        self.common.epoch.load(Acquire)
-    }
-
     pub(crate) fn start_translating(&self) {
         self.common.epoch.fetch_or(1, Release);
         self.forget_answers();
@@ -221,6 +212,6 @@ impl State {
         self.queue.after_fork();
         self.budget.after_fork();
         self.status.mark_inherited();
-        (self.runtime_pin.is_in_force() && self.acts()).then(|| self.runtime_pin.free_child(kernel, &self.before_pin));
+        team::after_fork(self, kernel);
     }
 }

@@ -3,30 +3,31 @@
 use tamer_core::errno::Errno;
 use tamer_sys::process;
 
-/// Every entry point starts with a landing pad, which does nothing unless the process enforces them: CET's or BTI's.
+/// Assembly for x86-64, and then the same for AArch64.
 #[cfg(target_arch = "x86_64")]
-macro_rules! instructions {
-    (landing_pad) => {
-        "endbr64"
-    };
-    (note_return_address) => {
-        "movq xmm0, qword ptr [rsp]"
-    };
-    (jump_to_body) => {
-        "jmp {body}"
+macro_rules! per_architecture {
+    ($x86_64:expr, $aarch64:expr) => {
+        $x86_64
     };
 }
 
 #[cfg(target_arch = "aarch64")]
+macro_rules! per_architecture {
+    ($x86_64:expr, $aarch64:expr) => {
+        $aarch64
+    };
+}
+
+/// Every entry point starts with a landing pad, which does nothing unless the process enforces them: CET's or BTI's.
 macro_rules! instructions {
     (landing_pad) => {
-        "hint #34"
+        per_architecture!("endbr64", "hint #34")
     };
     (note_return_address) => {
-        "fmov d0, x30"
+        per_architecture!("movq xmm0, qword ptr [rsp]", "fmov d0, x30")
     };
     (jump_to_body) => {
-        "b {body}"
+        per_architecture!("jmp {body}", "b {body}")
     };
 }
 

@@ -10,7 +10,7 @@ use std::{fmt, fs};
 use tamer_core::call::callers::{OPENBLAS_FILES, OPENMP_FILES};
 use tamer_core::cpus::{Cpus, MAX_CPUS, insert, parse_list};
 use tamer_core::pins::binding::Binding;
-use tamer_core::pins::runtime_pin::pins_forked_children;
+use tamer_core::pins::team::pins_forked_children;
 use tamer_core::proc::launcher::starts_ranks;
 use tamer_core::proc::openmp::{binding_variable, places};
 use tamer_core::settings::Mode;

@@ -1,16 +1,24 @@
 //! The process's CPU budget: worked out when the program first asks about CPUs, and cached.
+//!
+//! The usual count is the budget, but 2 where a quota, a request or a scheduler gives 1. A [`Rule`] gives some callers
+//! another. None gets less than the budget, or a rank's part of that, nor more than it would without tamer.
 
 use super::fit::{Asker, Bound, Budget};
-use super::rules::{Counts, Range, is_python_thread_pool};
 use super::supply::Supply;
 use super::{sharing, tools};
 use crate::call::callers::{CallerFlag, Rule};
 use crate::call::{Call, Pass};
+use crate::kernel::Code;
 use crate::log::{Cause, Figures, Kind, System, WithFigures};
 use crate::proc::cgroup;
-use crate::proc::openmp::{self, binding_variable};
+use crate::proc::environment::Environment;
+use crate::proc::openmp::{self, BINDING_VARIABLES, OPENMP_VARIABLES, binding_variable, users_size};
 use crate::state::State;
 use crate::status::{CachedCount, Reported};
+use crate::text::is_among;
+
+/// `ThreadPoolExecutor` has four threads more than the count, and at most 32.
+const FULL_PYTHON_POOL: usize = 28;
 
 /// The count to give in place of libc's.
 #[inline]
@@ -93,7 +101,9 @@ pub(crate) fn freed_copies(call: &Call<impl System>) -> usize {
 #[inline]
 pub(crate) fn for_caller(call: &Call<impl System>) -> Result<usize, Pass> {
     let cached = cached(call)?;
-    tools::fit(call, cached.cpus());
+    if call.state.budget.for_workers.get() == 0 && call.caller_flags().is_interpreter() {
+        tools::fit(call, cached.cpus());
+    }
     unless_whole_host(cached, by_rule(call, cached))
 }
 
@@ -104,7 +114,9 @@ fn unless_whole_host(cached: CachedCount, cpus: usize) -> Result<usize, Pass> {
 
 #[inline]
 fn by_rule(call: &Call<impl System>, cached: CachedCount) -> usize {
-    let cached = tools::most(call).filter(|&most| most < cached.cpus()).map_or(cached, |most| cached.then(most));
+    let most = call.state.budget.for_workers.get();
+    let is_cut = (1..cached.cpus()).contains(&most) && call.caller_flags().is_interpreter();
+    let cached = if is_cut { cached.then(most) } else { cached };
     let is_open = !(cached.is_whole_host() && cached.budget() == cached.cpus()) || is_among_ranks(call);
     let is_open = |rule: &Rule| is_open || (matches!(rule, Rule::Spins(_)) && freed_copies(call) > 0);
     match call.caller_flags().count_rule().filter(is_open).map_or(cached.cpus(), |rule| apply(call, rule, cached)) {
@@ -118,28 +130,41 @@ fn by_rule(call: &Call<impl System>, cached: CachedCount) -> usize {
 fn in_a_job_of_one_cpu(call: &Call<impl System>) -> usize {
     let (state, flags) = (call.state, call.caller_flags());
     let counts = (flags.is_interpreter() || flags.has(CallerFlag::CountsForScripts)) && state.settings.cpus != Some(1);
-    Range { least: 1, wanted: if counts { of_host(state).min(2) } else { 1 } }.within(|| room_for_a_pool(call))
+    within_room(call, 1, if counts { of_host(state).min(2) } else { 1 })
 }
 
 #[inline(never)]
 fn apply(call: &Call<impl System>, rule: Rule, cached: CachedCount) -> usize {
-    let state = call.state;
-    if state.settings.cpus == Some(1) {
-        return 1;
+    let (state, usual) = (call.state, cached.cpus());
+    match rule {
+        _ if state.settings.cpus == Some(1) => 1,
+        Rule::Spins(variables) => {
+            // The binding variables of a program that was freed from a runtime's pin size nothing.
+            let (rank, is_freed) = (cpus_of_rank(call), state.budget.freed_copies.get() > 1);
+            let sizes = |name: &&str| !(is_freed && is_among(BINDING_VARIABLES, name.as_bytes()));
+            let (has_own, users) = call.kernel.with_environment(|it| {
+                let names = [variables, OPENMP_VARIABLES].into_iter().flat_map(str::split_ascii_whitespace);
+                (rank >= cached.budget() || names.filter(sizes).any(|name| it.has(name)), users_size(variables, it))
+            });
+            within_room(call, if has_own { cached.budget() } else { rank }, users.unwrap_or(0).min(state.mask_cpus))
+        }
+        Rule::AtLeastThree if usual == 2 => state.mask_cpus.min(3),
+        // The answer bounds no CPU's number, so the mask has no bearing on it.
+        Rule::KeepsThreadPools if call.code().is_some_and(|code| is_python_thread_pool(&code)) => {
+            within_room(call, usual, of_host(state).min(FULL_PYTHON_POOL))
+        }
+        _ => usual,
     }
-    let (mask, host) = (state.mask_cpus, of_host(state));
-    let rank = if matches!(rule, Rule::Spins(_)) { cpus_of_rank(call) } else { usize::MAX };
-    let is_freed = state.budget.freed_copies.get() > 1;
-    let has = Counts { budget: cached.budget(), usual: cached.cpus(), rank, is_freed, mask, host };
-    let is_thread_pool = || call.code().is_some_and(|code| is_python_thread_pool(&code));
-    let range = call.kernel.with_environment(|environment| rule.range(has, environment, is_thread_pool));
-    range.within(|| room_for_a_pool(call))
 }
 
+/// What a caller would do best with, as far as the task limits have room for that, but never below `least`.
 #[inline(never)]
-fn room_for_a_pool(call: &Call<impl System>) -> usize {
+fn within_room(call: &Call<impl System>, least: usize, wanted: usize) -> usize {
     let (state, room) = (call.state, &call.state.budget.room_for_a_pool);
-    if state.is_sandboxed() { room.get() } else { room.get_or(|| asker(state).room_for_a_pool(&call.process())) }
+    if wanted > least && !state.is_sandboxed() {
+        room.get_or(|| asker(state).room_for_a_pool(&call.process()));
+    }
+    wanted.min(room.get()).max(least)
 }
 
 /// The size of this caller's view, or 0 before there is a budget. It reads no limit.
@@ -156,26 +181,19 @@ pub(crate) fn of_host(state: &State) -> usize {
 /// The count that the program has asked for and got, or would have got without tamer.
 pub(crate) fn told(state: &State) -> Option<usize> {
     let (cpus, most) = (state.status.cached().asked()?, state.budget.for_workers.get());
-    Some(if !state.acts() {
-        of_host(state)
-    } else if most == 0 {
-        cpus
-    } else {
-        cpus.min(most)
-    })
+    let cpus = if most == 0 { cpus } else { cpus.min(most) };
+    Some(if state.acts() { cpus } else { of_host(state) })
 }
 
 /// A program that asks only for the load, as make does, is given no count, and so no notice of one.
+#[inline(never)]
 pub(crate) fn for_load(call: &Call<impl System>) -> Result<usize, Pass> {
-    #[inline(never)]
-    fn find(call: &Call<impl System>) -> Result<usize, Pass> {
-        call.outside_sandbox()?;
-        let mut budget = Budget::UNBOUNDED;
-        fit(call, &mut budget, None)?;
-        Ok(call.state.budget.for_load.get_or(|| budget.count))
+    let (kept, mut budget) = (&call.state.budget.for_load, Budget::UNBOUNDED);
+    if let Some(cpus) = [call.state.status.cached().cpus(), kept.get()].into_iter().find(|&cpus| cpus > 0) {
+        return Ok(cpus);
     }
-    let known = [call.state.status.cached().cpus(), call.state.budget.for_load.get()];
-    known.into_iter().find(|&cpus| cpus > 0).map_or_else(|| find(call), Ok)
+    call.outside_sandbox()?;
+    fit(call, &mut budget, None).map(|()| kept.get_or(|| budget.count))
 }
 
 pub(crate) fn asker(state: &State) -> Asker<'_> {
@@ -232,4 +250,16 @@ fn announce(call: &Call<impl System>, budget: &Budget, host: usize, is_asked: bo
     let cause = &WithFigures(budget, Figures { cpus, host_cpus, ..budget.figures() });
     let spinning = if budget.cpus < budget.count { " (1 to BLAS and OpenMP)" } else { "" };
     call.note(kind, budget.count as u64, format_args!("{verb} {} of {host} CPUs{spinning}", budget.count), cause);
+}
+
+/// Whether CPython is asking for the default size of `ThreadPoolExecutor`, or of `multiprocessing`'s `ThreadPool`.
+#[inline(never)]
+fn is_python_thread_pool(code: &impl Code) -> bool {
+    let is_in = |depth, module| code.python_module(depth).is_some_and(|name| is_among(module, &name));
+    // From 3.13 they ask through `os.process_cpu_count`.
+    let depth = usize::from(is_in(0, "os"));
+    // The process pool is in the same module, but is made from another.
+    // Nor does a pool of interpreters wait for I/O, which 3.14 builds on the pool of threads.
+    (is_in(depth, "concurrent.futures.thread") && !is_in(depth + 1, "concurrent.futures.interpreter"))
+        || (depth..depth + 2).all(|depth| is_in(depth, "multiprocessing.pool"))
 }

@@ -4,14 +4,13 @@
 //! no limit binds, it gets libc's answer.
 //!
 //! [`fit`] works the budget out from the limits, for the library and the command alike. [`count`] keeps it, and gives
-//! each caller its count by [`rules`].
+//! each caller its count.
 
 pub mod arenas;
 pub mod count;
 pub mod fit;
 mod nginx;
 mod request;
-mod rules;
 mod sharing;
 pub mod supply;
 pub mod tools;

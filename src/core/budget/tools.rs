@@ -147,23 +147,9 @@ impl Tool {
 }
 
 /// Works out the most for a process whose usual count is `count`. A forked worker keeps its parent's.
-#[inline]
-pub(crate) fn fit(call: &Call<impl System>, count: usize) {
-    if call.state.budget.for_workers.get() == 0 && call.caller_flags().is_interpreter() {
-        work_out(call, count);
-    }
-}
-
-/// For this caller.
-#[inline]
-pub(crate) fn most(call: &Call<impl System>) -> Option<usize> {
-    let most = call.state.budget.for_workers.get();
-    (!matches!(most, 0 | Kept::MOST) && call.caller_flags().is_interpreter()).then_some(most)
-}
-
 #[cold]
 #[inline(never)]
-fn work_out(call: &Call<impl System>, count: usize) {
+pub(crate) fn fit(call: &Call<impl System>, count: usize) {
     let (state, settings) = (call.state, &call.state.settings);
     let may_cut = count > 2 && settings.memory != Fitted::None && settings.cpus.is_none();
     let is_tool = may_cut && !state.is_sandboxed() && !state.common.is_forked_child.load(Relaxed);

@@ -256,13 +256,6 @@ impl<'a, K: System> Call<'a, K> {
         self.logger().write(&Event { call: self.name, caller: &self.caller_name(), ..event });
     }
 
-    /// Logs an event the first time, and counts it after that. `explain` runs only the first time.
-    ///
-    /// Two events are the same if their call, calling library, kind, error and `detail` are.
-    pub(crate) fn log_once(&self, kind: Kind, error: Option<Errno>, detail: u64, explain: &mut dyn FnMut(Say)) {
-        self.log(kind, error, Some(detail), explain);
-    }
-
     /// Logs once what tamer does, after the first verb, or in `observe` mode what it would do, after the second.
     pub(crate) fn announce(
         &self,
@@ -278,10 +271,12 @@ impl<'a, K: System> Call<'a, K> {
 
     /// Logs once an event with no error.
     pub(crate) fn note(&self, kind: Kind, detail: u64, what: Arguments, cause: &dyn Cause) {
-        self.log_once(kind, None, detail, &mut |say| say(what, cause));
+        self.log(kind, None, Some(detail), &mut |say| say(what, cause));
     }
 
-    /// With no `detail`, the event is logged however often it comes.
+    /// Logs an event the first time, and counts it after that. `explain` runs only the first time.
+    ///
+    /// Two events are the same if their call, calling library, kind, error and `detail` are. With no `detail`, none is.
     #[inline(never)]
     pub(crate) fn log(&self, kind: Kind, error: Option<Errno>, detail: Option<u64>, explain: &mut dyn FnMut(Say)) {
         let logger = self.logger();

@@ -48,7 +48,7 @@ pub fn failed(call: &Call<impl System + Trials>, describe: impl FnOnce() -> Watc
     // libnuma makes these calls for the program, which is left with "mbind: Operation not permitted".
     let is_for_program = matches!(watched, Watched::MemoryPolicy(_)) && error == Errno::EPERM;
     if watched.is_news(error) && !(if is_for_program { call.program_sees_host() } else { call.sees_host() }) {
-        call.log_once(Kind::Failed, Some(error), 0, &mut |say| {
+        call.log(Kind::Failed, Some(error), Some(0), &mut |say| {
             say(format_args!("{error}"), &watched.diagnose(&call.process(), call.kernel, error));
         });
     }

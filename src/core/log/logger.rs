@@ -144,7 +144,7 @@ impl<'a, K: System> Logger<'a, K> {
 
     pub fn report_repeats(&self) {
         let Self { state, kernel, .. } = *self;
-        if state.has_used_tables() && !state.is_sandboxed() {
+        if state.has_shared_tables.get().is_some() && !state.is_sandboxed() {
             let tallies = state.tables(kernel).repeats.hand_in(kernel.pid(), |pid| Process::is_alive(kernel, pid));
             tallies.for_each(|tally| self.write_repeats(tally));
         }

@@ -6,11 +6,11 @@ use super::reading::Situation;
 use crate::cpus::KernelCpu;
 use crate::kernel::Kernel;
 use crate::state::State;
-use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use core::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Relaxed};
 
 #[inline]
 pub fn translate(state: &State, kernel: &impl Kernel, cpu: u32) -> u32 {
-    let epoch = state.epoch();
+    let epoch = state.common.epoch.load(Acquire);
     if epoch == 0 {
         return cpu;
     }

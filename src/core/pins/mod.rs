@@ -12,7 +12,6 @@ pub(crate) mod hand_on;
 pub(crate) mod history;
 pub mod masks;
 mod reading;
-pub mod runtime_pin;
 mod set;
 pub mod team;
 

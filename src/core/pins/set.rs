@@ -248,7 +248,7 @@ impl Outcome {
         let (error, allowed) = ((self.reading == Reading::Refused).then_some(Errno::EINVAL), state.allowed());
         let allowed = List(allowed.cpus());
         let or = if kind == Kind::Failed { ", or set TAMER_PINS=move" } else { "; TAMER_PINS=off leaves pins alone" };
-        call.log_once(kind, error, wanted.is_empty().into(), &mut |say| match error {
+        call.log(kind, error, Some(wanted.is_empty().into()), &mut |say| match error {
             _ if wanted.is_empty() => say(format_args!("EINVAL"), &PinFault::Empty),
             Some(error) => say(
                 format_args!("{error} for CPU {wanted}{fate}{placed}"),

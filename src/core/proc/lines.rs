@@ -7,24 +7,9 @@ pub trait Source {
     fn read(&mut self, buffer: &mut [u8]) -> usize;
 }
 
-impl Source for &[u8] {
-    fn read(&mut self, buffer: &mut [u8]) -> usize {
-        let taken = self.split_off(..self.len().min(buffer.len())).unwrap_or_default();
-        buffer.iter_mut().zip(taken).for_each(|(to, from)| *to = *from);
-        taken.len()
-    }
-}
-
 pub trait ReadAt {
     /// As much of `buffer` as the file fills from `offset` on.
     fn read_at<'a>(&self, offset: u64, buffer: &'a mut [u8]) -> &'a [u8];
-}
-
-impl ReadAt for &[u8] {
-    fn read_at<'a>(&self, offset: u64, buffer: &'a mut [u8]) -> &'a [u8] {
-        let len = self.get(offset as usize..).unwrap_or_default().read(buffer);
-        buffer.get(..len).unwrap_or_default()
-    }
 }
 
 /// A line without its terminator, or a part of one that is longer than the buffer.

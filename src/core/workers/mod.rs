@@ -82,15 +82,6 @@ pub struct Controls<'a> {
     pub setter: Option<extern "C" fn(c_int)>,
 }
 
-/// What becomes of a call that has come through a stub, unless it is forwarded as it is.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Outcome {
-    /// It is forwarded with this for its first argument, or its third.
-    WithFirst(usize),
-    WithThird(usize),
-    Answer(usize),
-}
-
 /// The addresses behind [`Controls`], with 0 for `None`.
 pub type Addresses = [usize; 5];
 

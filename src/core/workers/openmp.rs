@@ -4,7 +4,7 @@
 
 use super::known::{Role, Way};
 use super::share::{Share, WHOLE};
-use super::{Controls, Outcome, System};
+use super::{Controls, System};
 use crate::budget::count;
 use crate::call::Call;
 use bytemuck::Zeroable;
@@ -38,9 +38,11 @@ pub struct Step<'a, K: System> {
 }
 
 impl OpenMp {
-    /// Comes before the real function, with its first three arguments.
+    /// Comes before the real function, whose first three arguments it may change. It may give the result in its place.
     #[inline]
-    pub fn enter(&self, step: &Step<impl System>, role: Role, [first, _, team]: [usize; 3]) -> Option<Outcome> {
+    pub fn enter(&self, step: &Step<impl System>, role: Role, arguments: &mut [usize; 3]) -> Option<usize> {
+        // Each that matters is an `int`, and the rest of its register may hold anything.
+        let [first, _, team] = arguments.map(|argument| argument as u32 as usize);
         match (step.way, role) {
             (Way::OwnSetter, Role::Set) if step.is_from_function => {
                 self.is_left_alone.store(true, Relaxed);
@@ -53,12 +55,12 @@ impl OpenMp {
             _ if self.is_left_alone.load(Relaxed) => {}
             (Way::OwnSetter, Role::Get) => self.call_own_setter(step),
             (Way::OwnSetter, _) => _ = self.default.compare_exchange(0, first, Relaxed, Relaxed),
-            (Way::SmallerTeams, _) => return self.smaller_team(step, team).map(Outcome::WithThird),
-            (_, Role::Get) if !step.is_from_function => return self.answer(step).map(Outcome::Answer),
-            (_, Role::Region) if team == 0 => return self.answer(step).map(Outcome::WithThird),
+            (Way::SmallerTeams, _) => arguments[2] = self.smaller_team(step, team)?,
+            (_, Role::Get) if !step.is_from_function => return self.answer(step),
+            (_, Role::Region) if team == 0 => arguments[2] = self.answer(step)?,
             // The library passes on what it was told, which stands for the default.
             (_, Role::Set) if first > 1 && first == self.size.load(Relaxed) => {
-                return Some(Outcome::WithFirst(self.default.load(Relaxed)));
+                arguments[0] = self.default.load(Relaxed)
             }
             _ => {}
         }

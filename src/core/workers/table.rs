@@ -7,7 +7,7 @@ use super::blas::Blas;
 use super::known::{KNOWN, Known, Role, Way};
 use super::openmp::{OpenMp, Step};
 use super::share::Share;
-use super::{Addresses, Controls, Outcome, STUBS, System};
+use super::{Addresses, Controls, STUBS, System};
 use crate::call::Call;
 use crate::kernel::Site;
 use bytemuck::{Contiguous, Zeroable};
@@ -54,7 +54,7 @@ struct Stub {
 #[derive(Clone, Copy)]
 pub struct Entry {
     share: &'static Share,
-    row: &'static Row,
+    pub row: &'static Row,
     pub role: Role,
     /// The function that the stub stands for.
     pub real: usize,
@@ -134,20 +134,15 @@ impl Row {
 }
 
 impl Entry {
+    /// As [`OpenMp::enter`].
     #[inline]
-    pub fn addresses(&self) -> Addresses {
-        self.row.addresses()
-    }
-
-    /// Comes before the real function, with its first three arguments.
-    #[inline]
-    pub fn enter(&self, call: &Call<impl System>, controls: Controls, arguments: [usize; 3]) -> Option<Outcome> {
+    pub fn enter(&self, call: &Call<impl System>, controls: Controls, arguments: &mut [usize; 3]) -> Option<usize> {
         let (Self { share, row, role, .. }, from) = (*self, call.site.address());
         let way = row.known().filter(|_| row.is_ready.load(Relaxed))?.way;
         let place =
             row.functions.iter().position(|[start, end]| (start.load(Relaxed)..end.load(Relaxed)).contains(&from));
         if way == Way::Variable {
-            row.blas.enter(call, share, controls, (role, place), *arguments.first()?);
+            row.blas.enter(call, share, controls, (role, place), arguments[0] as u32 as usize);
             return None;
         }
         row.openmp.enter(&Step { call, share, controls, way, is_from_function: place.is_some() }, role, arguments)

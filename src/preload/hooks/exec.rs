@@ -42,20 +42,15 @@ macro_rules! export_with_list {
         #[unsafe(no_mangle)]
         #[unsafe(naked)]
         unsafe extern "C" fn $name() {
-            #[cfg(target_arch = "x86_64")]
             core::arch::naked_asm!(
                 instructions!(landing_pad),
                 instructions!(note_return_address),
-                "pop rax; push r9; push r8; push rcx; push rdx; push rsi; mov rsi, rsp",
-                "push rax; call {body}; pop rcx; add rsp, 40; push rcx; ret",
-                body = sym $body,
-            );
-            #[cfg(target_arch = "aarch64")]
-            core::arch::naked_asm!(
-                instructions!(landing_pad),
-                instructions!(note_return_address),
-                "stp x30, x1, [sp, #-64]!; stp x2, x3, [sp, #16]; stp x4, x5, [sp, #32]; stp x6, x7, [sp, #48]",
-                "add x1, sp, #8; bl {body}; ldr x30, [sp], #64; ret",
+                per_architecture!(
+                    "pop rax; push r9; push r8; push rcx; push rdx; push rsi; mov rsi, rsp
+                     push rax; call {body}; pop rcx; add rsp, 40; push rcx; ret",
+                    "stp x30, x1, [sp, #-64]!; stp x2, x3, [sp, #16]; stp x4, x5, [sp, #32]; stp x6, x7, [sp, #48]
+                     add x1, sp, #8; bl {body}; ldr x30, [sp], #64; ret"
+                ),
                 body = sym $body,
             );
         }

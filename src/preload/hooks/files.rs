@@ -40,31 +40,23 @@ hooks! {
 }
 
 trait Handle: Copy {
-    fn is_open(self) -> bool;
+    /// Below 0 where the call that gave it has failed, and for a stream in memory.
+    ///
     /// # Safety
-    /// It must be open.
+    /// It must be open, or such a result.
     unsafe fn descriptor(self) -> c_int;
 }
 
 impl Handle for c_int {
-    fn is_open(self) -> bool {
-        self >= 0
-    }
-
     unsafe fn descriptor(self) -> c_int {
         self
     }
 }
 
 impl Handle for Stream {
-    fn is_open(self) -> bool {
-        !self.is_null()
-    }
-
-    /// A stream in memory has none, and `fileno` then sets `errno`.
     unsafe fn descriptor(self) -> c_int {
         // SAFETY: the stream is open.
-        keeping_errno(|| unsafe { libc::fileno(self) })
+        if self.is_null() { -1 } else { keeping_errno(|| unsafe { libc::fileno(self) }) }
     }
 }
 
@@ -73,10 +65,10 @@ unsafe fn opening<H: Handle>(hook: Hook, real: &impl Fn() -> H, path: Path) -> H
     let handle = real();
     // SAFETY: a path that could be opened is a readable string, and the program has not seen the descriptor yet.
     unsafe {
-        if handle.is_open()
+        if let descriptor @ 0.. = handle.descriptor()
             && !path.is_null()
             && let Some(candidate) = Candidate::suggested_by(CStr::from_ptr(path).to_bytes())
-            && let (Some(call), descriptor @ 0..) = (hook.call(), handle.descriptor())
+            && let Some(call) = hook.call()
         {
             files::swap(&call, candidate, &mut Opened::new(descriptor));
         }

@@ -4,7 +4,7 @@ use crate::process::{Hook, WORKERS};
 use core::arch::naked_asm;
 use tamer_core::kernel::Site;
 use tamer_core::workers::known::Role;
-use tamer_core::workers::{Outcome, STUBS, load};
+use tamer_core::workers::{STUBS, load};
 use tamer_sys::site::ReturnAddress;
 use tamer_sys::workers::{Loaded, controls};
 
@@ -32,7 +32,6 @@ fn stub(number: usize) -> usize {
 
 /// Each stub notes its number. Then the argument registers are saved, `enter` is called, and they are put back for a
 /// jump to what it gives. So arguments on the stack stay where they are, and the function sees its real caller.
-#[cfg(target_arch = "x86_64")]
 #[unsafe(naked)]
 unsafe extern "C" fn stubs() {
     naked_asm!(
@@ -40,58 +39,19 @@ unsafe extern "C" fn stubs() {
         ".rept {count}",
         ".balign {size}",
         instructions!(landing_pad),
-        "mov r11d, offset .Lstub",
-        "jmp 2f",
+        per_architecture!("mov r11d, offset .Lstub; jmp 2f", "mov x17, #.Lstub; b 2f"),
         ".set .Lstub, .Lstub + 1",
         ".endr",
         "2:",
-        ".irp register, rax, r9, r8, rcx, rdx, rsi, rdi",
-        "push \\register",
-        ".endr",
-        "mov rdi, rsp",
-        "mov esi, r11d",
-        "mov rdx, [rsp + 56]",
-        "call {enter}",
-        "mov r11, rax",
-        ".irp register, rdi, rsi, rdx, rcx, r8, r9, rax",
-        "pop \\register",
-        ".endr",
-        "jmp r11",
-        count = const STUBS,
-        size = const STUB_SIZE,
-        enter = sym enter,
-    )
-}
-
-#[cfg(target_arch = "aarch64")]
-#[unsafe(naked)]
-unsafe extern "C" fn stubs() {
-    naked_asm!(
-        ".set .Lstub, 0",
-        ".rept {count}",
-        ".balign {size}",
-        instructions!(landing_pad),
-        "mov x17, #.Lstub",
-        "b 2f",
-        ".set .Lstub, .Lstub + 1",
-        ".endr",
-        "2:",
-        "stp x0, x1, [sp, #-80]!",
-        "stp x2, x3, [sp, #16]",
-        "stp x4, x5, [sp, #32]",
-        "stp x6, x7, [sp, #48]",
-        "stp x8, x30, [sp, #64]",
-        "mov x0, sp",
-        "mov x1, x17",
-        "mov x2, x30",
-        "bl {enter}",
-        "mov x16, x0",
-        "ldp x8, x30, [sp, #64]",
-        "ldp x6, x7, [sp, #48]",
-        "ldp x4, x5, [sp, #32]",
-        "ldp x2, x3, [sp, #16]",
-        "ldp x0, x1, [sp], #80",
-        "br x16",
+        per_architecture!(
+            "push rax; push r9; push r8; push rcx; push rdx; push rsi; push rdi
+             mov rdi, rsp; mov esi, r11d; mov rdx, [rsp + 56]; call {enter}; mov r11, rax
+             pop rdi; pop rsi; pop rdx; pop rcx; pop r8; pop r9; pop rax; jmp r11",
+            "stp x0, x1, [sp, #-80]!; stp x2, x3, [sp, #16]; stp x4, x5, [sp, #32]; stp x6, x7, [sp, #48]
+             stp x8, x30, [sp, #64]; mov x0, sp; mov x1, x17; mov x2, x30; bl {enter}; mov x16, x0
+             ldp x8, x30, [sp, #64]; ldp x6, x7, [sp, #48]; ldp x4, x5, [sp, #32]; ldp x2, x3, [sp, #16]
+             ldp x0, x1, [sp], #80; br x16"
+        ),
         count = const STUBS,
         size = const STUB_SIZE,
         enter = sym enter,
@@ -114,22 +74,12 @@ unsafe extern "C" fn enter(arguments: &mut [usize; 3], stub: usize, return_addre
     // SAFETY: the stub's caller has yet to be returned to.
     let hook = Hook { name, from: unsafe { ReturnAddress::from_address(return_address) } };
     let Some(call) = hook.call() else { return entry.real };
-    // Each that matters is an `int`, and the rest of its register may hold anything.
-    let mut integers = arguments.map(|argument| argument as u32 as usize);
-    let [first, _, third] = arguments;
-    if let (Role::SumByReference, [length, ..]) = (entry.role, &mut integers) {
-        // SAFETY: the function is about to read an integer there, whose low half comes first.
-        *length = unsafe { core::ptr::with_exposed_provenance::<u32>(*first).read_unaligned() } as usize;
-    }
+    // SAFETY: such a function is about to read an integer at its first argument, whose low half comes first.
+    let read = || unsafe { core::ptr::with_exposed_provenance::<u32>(arguments[0]).read_unaligned() } as usize;
+    let mut by_value = (entry.role == Role::SumByReference).then(|| [read(), 0, 0]);
     // SAFETY: the addresses were found in the library that is being called or is the caller, or in one that it needs.
-    match entry.enter(&call, unsafe { controls(entry.addresses()) }, integers) {
-        Some(Outcome::Answer(answer)) => {
-            *first = answer;
-            return give_back;
-        }
-        Some(Outcome::WithFirst(value)) => *first = value,
-        Some(Outcome::WithThird(value)) => *third = value,
-        None => {}
-    }
-    entry.real
+    let controls = unsafe { controls(entry.row.addresses()) };
+    let Some(answer) = entry.enter(&call, controls, by_value.as_mut().unwrap_or(arguments)) else { return entry.real };
+    arguments[0] = answer;
+    give_back
 }

@@ -134,7 +134,9 @@ impl Blas {
         let caller = Caller { name: find(OPENBLAS.exports, from).unwrap_or("app"), gil: None };
         assert_eq!(OPENBLAS.integer(from).unwrap_or(caller.address()), caller.address());
         let controls = Controls { integers: self.variables.each_ref().map(Some), getter: None, setter: None };
-        assert_eq!(entry.enter(&self.process.call_from(caller), controls, [argument, 0, 0]), None);
+        let mut arguments = [argument, 0, 0];
+        assert_eq!(entry.enter(&self.process.call_from(caller), controls, &mut arguments), None);
+        assert_eq!(arguments, [argument, 0, 0]);
         if role == Role::Set {
             self.variables[0].store(argument as i32, Relaxed);
         }
