@@ -15,7 +15,7 @@ use crate::proc::FileId;
 use crate::proc::launcher::{Launch, SHELLS};
 use crate::queue::waiting::Queue;
 use crate::settings::Settings;
-use crate::start::ordinary::OrdinaryPrograms;
+use crate::start::OrdinaryPrograms;
 use crate::status::{Activity, Reported, Status};
 use crate::text::{Text, is_among};
 use crate::view::ViewState;

@@ -137,7 +137,9 @@ pub(crate) fn write_quietly(file: BorrowedFd, bytes: &[u8]) -> Result<(), Errno>
         Err(Errno::EFBIG) => bit(libc::SIGXFSZ) & !pending,
         _ => 0,
     };
-    (raised != 0).then(|| signals::take(raised, None, Duration::ZERO));
+    if raised != 0 {
+        let _ = signals::take(raised, None, Duration::ZERO);
+    }
     let _ = signals::mask(libc::SIG_SETMASK, before);
     if result? == bytes.len() { Ok(()) } else { Err(Errno::ENOSPC) }
 }

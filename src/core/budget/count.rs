@@ -4,14 +4,13 @@
 //! another. None gets less than the budget, or a rank's part of that, nor more than it would without tamer.
 
 use super::fit::{Asker, Bound, Budget};
-use super::supply::Supply;
+use super::sharing::Supply;
 use super::{sharing, tools};
 use crate::call::callers::{CallerFlag, Rule};
 use crate::call::{Call, Pass};
 use crate::kernel::Code;
 use crate::log::{Cause, Figures, Kind, System, WithFigures};
 use crate::proc::cgroup;
-use crate::proc::environment::Environment;
 use crate::proc::openmp::{self, BINDING_VARIABLES, OPENMP_VARIABLES, binding_variable, users_size};
 use crate::state::State;
 use crate::status::{CachedCount, Reported};

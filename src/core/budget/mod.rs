@@ -11,8 +11,7 @@ pub mod count;
 pub mod fit;
 mod nginx;
 mod request;
-mod sharing;
-pub mod supply;
+pub mod sharing;
 pub mod tools;
 
 use bytemuck::Zeroable;

@@ -5,7 +5,7 @@ use super::machine::{Real, size_of};
 use super::outlook::{Outlook, with_margin};
 use super::queue::{self, Machine, Step, Waiter};
 use super::shortage::{self, Scarce};
-use super::{System, room};
+use super::{System, machine};
 use crate::call::Call;
 use crate::kernel::{Kernel, Lists};
 use crate::log::audience::LONG_WAIT_MS;
@@ -81,7 +81,7 @@ fn explain(machine: &Real<impl System>, outlook: &Outlook, build: u32) -> Option
     let starter = Process::with_pid(call.kernel, build);
     let runner = starter.life().and_then(|life| Runner::of(&starter, &life.name));
     let fit = outlook.is_measured.then_some((outlook.largest, jobs));
-    let (limit, group) = room::binding_memory(&call.process())?;
+    let (limit, group) = machine::binding_memory(&call.process())?;
     shortage::log(call, &group.map_or(Scarce::Machine(limit), |it| Scarce::Cgroup(limit, it)), fit, runner.as_ref());
     Some(())
 }

@@ -2,7 +2,7 @@
 
 use super::known::{Family, WRAPPERS, program};
 use super::runner::runner_of;
-use super::{System, room};
+use super::{System, machine};
 use crate::budget::count;
 use crate::call::Call;
 use crate::kernel::Lists;
@@ -63,7 +63,7 @@ pub fn killed(call: &Call<impl System>, pid: u32) -> Option<()> {
     let on_machine = kills_on_machine(kernel).filter(|&kills| kills != before)?;
     // The machine's count is of other containers' kills too.
     let kills = Some(kills_in_cgroup(&process).unwrap_or(on_machine.into())).filter(|&kills| kills > 0)?;
-    let ((limit, group), peak) = (room::binding_memory(&process)?, kernel.largest_child() << 10);
+    let ((limit, group), peak) = (machine::binding_memory(&process)?, kernel.largest_child() << 10);
     // The kernel picks the largest process, and each kill explains one death: `timeout` dies of its child's signal.
     (peak >= (limit / 128).clamp(4 << 20, 64 << 20) && is_first_to_explain(call, mix(0, kills))).then_some(())?;
     let name = children.name(pid);

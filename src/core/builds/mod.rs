@@ -14,7 +14,6 @@ mod known;
 mod machine;
 mod outlook;
 mod queue;
-mod room;
 pub mod runner;
 mod shortage;
 mod table;

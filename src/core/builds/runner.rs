@@ -2,9 +2,8 @@
 //!
 //! To wait at the task limit itself cures nothing: every job holds some tasks and wants one more.
 
-use super::machine::{Real, walk};
+use super::machine::{Real, task_limit, walk};
 use super::queue::Machine;
-use super::room::task_limit;
 use super::shortage::{self, Scarce};
 use super::table::Table;
 use super::{Builds, NO_RUNNER, System};
@@ -152,7 +151,9 @@ pub fn wait(state: &State, wanted: i32, real: impl FnOnce() -> i32) -> (i32, Opt
         return ((word >> 32) as i32, Some(word as i32));
     }
     let pid = real();
-    (pid > 0 && runner_of(state).is_some()).then(|| count_end(&state.builds));
+    if pid > 0 && runner_of(state).is_some() {
+        count_end(&state.builds);
+    }
     (pid, None)
 }
 

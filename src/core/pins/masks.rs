@@ -1,14 +1,17 @@
-//! Masks that the program reads.
+//! What the program reads back: its masks, and the CPU that it is on.
 
+use super::history::{Pin, key_of};
 use super::reading::Situation;
 use super::{System, binding, team};
 use crate::budget::count;
 use crate::call::callers::CallerFlag;
 use crate::call::{Call, Pass};
-use crate::cpus::{Cpus, MaskBuffer, insert, keep_first};
+use crate::cpus::{Cpus, KernelCpu, MaskBuffer, insert, keep_first};
+use crate::kernel::Kernel;
 use crate::proc::openmp;
 use crate::state::State;
 use crate::status::Reported;
+use core::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Relaxed};
 
 /// Cuts a mask that the kernel has just written down to the view. `tid` is 0 for any thread known to be ours.
 #[inline]
@@ -20,7 +23,9 @@ pub fn narrow(call: &Call<impl System>, tid: i32, mask: &mut [u8]) {
 fn try_to_narrow(call: &Call<impl System>, tid: i32, mask: &mut [u8]) -> Result<usize, Pass> {
     let state = call.state;
     is_ours(call, tid)?;
-    (state.launch.threads as usize > state.mask_cpus).then(|| binding::explain(call));
+    if state.launch.threads as usize > state.mask_cpus {
+        binding::explain(call);
+    }
     if team::is_in_force(call) {
         team::look_past(call, tid, mask);
     }
@@ -57,7 +62,9 @@ pub(crate) fn is_ours(call: &Call<impl System>, tid: i32) -> Result<(), Pass> {
 fn how_many_to_keep(state: &State, budget: usize, mask: &[u8]) -> usize {
     let (keep, is_allowed_now) =
         Situation { budget, ..Situation::of(state) }.report(mask, state.history.source_of(mask));
-    is_allowed_now.then(|| state.note_allowed(mask));
+    if is_allowed_now {
+        state.note_allowed(mask);
+    }
     keep
 }
 
@@ -94,4 +101,43 @@ pub(crate) fn look_at_own<'a>(call: &Call<impl System>, buffer: &'a mut MaskBuff
         state.note_allowed(mask);
     }
     Some(mask)
+}
+
+/// What `sched_getcpu` and `getcpu` say. They are called often, so each thread keeps its last answer. They never read a
+/// limit, and need not know their caller.
+#[inline]
+pub fn translate(state: &State, kernel: &impl Kernel, cpu: u32) -> u32 {
+    let epoch = state.common.epoch.load(Acquire);
+    if epoch == 0 {
+        return cpu;
+    }
+    kernel.with_thread(|thread| {
+        let (question, last) = (u64::from(epoch) << 16 | u64::from(cpu as u16), thread.last_answer.load(Relaxed));
+        if last >> 16 == question {
+            return u32::from(last as u16);
+        }
+        let answer = work_out(state, kernel, cpu, &thread.last_pin);
+        thread.last_answer.store(question << 16 | u64::from(answer as u16), Relaxed);
+        answer
+    })
+}
+
+#[cold]
+#[inline(never)]
+fn work_out(state: &State, kernel: &impl Kernel, cpu: u32, last_pin: &AtomicU64) -> u32 {
+    if state.common.cpu_stays_real.load(Relaxed) {
+        return cpu;
+    }
+    let may_be_pinned = !state.history.is_empty() && !state.is_sandboxed();
+    let pinned_to = may_be_pinned.then(|| own_pin(state, kernel, last_pin)?.number()).flatten();
+    pinned_to.unwrap_or_else(|| Situation::of(state).number_of(KernelCpu(cpu as usize))).0 as u32
+}
+
+#[inline(never)]
+fn own_pin(state: &State, kernel: &impl Kernel, last_pin: &AtomicU64) -> Option<Pin> {
+    let names = [kernel.pthread_self(), kernel.tid().into()].map(key_of);
+    let known = Some(last_pin.load(Relaxed)).filter(|&bits| bits != 0).map(Pin::from);
+    let pin = state.history.pin_of(names, kernel.affinity(&mut [0; _])?, known);
+    last_pin.store(pin.map_or(0, Pin::into_bits), Relaxed);
+    pin
 }

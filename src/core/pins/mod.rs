@@ -3,11 +3,10 @@
 //! No mask gets wider than the one that the process started with, unless the program asks for that. A pin that the
 //! kernel takes stands, unless the program took its count for a range.
 //!
-//! A pin comes in by [`set`], and [`reading`] says what it means and where it goes. [`masks`] and [`current_cpu`] read it
+//! A pin comes in by [`set`], and [`reading`] says what it means and where it goes. [`masks`] reads it
 //! back from the [`history`]. [`team`] keeps a runtime's pin from all else that its thread starts.
 
 pub mod binding;
-pub mod current_cpu;
 pub(crate) mod hand_on;
 pub(crate) mod history;
 pub mod masks;

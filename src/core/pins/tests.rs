@@ -1,7 +1,7 @@
 //! Random lives of a process, each checked against the design's promises.
 
+use super::masks;
 use super::reading::Situation;
-use super::{current_cpu, masks};
 use crate::budget::count;
 use crate::cpus::Cpus;
 use crate::errno::Errno;
@@ -126,7 +126,7 @@ impl Run {
         match *step {
             Step::Count => {
                 let (count, kernel) = (self.count(), &self.process.kernel);
-                let cpu = current_cpu::translate(&self.process.state, kernel, self.process.real_mask().ilog2());
+                let cpu = masks::translate(&self.process.state, kernel, self.process.real_mask().ilog2());
                 let is_pinned = !self.process.state.history.is_empty();
                 assert!((cpu as usize) < count || is_pinned, "sched_getcpu is not below the count");
             }

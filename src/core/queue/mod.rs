@@ -2,13 +2,12 @@
 //!
 //! A wait never holds up whoever would free the slot, and the error that the program gets is the kernel's own.
 //!
-//! Each call comes in by [`tasks`] or [`shell`]. [`retry`] tries it at the times that [`waiting`] gives, and [`refusal`]
+//! Each call comes in by [`tasks`]. [`retry`] tries it at the times that [`waiting`] gives, and [`refusal`]
 //! finds the cause.
 
 pub mod refusal;
 mod refusals;
 mod retry;
-pub mod shell;
 pub mod tasks;
 pub(crate) mod waiting;
 

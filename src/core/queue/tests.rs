@@ -1,6 +1,6 @@
 //! Whole calls, on the fake kernel.
 
-use super::{Tried, shell, tasks};
+use super::{Tried, tasks};
 use crate::budget::count;
 use crate::call::Call;
 use crate::errno::Errno;
@@ -93,7 +93,7 @@ fn a_process_has_waited_only_when_its_last_long_wait_is_over() {
 #[test]
 fn a_command_that_ran_is_never_run_again() {
     let (process, mut runs) = (full(1), 0);
-    let status = shell::system(&process.call(), || {
+    let status = tasks::system(&process.call(), || {
         runs += 1;
         process.kernel.pid.set(1 + runs);
         process.kernel.set_errno(Errno::EAGAIN);

@@ -16,13 +16,15 @@ mod peers;
 mod seats;
 mod share;
 mod table;
-mod words;
 
 pub use table::Workers;
 
+use bytemuck::{Pod, Zeroable, must_cast};
 use core::ffi::c_int;
+use core::marker::PhantomData;
 use core::ops::Range;
-use core::sync::atomic::AtomicI32;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicI32, AtomicU64};
 
 /// How many functions can be redirected in one process. Each has a stub of its own, known by its number.
 pub const STUBS: usize = 256;
@@ -84,6 +86,21 @@ pub struct Controls<'a> {
 
 /// The addresses behind [`Controls`], with 0 for `None`.
 pub type Addresses = [usize; 5];
+
+/// A plain value in atomic words. A read that meets a write may be torn, so whoever uses one must hold a lock.
+#[derive(Zeroable)]
+#[zeroable(bound = "")]
+pub struct Words<T, const N: usize>([AtomicU64; N], PhantomData<T>);
+
+impl<T: Pod, const N: usize> Words<T, N> {
+    pub fn get(&self) -> T {
+        must_cast(self.0.each_ref().map(|word| word.load(Relaxed)))
+    }
+
+    pub fn set(&self, value: T) {
+        self.0.iter().zip(must_cast::<T, [u64; N]>(value)).for_each(|(word, value)| word.store(value, Relaxed));
+    }
+}
 
 #[cfg(test)]
 pub(crate) mod tests;

@@ -3,7 +3,7 @@
 //! A worker between two tasks looks idle, and so does one whose first task is on its way. Both keep their claim for a
 //! while, so that a balanced pool has one size throughout.
 
-use super::words::Words;
+use super::Words;
 use bytemuck::Zeroable;
 
 pub const MILLISECOND: u64 = 1000;

@@ -1,11 +1,10 @@
 //! This process's share of the CPUs. It looks at the other workers now and then, as a known library is used.
 
-use super::System;
 use super::peers::{Kin, Queue};
 use super::seats::{GRACE, MILLISECOND, Moment, Seats, Sight, Tally};
-use super::words::Words;
+use super::{System, Words};
 use crate::budget::count;
-use crate::budget::supply::{SharedWithin, Supply};
+use crate::budget::sharing::{SharedWithin, Supply};
 use crate::call::Call;
 use crate::kernel::Clock;
 use crate::log::{Figures, Kind, WithFigures};

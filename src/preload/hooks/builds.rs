@@ -29,7 +29,9 @@ unsafe fn reap(hook: Hook, real: &impl Fn() -> pid_t, wanted: pid_t, status: *mu
     // SAFETY: it is null, or a status has just been written there. Only ninja gets a kept one, and passes no bad pointer.
     if let Some(status) = (pid > 0).then(|| unsafe { status.as_mut() }).flatten() {
         kept.inspect(|&kept| *status = kept);
-        (*status == libc::SIGKILL).then(|| killed::killed(&call, pid as u32));
+        if *status == libc::SIGKILL {
+            killed::killed(&call, pid as u32);
+        }
     }
     pid
 }

@@ -26,7 +26,9 @@ fn construct() {
     let Some(state) = begin() else { return };
     // SAFETY: constructors run before the program has threads of its own.
     unsafe {
-        state.has_added_variables.then(|| added::remove_others(state, &Linux, &|name| environment::unset(name)));
+        if state.has_added_variables {
+            added::remove_others(state, &Linux, &|name| environment::unset(name));
+        }
         mpi::switch_if_denied(state, &Linux, &|name, value| environment::set(name, value));
     }
     // SAFETY: this function's own code stays loaded.

@@ -6,7 +6,7 @@ use core::ffi::{c_int, c_uint};
 use libc::{pid_t, pthread_t};
 use tamer_core::cpus::MaskBuffer;
 use tamer_core::errno::Errno;
-use tamer_core::pins::{self, Thread, current_cpu, masks};
+use tamer_core::pins::{self, Thread, masks};
 use tamer_sys::{Linux, memory};
 
 hooks! {
@@ -69,7 +69,7 @@ unsafe fn pin(hook: Hook, real: Set<Pinned>, thread: Thread, len: usize, mask: *
 
 #[inline]
 fn translate(cpu: u32) -> u32 {
-    STATE.get().map_or(cpu, |state| current_cpu::translate(state, &Linux, cpu))
+    STATE.get().map_or(cpu, |state| masks::translate(state, &Linux, cpu))
 }
 
 #[unsafe(no_mangle)]

@@ -8,8 +8,8 @@ use libc::{FILE, pid_t, pthread_attr_t, pthread_t};
 use tamer_core::builds::runner;
 use tamer_core::errno::Errno;
 use tamer_core::pins::{self, NotMade, team};
+use tamer_core::queue::Tried;
 use tamer_core::queue::tasks::{self, thread_refused};
-use tamer_core::queue::{Tried, shell};
 use tamer_sys::attr::Attr;
 use tamer_sys::{environment, loader, memory};
 
@@ -65,20 +65,22 @@ fn c11_thread(hook: Hook, real: &impl Fn() -> c_int) -> c_int {
 
 fn forking(hook: Hook, real: &dyn Fn() -> pid_t) -> pid_t {
     let pid = hook.call().map_or_else(real, |call| starting_a_child(&call, || tasks::fork(&call, real), |&pid| pid));
-    (pid == 0).then(|| WORKERS.after_fork());
+    if pid == 0 {
+        WORKERS.after_fork();
+    }
     pid
 }
 
 fn before_shell(hook: Hook) -> Option<Call> {
     // SAFETY: both functions may allocate, and the variable is set already.
     let set: &dyn Fn(&_, &_) = &|name, value| unsafe { environment::set(name, value) };
-    hook.call_to_start_a_program().inspect(|call| _ = shell::prepare(call, set))
+    hook.call_to_start_a_program().inspect(|call| _ = tasks::before_shell(call, set))
 }
 
 fn command_in_shell(hook: Hook, real: &impl Fn() -> c_int) -> c_int {
-    before_shell(hook).map_or_else(real, |call| shell::system(&call, real))
+    before_shell(hook).map_or_else(real, |call| tasks::system(&call, real))
 }
 
 fn pipe_to_shell(hook: Hook, real: &impl Fn() -> *mut FILE) -> *mut FILE {
-    before_shell(hook).map_or_else(real, |call| shell::popen(&call, real))
+    before_shell(hook).map_or_else(real, |call| tasks::popen(&call, real))
 }

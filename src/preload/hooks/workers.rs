@@ -44,13 +44,34 @@ unsafe extern "C" fn stubs() {
         ".endr",
         "2:",
         per_architecture!(
-            "push rax; push r9; push r8; push rcx; push rdx; push rsi; push rdi
-             mov rdi, rsp; mov esi, r11d; mov rdx, [rsp + 56]; call {enter}; mov r11, rax
-             pop rdi; pop rsi; pop rdx; pop rcx; pop r8; pop r9; pop rax; jmp r11",
-            "stp x0, x1, [sp, #-80]!; stp x2, x3, [sp, #16]; stp x4, x5, [sp, #32]; stp x6, x7, [sp, #48]
-             stp x8, x30, [sp, #64]; mov x0, sp; mov x1, x17; mov x2, x30; bl {enter}; mov x16, x0
-             ldp x8, x30, [sp, #64]; ldp x6, x7, [sp, #48]; ldp x4, x5, [sp, #32]; ldp x2, x3, [sp, #16]
-             ldp x0, x1, [sp], #80; br x16"
+            ".irp register, rax, r9, r8, rcx, rdx, rsi, rdi
+             push \\register
+             .endr
+             mov rdi, rsp
+             mov esi, r11d
+             mov rdx, [rsp + 56]
+             call {enter}
+             mov r11, rax
+             .irp register, rdi, rsi, rdx, rcx, r8, r9, rax
+             pop \\register
+             .endr
+             jmp r11",
+            "stp x0, x1, [sp, #-80]!
+             stp x2, x3, [sp, #16]
+             stp x4, x5, [sp, #32]
+             stp x6, x7, [sp, #48]
+             stp x8, x30, [sp, #64]
+             mov x0, sp
+             mov x1, x17
+             mov x2, x30
+             bl {enter}
+             mov x16, x0
+             ldp x8, x30, [sp, #64]
+             ldp x6, x7, [sp, #48]
+             ldp x4, x5, [sp, #32]
+             ldp x2, x3, [sp, #16]
+             ldp x0, x1, [sp], #80
+             br x16"
         ),
         count = const STUBS,
         size = const STUB_SIZE,

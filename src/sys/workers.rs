@@ -1,9 +1,11 @@
-//! Redirects a loaded library's calls, by changing the addresses that the loader has filled in, or its symbol table.
+//! The real system, for dividing the CPUs among a pool's workers.
 //!
+//! It redirects a loaded library's calls, by changing the addresses that the loader has filled in, or its symbol table.
 //! A hook of the same name would be seen by every process, and by all its code. And it could not tell which of several
 //! copies of a runtime its caller was bound to. This way the loader still chooses the copy.
 
 use crate::elf::{Symbols, Version, entry, segments, segments_at, tags};
+use crate::files::Linux;
 use crate::loader::{LinkMap, objects};
 use crate::process::page_size;
 use core::ffi::{CStr, c_char, c_int};
@@ -16,7 +18,28 @@ use elf::abi::{DT_JMPREL, DT_PLTRELSZ, DT_RELA, DT_RELACOUNT, DT_RELASZ, STT_FUN
 use libc::{Elf64_Phdr, Elf64_Sym};
 use rustix::mm::{MprotectFlags, mprotect};
 use tamer_core::text::is_among;
-use tamer_core::workers::{Library, StubFor, TORCH_SETTER};
+use tamer_core::workers::{Addresses, Controls, Library, StubFor, System, TORCH_SETTER};
+
+impl System for Linux {
+    /// libc reads this clock without a system call.
+    #[inline]
+    fn coarse_milliseconds(&self) -> u64 {
+        let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+        // SAFETY: it writes one timespec.
+        unsafe { try_next!("clock_gettime", libc::CLOCK_MONOTONIC_COARSE, &raw mut time) };
+        time.tv_sec as u64 * 1000 + time.tv_nsec as u64 / 1_000_000
+    }
+}
+
+/// # Safety
+/// Each address must be 0, or that of what [`Controls`] has in its place, in a library that stays loaded while the
+/// result is used.
+#[inline]
+pub unsafe fn controls<'a>(addresses: Addresses) -> Controls<'a> {
+    // SAFETY: each field is one word, in which 0 is `None`. The libraries read and write those `int`s whole, from any
+    // thread.
+    unsafe { core::mem::transmute::<Addresses, Controls>(addresses) }
+}
 
 /// The relocations that store a symbol's address in a word: absolute, `GLOB_DAT` and `JUMP_SLOT`.
 const STORES_ADDRESS: [u32; 3] = if cfg!(target_arch = "x86_64") { [1, 6, 7] } else { [257, 1025, 1026] };
