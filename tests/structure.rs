@@ -92,8 +92,13 @@ fn a_feature_uses_another_only_where_the_manual_draws_that_arrow() {
 
 #[test]
 fn each_feature_keeps_to_its_own_part_of_the_state() {
-    let parts =
-        [("budget", "budget"), ("view", "view"), ("queue", "queue"), ("runtime_pin|history|before_pin", "pins")];
+    let parts = [
+        ("budget", "budget"),
+        ("builds|of_builds", "builds"),
+        ("view", "view"),
+        ("queue", "queue"),
+        ("runtime_pin|history|before_pin", "pins"),
+    ];
     for (name, path) in modules(&source("core")) {
         for (fields, owner) in parts {
             let touches = Regex::new(&format!(r"\bstate\.({fields})\b")).unwrap().is_match(&code(&path));
@@ -111,7 +116,7 @@ fn sys_knows_nothing_of_the_state_the_settings_or_events() {
 }
 
 #[test]
-fn only_the_state_and_that_of_workers_and_builds_are_statics_that_change() {
+fn only_the_state_and_that_of_workers_are_statics_that_change() {
     // The others can't change, but for those that hold a real function's address once it is found.
     let (unchanging, found_once) =
         ("DESTRUCT FILES METADATA NO_HEAP RUNTIMES SCHEDULERS SITE VARIABLES VERSION", "NEXT REAL");
@@ -119,7 +124,7 @@ fn only_the_state_and_that_of_workers_and_builds_are_statics_that_change() {
     let statics = Regex::new(r"[^']static (?:mut )?([A-Z_]+):").unwrap();
     let names: BTreeSet<_> = statics.captures_iter(&code).map(|found| found[1].to_owned()).collect();
     let others = names.iter().filter(|name| !unchanging.split(' ').chain(found_once.split(' ')).any(|it| it == *name));
-    assert_eq!(others.collect::<Vec<_>>(), ["BUILDS", "STATE", "WORKERS"]);
+    assert_eq!(others.collect::<Vec<_>>(), ["STATE", "WORKERS"]);
 }
 
 #[test]

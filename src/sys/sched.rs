@@ -22,11 +22,9 @@ pub fn set_affinity(tid: u32, mask: &[u8]) -> Result<(), Errno> {
 
 impl System for Linux {
     fn is_own_thread(&self, tid: i32) -> bool {
-        tid == 0 || {
-            let pid = self.pid() as usize;
-            // SAFETY: signal 0 sends nothing.
-            tid as usize == pid || unsafe { syscall(libc::SYS_tgkill, [pid, tid as usize, 0]) }.is_ok()
-        }
+        let pid = self.pid() as usize;
+        // SAFETY: signal 0 sends nothing.
+        tid as usize == pid || unsafe { syscall(libc::SYS_tgkill, [pid, tid as usize, 0]) }.is_ok()
     }
 
     fn current_cpu(&self) -> usize {

@@ -124,7 +124,7 @@ fn undo(root: Task, tree: bool, ledger: &Ledger, to: &mut dyn Write) -> Result<(
 /// The kernel's own rule, applied before anything is changed. Whatever else it refuses is rolled back.
 fn check_ours(process: Task) -> Result<()> {
     let uids = |line: &[u8]| Some([number::<u32>(words(line).next()?)?, number(words(line).nth(1)?)?]);
-    let Some(owners) = tasks::process(process.id).status("Uid", uids) else { return Ok(()) };
+    let Some(owners) = tasks::process(process.id).status::<512, _>("Uid", uids) else { return Ok(()) };
     ensure!(
         geteuid().is_root() || owners.contains(&geteuid().as_raw()) || this_process().can(Capability::SysNice),
         "process {process} belongs to uid {}: run this as that user, or as root",

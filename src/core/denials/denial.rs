@@ -86,7 +86,9 @@ impl Watched {
             (_, Errno::ENOSYS) => Denial::NotInKernel,
             (Self::Memory(_, pid), _) => Denial::of_access(process, &Process::with_pid(process.files, pid)),
             (Self::MemoryPolicy(_), Errno::EINVAL) => Denial::MemoryNodes {
-                nodes: process.status("Mems_allowed_list", |list| Some(Text::tail_of(list))).unwrap_or_default(),
+                nodes: process
+                    .status::<512, _>("Mems_allowed_list", |list| Some(Text::tail_of(list)))
+                    .unwrap_or_default(),
             },
             (Self::MemoryPolicy(_), _) => Denial::Unknown { likely: "MPOL_MF_MOVE_ALL without CAP_SYS_NICE" },
             (Self::Lock(bytes), _) => Denial::of_lock(process, bytes),

@@ -3,7 +3,7 @@
 use super::System;
 use crate::call::Call;
 use crate::call::callers::Rule;
-use crate::log::{Cause, Explainer, Kind};
+use crate::log::Kind;
 use crate::proc::launcher::{Launch, starts_ranks};
 use crate::proc::{Files, Process, cgroup};
 use crate::text::{Lossy, Text, is_among, words};
@@ -83,18 +83,6 @@ fn launcher_of(process: &Process<impl Files>, bound_to: usize) -> Option<(u32, O
     None
 }
 
-impl Cause for Binding {
-    fn explain(&self, to: Explainer) {
-        let (Self { bound_to, could_have, fix }, launcher) = (self, self.launcher());
-        explain!(
-            to,
-            "launcher_binding",
-            ("{launcher} bound each rank to {bound_to} of the {could_have} CPUs that the job has for it"),
-            ("Start it with {fix}.")
-        );
-    }
-}
-
 /// A mask has been read that is narrower than `OMP_NUM_THREADS`. Only a pool that goes by that shows that it matters.
 #[inline(never)]
 pub(crate) fn explain(call: &Call<impl System>) -> Option<()> {
@@ -102,7 +90,13 @@ pub(crate) fn explain(call: &Call<impl System>) -> Option<()> {
     let is_news = matches!(call.caller_flags().count_rule()?, Rule::Spins(_)) && call.logger().wants(Kind::Bound);
     (is_news && !state.runtime_pin.has_judged_binding.swap(true, Relaxed)).then_some(())?;
     let binding = Binding::of(&call.process(), &state.launch, state.mask_cpus, threads)?;
-    call.note(Kind::Bound, 0, format_args!("OMP_NUM_THREADS is {threads}"), &binding);
+    let (Binding { bound_to, could_have, fix }, launcher) = (&binding, binding.launcher());
+    let cause = cause!(
+        "launcher_binding",
+        ("{launcher} bound each rank to {bound_to} of the {could_have} CPUs that the job has for it"),
+        ("Start it with {fix}.")
+    );
+    call.note(Kind::Bound, 0, format_args!("OMP_NUM_THREADS is {threads}"), cause);
     Some(())
 }
 

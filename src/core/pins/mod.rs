@@ -19,7 +19,7 @@ pub use set::{NotMade, Thread, create_pinned, pin};
 use crate::denials::Trials;
 
 pub trait System: crate::log::System + Trials {
-    /// Whether `tid`, as the affinity calls take it, is a thread of this process.
+    /// Whether `tid` is a thread of this process.
     fn is_own_thread(&self, tid: i32) -> bool;
 
     fn current_cpu(&self) -> usize;

@@ -148,19 +148,15 @@ impl<'a, F: Files> Process<'a, F> {
         self.find::<256, _>("limits", |line| Some(number(words(line.strip_prefix(title.as_bytes())?).next()?)))?
     }
 
-    /// The value of a `KEY:\tVALUE` line of `/proc/PID/status`.
-    pub fn status<T>(&self, key: &str, parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
-        self.status_within::<512, T>(key, parse)
-    }
-
+    /// The value of a `KEY:\tVALUE` line of `/proc/PID/status`, which must fit in `N` bytes.
     #[inline(never)]
-    fn status_within<const N: usize, T>(&self, key: &str, mut parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
+    pub fn status<const N: usize, T>(&self, key: &str, mut parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
         self.find::<N, _>("status", |line| parse(line.strip_prefix(key.as_bytes())?.strip_prefix(b":")?.trim_ascii()))
     }
 
     /// The first number of such a line: the real uid of `Uid`, the KiB of `VmSize`.
     pub fn status_number(&self, key: &str) -> Option<u64> {
-        self.status_within::<192, _>(key, |value| number(words(value).next()?))
+        self.status::<192, _>(key, |value| number(words(value).next()?))
     }
 
     pub fn has_seccomp_filter(&self) -> bool {
@@ -170,7 +166,7 @@ impl<'a, F: Files> Process<'a, F> {
     /// Whether the process has the capability on the host, which is where limits ask for it.
     pub fn can(&self, capability: Capability) -> bool {
         !self.in_user_namespace()
-            && self.status_within::<192, _>("CapEff", hex).is_some_and(|set| set >> capability as u8 & 1 == 1)
+            && self.status::<192, _>("CapEff", hex).is_some_and(|set| set >> capability as u8 & 1 == 1)
     }
 
     /// `/proc/PID/uid_map` has lines of `INSIDE OUTSIDE LENGTH`; the first namespace maps everything.
@@ -230,7 +226,7 @@ impl<'a, F: Files> Process<'a, F> {
     pub fn mask(&self) -> Option<(u32, u64)> {
         let count =
             |mask: &[u8]| mask.iter().filter_map(|&digit| char::from(digit).to_digit(16)).map(u32::count_ones).sum();
-        self.status("Cpus_allowed", |mask| Some((count(mask), hash(mask))))
+        self.status::<512, _>("Cpus_allowed", |mask| Some((count(mask), hash(mask))))
     }
 
     /// The first answer that `parse` gives for an argument, the program's name among them. Of a long one, the start.

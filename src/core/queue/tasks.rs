@@ -145,10 +145,8 @@ pub fn popen<T>(call: &Call<impl System>, real: impl Fn() -> *mut T) -> *mut T {
 fn may_have_made_a_child(call: &Call<impl System>, work_before: u64) -> bool {
     if call.kernel.reaps_unseen() {
         let failure = Failure { error: Errno::EAGAIN, underlying: Errno::EAGAIN };
-        return matches!(
-            Refusal::diagnose(&call.process(), call.kernel, failure, Creation::Spawn),
-            Refusal::NoLimitVisible { .. }
-        );
+        let cause = Refusal::diagnose(&call.process(), call.kernel, failure, Creation::Spawn);
+        return matches!(cause, Refusal::NoLimitVisible { .. });
     }
     call.kernel.work_of_children() != work_before
 }

@@ -1,6 +1,6 @@
 //! The libraries that are divided, and for each the moments at which its source lets its size change.
 
-use super::{Library, TORCH_SETTER};
+use super::{Addresses, Library, TORCH_SETTER};
 use crate::proc::openmp::{OPENBLAS_VARIABLES, OPENMP_VARIABLES};
 use crate::text::{Text, is_among, number, words};
 
@@ -161,6 +161,13 @@ pub fn may_be_known(file_name: &[u8]) -> bool {
 }
 
 impl Known {
+    pub fn addresses(&self, library: &impl Library) -> Option<Addresses> {
+        let mut integers = self.integers.split_ascii_whitespace().map(|name| library.integer(name));
+        let mut integer = || integers.next().unwrap_or(Some(0));
+        let getter = self.getter.map_or(Some(0), |name| library.import(name))?;
+        let setter = self.setter.map_or(Some(0), |name| Some(library.function(name)?.start))?;
+        Some([integer()?, integer()?, integer()?, getter, setter])
+    }
     pub fn fits(&self, library: &impl Library) -> bool {
         is_among(self.files, library.file_name())
             && self.functions.split_ascii_whitespace().all(|name| library.function(name).is_some())
@@ -177,12 +184,8 @@ fn is_tested_openblas(library: &impl Library) -> bool {
         let release = text.strip_prefix(b"OpenBLAS 0.3.")?.split(|byte| !byte.is_ascii_digit()).next()?;
         Some(TESTED_RELEASES.contains(&number(release)?) && words(text).any(|option| option == b"NO_AFFINITY"))
     };
-    let mut found = false;
-    for_each_spelling("openblas_get_config", &mut |name| {
-        found |= library.configuration(name).and_then(is_tested) == Some(true);
-        Some(())
-    });
-    found
+    let is_found = |name: &str| library.configuration(name).and_then(is_tested) == Some(true);
+    for_each_spelling("openblas_get_config", &mut |name| (!is_found(name)).then_some(())).is_none()
 }
 
 /// Wheels and builds with 64-bit integers rename OpenBLAS's functions. `None` as soon as `visit` gives that.

@@ -2,7 +2,7 @@
 
 use super::known::{KNOWN, Known, MKL_FILES, Role, Way, for_each_spelling, is_other_openmp_code, may_be_known};
 use super::table::{Row, Table};
-use super::{Addresses, Library, System, Workers};
+use super::{Library, System, Workers};
 use crate::budget::count;
 use crate::call::Call;
 use crate::log::Kind;
@@ -40,8 +40,7 @@ fn take_up(call: &Call<impl System>, workers: &Workers, library: &impl Library) 
         return None;
     }
     let table = workers.0.get_or_try_init(|| call.kernel.map::<Table>(false).ok_or(())).ok()?;
-    let functions = known.functions.split_ascii_whitespace().filter_map(|name| library.function(name));
-    let (number, row) = table.add_row(index, addresses(known, library)?, functions)?;
+    let (number, row) = table.add_row(index, library)?;
     row.openmp.default.store(if known.way == Way::OwnSetter { 0 } else { default }, Relaxed);
     if known.way == Way::OwnSetter {
         table.has_torch.store(true, Relaxed);
@@ -55,19 +54,11 @@ fn take_up(call: &Call<impl System>, workers: &Workers, library: &impl Library) 
 /// Debian's `libblas.so.3` and `liblapack.so.3` have their own copy of OpenBLAS's entry points, and use its variables.
 fn take_up_front(table: &Table, library: &impl Library) -> Option<()> {
     let variable = library.import("blas_cpu_number")?;
-    let (number, row) = table.rows().rfind(|(_, row)| row.addresses().first() == Some(&variable))?;
+    let (number, row) = table.rows().rfind(|(_, row)| row.addresses.get().first() == Some(&variable))?;
     if redirect(table, (number, row), library).is_none() {
         row.openmp.is_left_alone.store(true, Relaxed);
     }
     Some(())
-}
-
-fn addresses(known: &Known, library: &impl Library) -> Option<Addresses> {
-    let mut integers = known.integers.split_ascii_whitespace().map(|name| library.integer(name));
-    let mut integer = || integers.next().unwrap_or(Some(0));
-    let getter = known.getter.map_or(Some(0), |name| library.import(name))?;
-    let setter = known.setter.map_or(Some(0), |name| Some(library.function(name)?.start))?;
-    Some([integer()?, integer()?, integer()?, getter, setter])
 }
 
 fn redirect(table: &Table, (number, row): (usize, &Row), library: &impl Library) -> Option<()> {

@@ -87,7 +87,8 @@ pub struct Controls<'a> {
 /// The addresses behind [`Controls`], with 0 for `None`.
 pub type Addresses = [usize; 5];
 
-/// A plain value in atomic words. A read that meets a write may be torn, so whoever uses one must hold a lock.
+/// A plain value in atomic words. A read that meets a write may be torn, so whoever uses one must hold a lock, or
+/// write it before anyone can read it.
 #[derive(Zeroable)]
 #[zeroable(bound = "")]
 pub struct Words<T, const N: usize>([AtomicU64; N], PhantomData<T>);

@@ -7,11 +7,10 @@ use super::blas::Blas;
 use super::known::{KNOWN, Known, Role, Way};
 use super::openmp::{OpenMp, Step};
 use super::share::Share;
-use super::{Addresses, Controls, STUBS, System};
+use super::{Addresses, Controls, Library, STUBS, System, Words};
 use crate::call::Call;
 use crate::kernel::Site;
 use bytemuck::{Contiguous, Zeroable};
-use core::ops::Range;
 use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicUsize};
 use once_cell::race::OnceRef;
@@ -25,7 +24,8 @@ pub struct Table {
     stub_count: AtomicUsize,
     pub has_torch: AtomicBool,
     rows: [Row; 16],
-    stubs: [Stub; STUBS],
+    /// For each, the real function, its role and its row.
+    stubs: [Words<[usize; 3], 3>; STUBS],
     share: Share,
 }
 
@@ -36,18 +36,11 @@ pub struct Row {
     known: AtomicU8,
     /// Every call has been redirected, so the library gets no size that it could mix with another.
     pub is_ready: AtomicBool,
-    addresses: [AtomicUsize; 5],
-    /// The code of the functions that it is known by.
-    functions: [[AtomicUsize; 2]; 5],
+    pub addresses: Words<Addresses, 5>,
+    /// The start and the end of each function that it is known by.
+    functions: [Words<[usize; 2], 2>; 5],
     blas: Blas,
     pub openmp: OpenMp,
-}
-
-#[derive(Zeroable)]
-struct Stub {
-    real: AtomicUsize,
-    role: AtomicU8,
-    row: AtomicU8,
 }
 
 /// A call that has come through a stub.
@@ -67,9 +60,8 @@ impl Workers {
     #[inline]
     pub fn entry(&self, stub: usize) -> Option<Entry> {
         let table = self.0.get()?;
-        let Stub { real, role, row } = table.stubs.get(stub)?;
-        let (row, role) = (table.rows.get(usize::from(row.load(Relaxed)))?, Role::from_integer(role.load(Relaxed))?);
-        Some(Entry { share: &table.share, row, role, real: real.load(Relaxed) })
+        let [real, role, row] = table.stubs.get(stub)?.get();
+        Some(Entry { share: &table.share, row: table.rows.get(row)?, role: Role::from_integer(role as u8)?, real })
     }
 
     /// For the child, while it has one thread.
@@ -89,35 +81,26 @@ impl Table {
         self.rows.iter().enumerate().take(self.row_count.load(Relaxed))
     }
 
-    pub fn add_row(
-        &self,
-        known: usize,
-        addresses: Addresses,
-        functions: impl Iterator<Item = Range<usize>>,
-    ) -> Option<(usize, &Row)> {
+    /// For the library that is in place `known` of [`KNOWN`].
+    pub fn add_row(&self, known: usize, library: &impl Library) -> Option<(usize, &Row)> {
         let row = self.rows.get(self.row_count.load(Relaxed))?;
         row.known.store(known as u8, Relaxed);
-        row.addresses.iter().zip(addresses).for_each(|(word, address)| word.store(address, Relaxed));
-        for ([start, end], code) in row.functions.iter().zip(functions) {
-            start.store(code.start, Relaxed);
-            end.store(code.end, Relaxed);
-        }
+        row.addresses.set(row.known()?.addresses(library)?);
+        let functions = row.known()?.functions.split_ascii_whitespace().filter_map(|name| library.function(name));
+        row.functions.iter().zip(functions).for_each(|(place, code)| place.set([code.start, code.end]));
         Some((self.row_count.fetch_add(1, Relaxed), row))
     }
 
     pub fn add_stub(&self, row: usize, role: Role, real: usize) -> Option<usize> {
         self.stub_of(row, real).or_else(|| {
-            let stub = self.stubs.get(self.stub_count.load(Relaxed))?;
-            stub.real.store(real, Relaxed);
-            stub.role.store(role as u8, Relaxed);
-            stub.row.store(row as u8, Relaxed);
+            self.stubs.get(self.stub_count.load(Relaxed))?.set([real, role as usize, row]);
             Some(self.stub_count.fetch_add(1, Relaxed))
         })
     }
 
     pub fn stub_of(&self, row: usize, real: usize) -> Option<usize> {
         let mut stubs = self.stubs.iter().take(self.stub_count.load(Relaxed));
-        stubs.position(|stub| stub.real.load(Relaxed) == real && usize::from(stub.row.load(Relaxed)) == row)
+        stubs.position(|stub| matches!(stub.get(), [its, _, of] if (its, of) == (real, row)))
     }
 }
 
@@ -125,11 +108,6 @@ impl Row {
     #[inline]
     pub fn known(&self) -> Option<&'static Known> {
         const { &KNOWN }.get(usize::from(self.known.load(Relaxed)))
-    }
-
-    #[inline]
-    pub fn addresses(&self) -> Addresses {
-        self.addresses.each_ref().map(|word| word.load(Relaxed))
     }
 }
 
@@ -139,8 +117,7 @@ impl Entry {
     pub fn enter(&self, call: &Call<impl System>, controls: Controls, arguments: &mut [usize; 3]) -> Option<usize> {
         let (Self { share, row, role, .. }, from) = (*self, call.site.address());
         let way = row.known().filter(|_| row.is_ready.load(Relaxed))?.way;
-        let place =
-            row.functions.iter().position(|[start, end]| (start.load(Relaxed)..end.load(Relaxed)).contains(&from));
+        let place = row.functions.iter().map(Words::get).position(|[start, end]| (start..end).contains(&from));
         if way == Way::Variable {
             row.blas.enter(call, share, controls, (role, place), arguments[0] as u32 as usize);
             return None;

@@ -99,7 +99,7 @@ unsafe extern "C" fn enter(arguments: &mut [usize; 3], stub: usize, return_addre
     let read = || unsafe { core::ptr::with_exposed_provenance::<u32>(arguments[0]).read_unaligned() } as usize;
     let mut by_value = (entry.role == Role::SumByReference).then(|| [read(), 0, 0]);
     // SAFETY: the addresses were found in the library that is being called or is the caller, or in one that it needs.
-    let controls = unsafe { controls(entry.row.addresses()) };
+    let controls = unsafe { controls(entry.row.addresses.get()) };
     let Some(answer) = entry.enter(&call, controls, by_value.as_mut().unwrap_or(arguments)) else { return entry.real };
     arguments[0] = answer;
     give_back
