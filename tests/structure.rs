@@ -94,7 +94,7 @@ fn a_feature_uses_another_only_where_the_manual_draws_that_arrow() {
 fn each_feature_keeps_to_its_own_part_of_the_state() {
     let parts = [
         ("budget", "budget"),
-        ("builds|of_builds", "builds"),
+        ("builds|build_table|reaped_jobs", "builds"),
         ("view", "view"),
         ("queue", "queue"),
         ("runtime_pin|history|before_pin", "pins"),

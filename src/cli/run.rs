@@ -46,7 +46,7 @@ pub fn run(options: &RunOptions) -> Result<u8> {
     }
     if settings.mode != Mode::Off && callers::is_selected(settings, names) {
         let asker = Asker { executable: found.executable.map(|it| it.file.id), ..subject.asker() };
-        let budget = std::cell::LazyCell::new(|| Budget::work_out(&subject.process, &asker));
+        let budget = std::cell::LazyCell::new(|| subject.budget_for(&asker));
         // What the library would do as it started the program, and what `--confine` does for any program.
         let environment_now = &&entries[..];
         let mut remedy = (found.executable.filter(|_| !found.gains_privileges))

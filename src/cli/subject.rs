@@ -64,7 +64,13 @@ impl Subject {
     }
 
     pub fn budget(&self) -> Budget {
-        Budget::work_out(&self.process, &self.asker())
+        self.budget_for(&self.asker())
+    }
+
+    pub fn budget_for(&self, asker: &Asker) -> Budget {
+        let mut budget = Budget::UNBOUNDED;
+        budget.fit(&self.process, asker);
+        budget
     }
 
     /// An empty one is unset.

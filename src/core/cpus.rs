@@ -145,7 +145,6 @@ impl SharedCpus {
     }
 
     /// A quick `is_same`, which may say no to an equal set whose mask has another length.
-    #[inline]
     pub fn is_stored_from(&self, mask: &[u8]) -> bool {
         let mut pairs = mask.as_chunks().0.iter().zip(&self.words);
         mask.len() == self.len.load(Relaxed) * 8

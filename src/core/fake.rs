@@ -10,7 +10,7 @@ use crate::kernel::{Clock, Kernel, Lists, PerThread, Site, Woken};
 use crate::life::{self, Arrival};
 use crate::pins::{self, Thread, masks};
 use crate::proc::environment::Environment;
-use crate::proc::lines::ReadAt;
+use crate::proc::lines::Source;
 use crate::proc::{FileId, Files, Stat};
 use crate::queue::Probes;
 use crate::settings::ADDED;

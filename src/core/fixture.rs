@@ -1,12 +1,13 @@
 //! A file system for tests, and what else they share.
 
+use crate::budget::fit::Budget;
 use crate::cpus::insert;
 use crate::denials::{ProbeResult, Probed, Trials};
 use crate::errno::Errno;
 use crate::kernel::{Code, Gil};
 use crate::log::Cause;
 use crate::proc::launcher::Launch;
-use crate::proc::lines::{ReadAt, Source};
+use crate::proc::lines::Source;
 use crate::proc::{FileId, Files, Stat};
 use crate::queue::Probes;
 use crate::settings::Settings;
@@ -48,6 +49,12 @@ pub fn settings(variables: &str) -> Settings {
         assert!(settings.apply(name.as_bytes(), value.as_bytes()).is_ok());
     }
     settings
+}
+
+pub fn budget(files: &Tree, asker: &crate::budget::fit::Asker) -> Budget {
+    let mut budget = Budget::UNBOUNDED;
+    budget.fit(&crate::proc::Process::this(files), asker);
+    budget
 }
 
 pub fn launch(variables: &str, files: &Tree) -> Launch {
@@ -146,13 +153,11 @@ impl Tree {
     }
 }
 
-impl ReadAt for Cursor<Vec<u8>> {
+impl Source for Cursor<Vec<u8>> {
     fn read_at<'a>(&self, offset: u64, buffer: &'a mut [u8]) -> &'a [u8] {
         self.get_ref().as_slice().read_at(offset, buffer)
     }
-}
 
-impl Source for Cursor<Vec<u8>> {
     fn read(&mut self, buffer: &mut [u8]) -> usize {
         Read::read(self, buffer).unwrap()
     }

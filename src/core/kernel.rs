@@ -23,7 +23,6 @@ pub trait Kernel: Files {
     fn with_thread<T>(&self, work: impl FnOnce(&PerThread) -> T) -> T;
 
     /// Whether this is the child of a `vfork`, which shares its parent's memory.
-    #[inline]
     fn is_in_vfork(&self) -> bool {
         self.with_thread(|thread| thread.is_in_vfork.load(Relaxed))
     }

@@ -4,7 +4,7 @@
 
 use crate::budget::BudgetState;
 use crate::builds::children::{self, Child, Children};
-use crate::builds::{Builds, Mappings};
+use crate::builds::{Builds, table::Table};
 use crate::call::callers::Names;
 use crate::cpus::{Cpus, SharedCpus};
 use crate::kernel::Kernel;
@@ -55,7 +55,9 @@ starting_values! {
         pub(crate) runtime_pin: RuntimePin = zeroed(),
         pub(crate) queue: Queue = zeroed(),
         pub(crate) builds: Builds = zeroed(),
-        pub(crate) of_builds: Mappings = Mappings::NONE,
+        pub(crate) build_table: OnceRef<'static, Table> = OnceRef::new(),
+        /// The jobs that were reaped for ninja: a pid in the high half, and its status. 0 is free.
+        pub(crate) reaped_jobs: OnceRef<'static, [AtomicU64; 8192]> = OnceRef::new(),
         pub(crate) program_sees_host: OnceBool = OnceBool::new(),
         shared_tables: OnceRef<'static, Tables> = OnceRef::new(),
         /// Unset until there is something to count, or a child to share with.
@@ -100,13 +102,11 @@ pub(crate) struct Common {
 
 impl State {
     /// False in `observe` mode.
-    #[inline]
     pub fn acts(&self) -> bool {
         self.status.activity == Activity::Acting
     }
 
     /// After its own filter has gone in, a program may be killed for any system call that it did not make itself.
-    #[inline]
     pub fn is_sandboxed(&self) -> bool {
         self.common.filters.load(Relaxed) != 0
     }
@@ -130,7 +130,6 @@ impl State {
         begun == Ok(children::FIRST as u8)
     }
 
-    #[inline]
     pub(crate) fn children(&self) -> Children<'_> {
         let (common, table) = (&self.common, self.shared_tables.get().map_or(&[][..], |tables| &tables.children));
         Children { first: &common.first_children, begun: common.children_begun.load(Relaxed).into(), table }
@@ -151,7 +150,6 @@ impl State {
     }
 
     /// By the file that was run.
-    #[inline]
     pub(crate) fn is_shell(&self) -> bool {
         is_among(SHELLS, &self.names[0])
     }
@@ -161,13 +159,11 @@ impl State {
         if argument.is_empty() { file } else { argument }
     }
 
-    #[inline]
     pub(crate) fn has_start_mask_still(&self) -> bool {
         self.allowed.words() == 0
     }
 
     /// The start mask, until someone changes the cpuset or the mask from outside.
-    #[inline]
     pub(crate) fn allowed(&self) -> &SharedCpus {
         if self.has_start_mask_still() { &self.mask } else { &self.allowed }
     }
@@ -178,7 +174,6 @@ impl State {
     }
 
     /// No thread returns from this before `sched_getcpu` agrees, whichever of them came first.
-    #[inline]
     pub(crate) fn note_reported(&self, reported: Reported) {
         if self.common.translated_for.load(Acquire) < reported as u8 {
             self.status.note_reported(reported);

@@ -82,7 +82,6 @@ starting_values! {
 }
 
 impl Status {
-    #[inline]
     pub fn cached(&self) -> CachedCount {
         CachedCount(self.cached.load(Relaxed))
     }
@@ -96,7 +95,6 @@ impl Status {
         self.cached.fetch_or(CachedCount::new().with_is_inherited(true).0, Relaxed);
     }
 
-    #[inline]
     pub fn reported(&self) -> Reported {
         Reported::from_integer(self.reported.load(Relaxed)).unwrap_or(Reported::Count)
     }

@@ -31,14 +31,12 @@ impl Hook {
         Call::new(state()?, &Linux, self.name, self.from)
     }
 
-    #[inline]
     pub fn call_to_start_a_program(self) -> Option<Call> {
         Call::to_start_a_program(state()?, &Linux, self.name, self.from)
     }
 }
 
 /// `None` while it is being filled in.
-#[inline]
 fn state() -> Option<&'static State> {
     STATE.get().or_else(begin)
 }

@@ -9,7 +9,7 @@ use rustix::fd::{AsFd, BorrowedFd, OwnedFd};
 use rustix::fs::{Access, AtFlags, CWD, Mode, OFlags, RawDir, accessat, fcntl_getfl, fstat, openat, statat};
 use tamer_core::errno::Errno;
 use tamer_core::kernel::Kernel;
-use tamer_core::proc::lines::{ReadAt, Source};
+use tamer_core::proc::lines::Source;
 use tamer_core::proc::{FileId, Files, Process, Stat};
 use tamer_core::start;
 
@@ -35,14 +35,12 @@ impl File {
     }
 }
 
-impl ReadAt for File {
+impl Source for File {
     fn read_at<'a>(&self, offset: u64, buffer: &'a mut [u8]) -> &'a [u8] {
         let len = rustix::io::retry_on_intr(|| rustix::io::pread(self.as_fd(), &mut *buffer, offset)).unwrap_or(0);
         buffer.get(..len).unwrap_or_default()
     }
-}
 
-impl Source for File {
     fn read(&mut self, buffer: &mut [u8]) -> usize {
         rustix::io::retry_on_intr(|| rustix::io::read(self.as_fd(), &mut *buffer)).unwrap_or(0)
     }

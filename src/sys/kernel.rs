@@ -2,7 +2,7 @@
 
 use crate::environment::{Variables, current};
 use crate::files::Linux;
-use crate::raw::{address, syscall, timespec};
+use crate::raw::{self, address, syscall, timespec};
 use crate::site::ReturnAddress;
 use crate::{loader, memory, process, sched, signals, stamps, thread_local};
 use bytemuck::Zeroable;
@@ -39,7 +39,6 @@ impl Kernel for Linux {
         unsafe { libc::pthread_self() }
     }
 
-    #[inline]
     fn with_thread<T>(&self, work: impl FnOnce(&PerThread) -> T) -> T {
         thread_local::with_words(|words| work(&words.per_thread))
     }
@@ -69,21 +68,16 @@ impl Kernel for Linux {
         signals::sleep(duration)
     }
 
-    #[inline]
     fn errno(&self) -> Errno {
         process::errno()
     }
 
-    #[inline]
     fn set_errno(&self, error: Errno) {
         process::set_errno(error);
     }
 
     fn is_terminal(&self, descriptor: i32) -> bool {
-        let mut settings = [0u8; 64];
-        // SAFETY: the kernel's `struct termios` is smaller than the buffer.
-        unsafe { syscall(libc::SYS_ioctl, [descriptor as usize, libc::TCGETS as usize, address(&raw mut settings)]) }
-            .is_ok()
+        rustix::termios::isatty(raw::descriptor(descriptor))
     }
 
     fn library_path(&self) -> &CStr {

@@ -141,7 +141,6 @@ impl Next {
     const MISSING: NonZeroUsize = NonZeroUsize::MIN;
 
     /// `names` lists the symbol, then any that can stand in for it, with spaces between.
-    #[inline]
     pub fn get(&self, names: &str) -> Option<NonZeroUsize> {
         Some(self.0.get().unwrap_or_else(|| self.resolve(names))).filter(|&address| address != Self::MISSING)
     }

@@ -22,7 +22,6 @@ impl<T> FillOnce<T> {
         Self { state: AtomicU8::new(EMPTY), value: UnsafeCell::new(blank) }
     }
 
-    #[inline]
     pub fn get(&self) -> Option<&T> {
         // SAFETY: this acquire pairs with the release in `fill`, after which nothing writes the value.
         (self.state.load(Ordering::Acquire) == READY).then(|| unsafe { &*self.value.get() })

@@ -9,19 +9,16 @@ unsafe extern "C" {
     static mut program_invocation_short_name: *const c_char;
 }
 
-#[inline]
 pub fn errno() -> Errno {
     // SAFETY: it is this thread's own `int`.
     Errno(unsafe { *libc::__errno_location() })
 }
 
-#[inline]
 pub fn set_errno(Errno(number): Errno) {
     // SAFETY: it is this thread's own `int`.
     unsafe { *libc::__errno_location() = number };
 }
 
-#[inline]
 pub fn keeping_errno<T>(work: impl FnOnce() -> T) -> T {
     let (saved, result) = (errno(), work());
     set_errno(saved);

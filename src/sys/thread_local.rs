@@ -32,7 +32,6 @@ global_asm!(
 );
 
 /// They start as 0.
-#[inline]
 pub fn with_words<T>(work: impl FnOnce(&Words) -> T) -> T {
     let words: *const Words;
     // SAFETY: this is the ABI's sequence for the address of an initial-exec variable, which lives as long as the

@@ -34,7 +34,6 @@ impl System for Linux {
 /// # Safety
 /// Each address must be 0, or that of what [`Controls`] has in its place, in a library that stays loaded while the
 /// result is used.
-#[inline]
 pub unsafe fn controls<'a>(addresses: Addresses) -> Controls<'a> {
     // SAFETY: each field is one word, in which 0 is `None`. The libraries read and write those `int`s whole, from any
     // thread.
@@ -56,7 +55,6 @@ impl<'a> Loaded<'a> {
     /// # Safety
     /// The loader must be running constructors while this is used, so that every object is relocated and none is
     /// unloaded. `stub` must give the address of code that does what the function redirected to that stub does.
-    #[inline]
     pub unsafe fn starting_at(address: usize, stub: fn(usize) -> usize) -> Option<Self> {
         let around = objects().filter(|map| (map.bias..map.dynamic).contains(&address));
         around.min_by_key(|map| map.dynamic).and_then(|map| Self::new(map, stub))

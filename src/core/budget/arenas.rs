@@ -42,7 +42,6 @@ pub fn note_option(state: &State, option: i32) {
     }
 }
 
-#[inline]
 pub(crate) fn before_thread(call: &Call<impl System + Malloc>) {
     let made = &call.state.budget.threads_made;
     if made.load(Relaxed) < FREE_ARENAS && made.fetch_add(1, Relaxed) + 1 == FREE_ARENAS {

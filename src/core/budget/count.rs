@@ -69,7 +69,6 @@ pub(crate) fn is_limited(call: &Call<impl System>) -> bool {
     }
 }
 
-#[inline]
 fn is_among_ranks(call: &Call<impl System>) -> bool {
     call.state.launch.local_ranks > Some(1) && call.state.settings.share_pools
 }
@@ -97,7 +96,6 @@ pub(crate) fn freed_copies(call: &Call<impl System>) -> usize {
 }
 
 /// The count for this caller.
-#[inline]
 pub(crate) fn for_caller(call: &Call<impl System>) -> Result<usize, Pass> {
     let cached = cached(call)?;
     if call.state.budget.for_workers.get() == 0 && call.caller_flags().is_interpreter() {
@@ -106,12 +104,10 @@ pub(crate) fn for_caller(call: &Call<impl System>) -> Result<usize, Pass> {
     unless_whole_host(cached, by_rule(call, cached))
 }
 
-#[inline]
 fn unless_whole_host(cached: CachedCount, cpus: usize) -> Result<usize, Pass> {
     if cached.is_whole_host() && cpus >= cached.cpus() { Err(Pass::WholeHost) } else { Ok(cpus) }
 }
 
-#[inline]
 fn by_rule(call: &Call<impl System>, cached: CachedCount) -> usize {
     let most = call.state.budget.for_workers.get();
     let is_cut = (1..cached.cpus()).contains(&most) && call.caller_flags().is_interpreter();

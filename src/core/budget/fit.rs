@@ -84,12 +84,6 @@ impl Budget {
     pub const UNBOUNDED: Self =
         Self { cpus: usize::MAX, count: usize::MAX, host: None, bound: Bound::Host, fault: None, pool: usize::MAX };
 
-    pub fn work_out(process: &Process<impl Files>, asker: &Asker) -> Self {
-        let mut budget = Self::UNBOUNDED;
-        budget.fit(process, asker);
-        budget
-    }
-
     pub fn fit(&mut self, process: &Process<impl Files>, asker: &Asker) {
         self.fit_cpus(process, asker);
         if self.count > 1 && asker.settings.cpus.is_none() && asker.threads_per_cpu > 0 {
@@ -306,7 +300,7 @@ mod tests {
 
     fn budget(tree: &Tree, mask: usize, variables: &str) -> (usize, &'static str) {
         let (settings, launch) = (settings(variables), launch(variables, tree));
-        let budget = Budget::work_out(&Process::this(tree), &Asker::new(mask, &settings, &launch));
+        let budget = crate::fixture::budget(tree, &Asker::new(mask, &settings, &launch));
         (budget.cpus, code(&budget.bound))
     }
 
@@ -325,7 +319,7 @@ mod tests {
     fn only_a_quota_a_request_or_a_scheduler_has_a_floor() {
         let both = |tree: &Tree, mask, variables| {
             let (settings, launch) = (settings(variables), launch(variables, tree));
-            let budget = Budget::work_out(&Process::this(tree), &Asker::new(mask, &settings, &launch));
+            let budget = crate::fixture::budget(tree, &Asker::new(mask, &settings, &launch));
             (budget.cpus, budget.count)
         };
         let quota = |pids| podman(pids, 1).with(&format!("{SCOPE}/cpu.max"), "50000 100000");

@@ -49,7 +49,6 @@ impl Kept {
     pub const MOST: usize = u16::MAX as usize;
 
     /// 0 until it is set.
-    #[inline]
     pub fn get(&self) -> usize {
         self.0.load(Relaxed).into()
     }

@@ -18,7 +18,6 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::time::Duration;
 
 /// For the constructor. `call` is made only for a program that may wait.
-#[inline]
 pub fn at_start<'a, K: System + 'a>(state: &State, call: impl FnOnce() -> Option<Call<'a, K>>) {
     let (settings, own_names) = (&state.settings, state.names());
     let named = || own_names.into_iter().find(|name| settings.holds_any && matches_any(names(&settings.hold), name));
@@ -42,7 +41,7 @@ fn compiles_nothing(call: &Call<impl System>) -> bool {
 /// The runner keeps the table for a child of its own, which loses it at the `exec`.
 #[inline(never)]
 pub(super) fn before_job(call: &Call<impl System>, lists: &impl Lists) -> Option<usize> {
-    let machine = Some(Real { call, table: call.state.of_builds.table.get()? }).filter(Real::has_limit)?;
+    let machine = Some(Real { call, table: call.state.build_table.get()? }).filter(Real::has_limit)?;
     let (runner, name) = (call.state.builds.runner_pid.load(Relaxed), program(lists));
     // GNU parallel first starts as many of `sleep` as it can, to find the task limit. A compiler waits by itself.
     let is_job = runner != call.kernel.pid() && !call.kernel.is_in_vfork() && name != b"sleep";
@@ -87,10 +86,9 @@ fn explain(machine: &Real<impl System>, outlook: &Outlook, build: u32) -> Option
 }
 
 /// For the destructor. One that ends in another way is missed by the next look.
-#[inline]
 pub fn at_end(state: &State, kernel: &impl Kernel) -> Option<()> {
     let index = state.builds.row.load(Relaxed).checked_sub(1).filter(|_| !state.is_sandboxed())?;
-    let (table, [_, peak, _]) = (state.of_builds.table.get()?, size_of(&Process::this(kernel)));
+    let (table, [_, peak, _]) = (state.build_table.get()?, size_of(&Process::this(kernel)));
     queue::leave(table, table.rows().nth(index as usize)?, kernel.pid(), peak, kernel.milliseconds());
     Some(())
 }

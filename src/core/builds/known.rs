@@ -47,7 +47,6 @@ impl Family {
     const REPEATED: u64 = 1 << 62;
 
     /// This runs as every program starts.
-    #[inline]
     pub fn of_compiler(name: &[u8]) -> Option<Self> {
         let is_version = |part: &&[u8]| part.iter().all(|byte| byte.is_ascii_digit() || *byte == b'.');
         let name = name.rsplit(|&byte| byte == b'-').find(|part| !is_version(part))?;

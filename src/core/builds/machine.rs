@@ -23,7 +23,7 @@ impl<'a, K: System> Real<'a, K> {
     /// Joins the table of the tightest memory limit, or of the machine.
     #[inline(never)]
     pub fn join(call: &'a Call<'a, K>) -> Option<Self> {
-        let table = call.state.of_builds.table.get_or_try_init(|| {
+        let table = call.state.build_table.get_or_try_init(|| {
             let key = key(&call.process());
             let is_ours = |table: &&Table| table.key.replace(0, key) || table.key.get() == key;
             call.kernel.shared_by_key(key >> 32).filter(is_ours).ok_or(())

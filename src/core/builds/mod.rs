@@ -16,18 +16,15 @@ mod outlook;
 mod queue;
 pub mod runner;
 mod shortage;
-mod table;
+pub(crate) mod table;
 
 use crate::call::Call;
 use crate::kernel::Lists;
 use crate::text::file_name;
 use bytemuck::Zeroable;
 use core::sync::atomic::{AtomicBool, AtomicU8, AtomicU32, AtomicU64};
-use once_cell::race::OnceRef;
-use table::Table;
 
 /// For a process that is about to call `exec`.
-#[inline]
 pub fn before_exec(call: &Call<impl System>, path: &[u8], lists: &impl Lists) {
     runner::runner_of(call.state)
         .filter(|runner| runner.repeats_one_command)
@@ -93,14 +90,6 @@ pub struct Builds {
 }
 
 const NO_RUNNER: u8 = 1;
-
-starting_values! {
-    pub struct Mappings from NONE {
-        table: OnceRef<'static, Table> = OnceRef::new(),
-        /// The jobs that were reaped for ninja: a pid in the high half, and its status. 0 is free.
-        reaped: OnceRef<'static, [AtomicU64; 8192]> = OnceRef::new(),
-    }
-}
 
 #[cfg(test)]
 mod tests;

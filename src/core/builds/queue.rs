@@ -191,7 +191,7 @@ pub fn leave(table: &Table, row: &Row, pid: u32, peak: u64, now: u64) {
 /// Brings the table up to date. The limits are read last, so what a compiler gains meanwhile counts twice.
 #[inline(never)]
 pub fn look(table: &Table, machine: &impl Machine) {
-    let (now, has_row, mut held) = (machine.now(), &|pid| table.row_of(pid).is_some(), 0);
+    let (now, has_row, mut held) = (machine.now(), &|pid| table.rows().any(|row| row.pid() == pid), 0);
     for row in table.rows() {
         let (pid, stage) = (row.pid(), row.stage());
         if stage == Stage::Free || (stage == Stage::Waiting && !row.is_silent(now)) {

@@ -78,14 +78,12 @@ pub fn waiting_of(table: &Table, build: impl FnOnce() -> u32, now: u64) -> u64 {
     waiting.filter(|row| row.build.get() == build).count() as u64
 }
 
-#[inline]
 pub(super) fn runner_of(state: &State) -> Option<&'static Runner> {
     const { &RUNNERS }.get(usize::from(state.builds.role.load(Relaxed).checked_sub(NO_RUNNER + 1)?))
 }
 
 /// A runner, or the shell that it starts for a job, gives `exec` no bad pointer, and keeps its root and its user. Each job
 /// would wait for the checks.
-#[inline]
 pub fn needs_no_checks(state: &State) -> bool {
     runner_of(state).is_some() || (state.is_shell() && state.children().begun <= 1)
 }
@@ -127,7 +125,6 @@ fn take_role(call: &Call<impl System>) {
 }
 
 /// With the child's pid.
-#[inline]
 pub fn started(call: &Call<impl System>, pid: u32) {
     if runner_of(call.state).is_none() {
         return;
@@ -143,10 +140,9 @@ pub fn started(call: &Call<impl System>, pid: u32) {
 
 /// Gives the pid of a child that has ended, from `real`. Of one that tamer has reaped for ninja, it gives the status too.
 /// `wanted` is as `waitpid` takes it.
-#[inline]
 pub fn wait(state: &State, wanted: i32, real: impl FnOnce() -> i32) -> (i32, Option<i32>) {
     let is_wanted = |word: u64| word != 0 && (wanted == -1 || word >> 32 == wanted as u64);
-    let kept = state.of_builds.reaped.get().and_then(|kept| kept.iter().find(|word| is_wanted(word.load(Relaxed))));
+    let kept = state.reaped_jobs.get().and_then(|kept| kept.iter().find(|word| is_wanted(word.load(Relaxed))));
     if let Some(word) = kept.map(|word| word.swap(0, Relaxed)) {
         return ((word >> 32) as i32, Some(word as i32));
     }
@@ -263,7 +259,7 @@ impl<K: System> Gate<'_, K> {
 
     fn reap(&self, pid: u32) -> Option<()> {
         (self.runner.style == Style::Ninja && self.call.state.acts()).then_some(())?;
-        let kept = self.call.state.of_builds.reaped.get_or_try_init(|| self.call.kernel.map(true).ok_or(())).ok()?;
+        let kept = self.call.state.reaped_jobs.get_or_try_init(|| self.call.kernel.map(true).ok_or(())).ok()?;
         let place = kept.iter().find(|word| word.load(Relaxed) == 0)?;
         place.store(u64::from(pid) << 32 | u64::from(self.call.kernel.reap(pid)? as u32), Relaxed);
         count_end(self.builds);

@@ -105,10 +105,6 @@ impl Table {
         self.rows().filter(move |row| row.stage() == Stage::Waiting && !row.is_silent(now))
     }
 
-    pub fn row_of(&self, pid: u32) -> Option<&Row> {
-        self.rows().find(|row| row.pid() == pid)
-    }
-
     /// It comes last in the queue, until it takes a turn.
     pub fn claim(&self, pid: u32, born: u64, family: Family, now: u64) -> Option<(usize, &Row)> {
         let take = |row: &Row| row.owner.get() == 0 && row.owner.replace(0, Row::owner(pid, Stage::Claimed));

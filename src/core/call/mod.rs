@@ -54,7 +54,6 @@ pub type Say<'a> = &'a dyn Fn(Arguments, &dyn Cause);
 
 impl<'a, K: System> Call<'a, K> {
     /// `None` where every call is forwarded unchanged.
-    #[inline]
     pub fn new(state: &'a State, kernel: &'a K, name: &'static str, site: K::Site) -> Option<Self> {
         let call = Self::to_start_a_program(state, kernel, name, site).filter(Self::is_selected)?;
         let forking_from = kernel.with_thread(|thread| thread.forking_from.load(Relaxed));
@@ -66,12 +65,10 @@ impl<'a, K: System> Call<'a, K> {
     }
 
     /// A program that is skipped may start one that is not.
-    #[inline]
     pub fn to_start_a_program(state: &'a State, kernel: &'a K, name: &'static str, site: K::Site) -> Option<Self> {
         (state.status.activity != Activity::Off).then_some(Self { state, kernel, name, site })
     }
 
-    #[inline]
     pub(crate) fn is_selected(&self) -> bool {
         self.state.status.activity != Activity::Skipped
     }
@@ -117,7 +114,6 @@ impl<'a, K: System> Call<'a, K> {
         self.caller_flags().sees_host() || self.program_sees_host()
     }
 
-    #[inline]
     pub(crate) fn program_sees_host(&self) -> bool {
         self.state.program_sees_host.get_or_init(|| self.judge_program())
     }
@@ -141,7 +137,6 @@ impl<'a, K: System> Call<'a, K> {
             && callers::sets_erlang_schedulers(&|test| process.has_argument(test))
     }
 
-    #[inline]
     pub(crate) fn caller_has(&self, flag: CallerFlag) -> bool {
         self.caller_flags().has(flag)
     }
@@ -157,7 +152,6 @@ impl<'a, K: System> Call<'a, K> {
         self.state.common.callers.get(first).and_then(|slot| self.own(slot)).unwrap_or_else(|| self.look_further(first))
     }
 
-    #[inline]
     fn own(&self, slot: &AtomicU64) -> Option<Caller> {
         Some(Caller(slot.load(Relaxed))).filter(|known| known.low_address() == self.site.address() % (1 << 36))
     }
@@ -230,7 +224,6 @@ impl<'a, K: System> Call<'a, K> {
     }
 
     /// Logs at `debug` what came of a call that asked about CPUs or memory, and gives it back.
-    #[inline]
     pub(crate) fn answered<T>(
         &self,
         topic: &str,

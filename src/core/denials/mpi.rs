@@ -69,25 +69,19 @@ fn shares_namespace_with_launcher(process: &Process<impl Files>) -> bool {
     inside.any(|(_, life)| starts_ranks(&life.name))
 }
 
-/// For the constructor alone: it changes the environment.
-#[inline]
-pub fn switch_if_denied(state: &State, kernel: &(impl System + Trials), set: &dyn Fn(&CStr, &CStr)) {
-    if state.launch.is_mpi_rank && matches!(state.status.activity, Activity::Observing | Activity::Acting) {
-        set_switches(state, kernel, set);
-    }
-}
-
 /// `None` where the variable is not set.
 fn user_insists(kernel: &impl System, switch: &Switch) -> Option<bool> {
     kernel.with_environment(|environment| environment.get(switch.name.to_str().ok()?).map(switch.insists))
 }
 
+/// For the constructor of an MPI rank alone: it changes the environment.
 #[inline(never)]
-fn set_switches(state: &State, kernel: &(impl System + Trials), set: &dyn Fn(&CStr, &CStr)) {
+pub fn switch_if_denied(state: &State, kernel: &(impl System + Trials), set: &dyn Fn(&CStr, &CStr)) {
     let is_unset = |switch: &Switch| switch.value.is_some() && user_insists(kernel, switch).is_none();
     // A process that started this one has done it.
     let is_done = !SWITCHES.iter().any(|switch| is_unset(switch) && (switch.is_for)(&Denial::NotInKernel));
-    if is_done || callers::program_sees_host(&state.settings, state.names()) {
+    let is_on = matches!(state.status.activity, Activity::Observing | Activity::Acting);
+    if !is_on || is_done || callers::program_sees_host(&state.settings, state.names()) {
         return;
     }
     let Some(denial) = obstacle(&Process::this(kernel), kernel) else { return };
@@ -122,13 +116,11 @@ fn announce(logger: &Logger<impl System>, denial: &Denial, insisted: Option<&str
 }
 
 /// Whether a `process_vm_writev` to `pid` is UCX finding out if it may use that call. A failure is then no news.
-#[inline]
 pub(crate) fn is_self_test(call: &Call<impl System + Trials>, pid: u32) -> bool {
     call.caller_has(CallerFlag::TriesMemoryAccess) && !call.state.is_sandboxed() && pid == call.kernel.pid()
 }
 
 /// A process may always write to itself, so that test would miss a user namespace; and some profiles kill for it.
-#[inline]
 pub fn must_fail_self_test(call: &Call<impl System + Trials>, pid: u32) -> bool {
     call.state.launch.is_mpi_rank
         && call.state.acts()

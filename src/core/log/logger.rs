@@ -23,7 +23,6 @@ impl<'a, K: System> Logger<'a, K> {
         Self { state, kernel, settings: &state.settings }
     }
 
-    #[inline]
     pub fn wants(&self, kind: Kind) -> bool {
         Some(kind.level()) <= self.settings.log && !self.state.is_sandboxed()
     }

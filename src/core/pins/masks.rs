@@ -14,12 +14,10 @@ use crate::status::Reported;
 use core::sync::atomic::{AtomicU64, Ordering::Acquire, Ordering::Relaxed};
 
 /// Cuts a mask that the kernel has just written down to the view. `tid` is 0 for any thread known to be ours.
-#[inline]
 pub fn narrow(call: &Call<impl System>, tid: i32, mask: &mut [u8]) {
     let _ = count::answered(call, try_to_narrow(call, tid, mask));
 }
 
-#[inline]
 fn try_to_narrow(call: &Call<impl System>, tid: i32, mask: &mut [u8]) -> Result<usize, Pass> {
     let state = call.state;
     is_ours(call, tid)?;
@@ -105,7 +103,6 @@ pub(crate) fn look_at_own<'a>(call: &Call<impl System>, buffer: &'a mut MaskBuff
 
 /// What `sched_getcpu` and `getcpu` say. They are called often, so each thread keeps its last answer. They never read a
 /// limit, and need not know their caller.
-#[inline]
 pub fn translate(state: &State, kernel: &impl Kernel, cpu: u32) -> u32 {
     let epoch = state.common.epoch.load(Acquire);
     if epoch == 0 {

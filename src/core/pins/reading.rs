@@ -38,7 +38,6 @@ impl Reading {
 }
 
 impl<'a> Situation<'a, SharedCpus> {
-    #[inline]
     pub fn of(state: &'a State) -> Self {
         let (cached, reported, named) = (state.status.cached(), state.status.reported(), &state.history.named);
         let (budget, first_budget) = (cached.cpus(), cached.first_cpus());

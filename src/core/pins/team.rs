@@ -87,7 +87,6 @@ fn visit(call: &Call<impl System>, request: &[u8], apply: Apply) -> Option<()> {
 }
 
 /// Whether [`create`] may have work where the attribute has no mask.
-#[inline]
 pub fn is_in_force(call: &Call<impl System>) -> bool {
     call.state.runtime_pin.is_in_force.load(Relaxed)
 }

@@ -1,7 +1,7 @@
 //! The file system: the real one, or a test's.
 
 use super::Limit;
-use super::lines::{Lines, ReadAt, Source};
+use super::lines::{Lines, Source};
 use crate::errno::Errno;
 use crate::text::{number, split_once, words};
 use bytemuck::Zeroable;
@@ -11,7 +11,7 @@ use core::ffi::CStr;
 pub type FileId = (u64, u64);
 
 pub trait Files {
-    type File: Source + ReadAt;
+    type File: Source;
 
     fn open(&self, path: &CStr) -> Result<Self::File, Errno>;
 

@@ -5,9 +5,7 @@ use core::ops::Range;
 pub trait Source {
     /// Zero at the end of the file, or after an error.
     fn read(&mut self, buffer: &mut [u8]) -> usize;
-}
 
-pub trait ReadAt {
     /// As much of `buffer` as the file fills from `offset` on.
     fn read_at<'a>(&self, offset: u64, buffer: &'a mut [u8]) -> &'a [u8];
 }

@@ -165,9 +165,8 @@ impl Refusal {
                 || matches!(&limit.scope, Scope::Cgroup(group) if cgroup::has_been_full(process, group, limit.max))
         };
         match nearest.filter(is_suspect) {
-            limit if must_reap(process, probes) => {
-                limit.map_or(Self::OwnZombiesAndNoLimit, |limit| Self::OwnZombies { limit })
-            }
+            Some(limit) if must_reap(process, probes) => Self::OwnZombies { limit },
+            None if must_reap(process, probes) => Self::OwnZombiesAndNoLimit,
             Some(limit) if probes.has_zombie_child() => Self::under(limit.zombies(process), limit),
             Some(limit) => Self::Tasks { limit, or_fewer: "" },
             None => Self::NO_LIMIT_VISIBLE,

@@ -29,18 +29,15 @@ impl Tried {
 }
 
 /// Whether a creation may be tried without joining the queue.
-#[inline]
 pub fn is_clear(call: &Call<impl System>) -> bool {
     (call.state.queue.is_empty() && call.state.settings.reserve == 0) || !may_wait(call)
 }
 
-#[inline]
 pub fn may_wait(call: &Call<impl System>) -> bool {
     call.is_selected() && !call.state.is_sandboxed()
 }
 
 /// `attempt` finds `errno` at 0. What it leaves there stays, unless a later try succeeds.
-#[inline]
 pub(crate) fn create(
     call: &Call<impl System>,
     task: Creation,

@@ -14,7 +14,6 @@ use core::ffi::CStr;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// `create` gives `Tried::Refused` by [`thread_refused`].
-#[inline]
 pub fn thread(
     call: &Call<impl System>,
     demands: &dyn Fn() -> Demands,

@@ -44,7 +44,6 @@ pub struct Waiter<'a> {
 }
 
 impl Queue {
-    #[inline]
     pub fn is_empty(&self) -> bool {
         self.front.load(Relaxed) == 0
     }

@@ -1,6 +1,6 @@
 //! What kind of program a file is. One that can't be read, or is not what it claims to be, is `None`.
 
-use crate::proc::lines::ReadAt;
+use crate::proc::lines::Source;
 use crate::proc::{Files, Stat};
 use crate::text::{Text, contains, file_name, is_among, number, words};
 use elf::endian::{AnyEndian, LittleEndian};
@@ -123,7 +123,7 @@ fn header(head: &[u8]) -> Option<Header> {
 }
 
 /// Entry `index` of a table at `table`, from `head` if it lies there.
-fn entry<T: ParseAt>(file: &dyn ReadAt, head: &[u8], table: u64, index: u16) -> Option<T> {
+fn entry<T: ParseAt>(file: &dyn Source, head: &[u8], table: u64, index: u16) -> Option<T> {
     let (size, mut buffer) = (T::size_for(Class::ELF64), [0; 64]);
     let at = table.checked_add(u64::from(index) * size as u64)?;
     let known = head.get(at as usize..).and_then(|rest| rest.get(..size));
@@ -131,7 +131,7 @@ fn entry<T: ParseAt>(file: &dyn ReadAt, head: &[u8], table: u64, index: u16) -> 
 }
 
 /// `buffer` starts with the file's first `known` bytes.
-fn read_elf(file: &dyn ReadAt, size: u64, known: usize, buffer: &mut [u8]) -> Option<(Linkage, Option<Go>)> {
+fn read_elf(file: &dyn Source, size: u64, known: usize, buffer: &mut [u8]) -> Option<(Linkage, Option<Go>)> {
     let head = buffer.get(..known)?;
     let header = header(head).filter(|it| [libc::ET_EXEC, libc::ET_DYN].contains(&it.e_type))?;
     if (header.class, header.endianness, header.e_machine) != (Class::ELF64, AnyEndian::Little, OWN_MACHINE) {
@@ -147,20 +147,20 @@ fn read_elf(file: &dyn ReadAt, size: u64, known: usize, buffer: &mut [u8]) -> Op
     Some((linkage, if size < SMALLEST_GO { None } else { read_go(file, &header, buffer) }))
 }
 
-fn section_names<'a>(file: &dyn ReadAt, header: &Header, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
+fn section_names<'a>(file: &dyn Source, header: &Header, buffer: &'a mut [u8]) -> Option<&'a [u8]> {
     (header.e_shstrndx < header.e_shnum).then_some(())?;
     let table: SectionHeader = entry(file, b"", header.e_shoff, header.e_shstrndx)?;
     let len = buffer.len().min(table.sh_size as usize);
     Some(file.read_at(table.sh_offset, buffer.get_mut(..len)?))
 }
 
-fn section(file: &dyn ReadAt, header: &Header, names: &[u8], name: &[u8]) -> Option<SectionHeader> {
+fn section(file: &dyn Source, header: &Header, names: &[u8], name: &[u8]) -> Option<SectionHeader> {
     let mut all = (0..header.e_shnum.min(MOST_SECTIONS)).map_while(|index| entry(file, b"", header.e_shoff, index));
     all.find(|it: &SectionHeader| names.get(it.sh_name as usize..).is_some_and(|rest| rest.starts_with(name)))
 }
 
 /// Go's linker leaves sections of its own, which `strip` keeps.
-fn read_go(file: &dyn ReadAt, header: &Header, buffer: &mut [u8]) -> Option<Go> {
+fn read_go(file: &dyn Source, header: &Header, buffer: &mut [u8]) -> Option<Go> {
     let names = section_names(file, header, buffer)?;
     let is_gos = |name| is_among(".go.buildinfo .note.go.buildid .gopclntab", name);
     names.split(|&byte| byte == 0).any(is_gos).then_some(())?;
@@ -169,7 +169,7 @@ fn read_go(file: &dyn ReadAt, header: &Header, buffer: &mut [u8]) -> Option<Go> 
 }
 
 /// The section is 32 bytes of header, a length and `go1.MINOR...`, then a list of modules and of build settings.
-fn follows_quota(file: &dyn ReadAt, info: &SectionHeader, buffer: &mut [u8]) -> Option<bool> {
+fn follows_quota(file: &dyn Source, info: &SectionHeader, buffer: &mut [u8]) -> Option<bool> {
     const TURNED_OFF: &str = "containermaxprocs=0";
     const LONGEST_LIST: u64 = 1 << 20;
     let minor = file.read_at(info.sh_offset, buffer).get(33..)?.strip_prefix(b"go1.")?;

@@ -226,7 +226,7 @@ mod tests {
     use super::*;
     use crate::budget::fit::Asker;
     use crate::fixture::{Tree, launch, settings};
-    use crate::proc::{Process, Stat};
+    use crate::proc::Stat;
     use crate::start::executable::Go;
     use crate::start::executable::tests::elf;
     use crate::text::Text;
@@ -254,7 +254,7 @@ mod tests {
             environment: &&entries[..],
             has_argument: &|test| command.split(' ').any(|argument| test(argument.as_bytes())),
         };
-        let budget = Budget::work_out(&Process::this(&tree), &Asker::new(64, &settings, &launch(variables, &tree)));
+        let budget = crate::fixture::budget(&tree, &Asker::new(64, &settings, &launch(variables, &tree)));
         let remedy = program.is_to_be_fitted(&settings).then(|| program.remedy(&tree, &settings, &budget, 64))?;
         (remedy != Remedy::default()).then(|| format!("{remedy}{}", if remedy.warns { "!" } else { "" }))
     }

@@ -56,7 +56,6 @@ fn read(variable: &AtomicI32) -> usize {
 
 impl Blas {
     /// Comes before the real function. `argument` is its first, and `place` is the caller's among its row's functions.
-    #[inline]
     pub fn enter(
         &self,
         call: &Call<impl System>,
@@ -107,7 +106,6 @@ impl Blas {
             && call.kernel.coarse_milliseconds() < self.started_at.load(Relaxed) + NEW_THREADS
     }
 
-    #[inline]
     fn fit(&self, call: &Call<impl System>, share: &Share, variables: &Variables) {
         // Every calling thread comes here, so nothing is written unless it must be.
         if self.limit() != self.limit().after_use() {

@@ -154,7 +154,6 @@ const TORCH_GETTER: &str = "_ZN2at15get_num_threadsEv";
 const TESTED_RELEASES: [u32; 20] = [10, 12, 15, 16, 17, 18, 20, 21, 23, 24, 25, 26, 27, 28, 29, 30, 31, 32, 33, 34];
 
 /// This runs for every library of every process.
-#[inline]
 pub fn may_be_known(file_name: &[u8]) -> bool {
     let is_system = file_name.is_empty() || file_name.starts_with(b"libc.") || file_name == b"libtamer.so";
     !is_system && KNOWN.iter().any(|known| is_among(known.files, file_name))

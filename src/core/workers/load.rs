@@ -9,7 +9,6 @@ use crate::log::Kind;
 use core::sync::atomic::Ordering::Relaxed;
 
 /// `call` is made only for a library with a known name: most processes have none, and pay nothing more.
-#[inline]
 pub fn loaded<'a, K: System + 'a>(
     workers: &Workers,
     library: &impl Library,

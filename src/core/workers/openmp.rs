@@ -39,7 +39,6 @@ pub struct Step<'a, K: System> {
 
 impl OpenMp {
     /// Comes before the real function, whose first three arguments it may change. It may give the result in its place.
-    #[inline]
     pub fn enter(&self, step: &Step<impl System>, role: Role, arguments: &mut [usize; 3]) -> Option<usize> {
         // Each that matters is an `int`, and the rest of its register may hold anything.
         let [first, _, team] = arguments.map(|argument| argument as u32 as usize);
@@ -78,7 +77,6 @@ impl OpenMp {
         (size == self.default.load(Relaxed) || Some(size) == count::for_pools(step.call)).then_some(size)
     }
 
-    #[inline]
     fn answer(&self, step: &Step<impl System>) -> Option<usize> {
         let default = self.default_size(step)?;
         if step.way == Way::ToldForEachFit {
@@ -112,7 +110,6 @@ impl OpenMp {
         }
     }
 
-    #[inline]
     fn smaller_team(&self, step: &Step<impl System>, team: usize) -> Option<usize> {
         let has_own_size = step.controls.integers.iter().flatten().any(|size| size.load(Relaxed) > 0);
         (team != 1 && !has_own_size).then_some(())?;
@@ -120,7 +117,6 @@ impl OpenMp {
         step.share.for_now(step.call).filter(|&share| share < if team == 0 { default } else { team })
     }
 
-    #[inline]
     fn call_own_setter(&self, step: &Step<impl System>) {
         let Controls { getter: Some(getter), setter: Some(setter), .. } = step.controls else { return };
         let default = self.default.load(Relaxed);

@@ -57,7 +57,6 @@ impl Workers {
     #[allow(clippy::declare_interior_mutable_const, reason = "it is only ever a starting value")]
     pub const NONE: Self = Self(OnceRef::new());
 
-    #[inline]
     pub fn entry(&self, stub: usize) -> Option<Entry> {
         let table = self.0.get()?;
         let [real, role, row] = table.stubs.get(stub)?.get();
@@ -65,7 +64,6 @@ impl Workers {
     }
 
     /// For the child, while it has one thread.
-    #[inline]
     pub fn after_fork(&self) {
         let Some(table) = self.0.get() else { return };
         table.share.after_fork();
@@ -105,7 +103,6 @@ impl Table {
 }
 
 impl Row {
-    #[inline]
     pub fn known(&self) -> Option<&'static Known> {
         const { &KNOWN }.get(usize::from(self.known.load(Relaxed)))
     }
@@ -113,7 +110,6 @@ impl Row {
 
 impl Entry {
     /// As [`OpenMp::enter`].
-    #[inline]
     pub fn enter(&self, call: &Call<impl System>, controls: Controls, arguments: &mut [usize; 3]) -> Option<usize> {
         let (Self { share, row, role, .. }, from) = (*self, call.site.address());
         let way = row.known().filter(|_| row.is_ready.load(Relaxed))?.way;

@@ -14,7 +14,6 @@ hooks! {
 }
 
 /// `start` gives the child's pid, or in the child itself or on an error 0 or less.
-#[inline]
 pub fn starting_a_child<T>(call: &Call, start: impl FnOnce() -> T, pid: impl FnOnce(&T) -> i32) -> T {
     runner::admit(call, false);
     let result = start();
@@ -22,7 +21,6 @@ pub fn starting_a_child<T>(call: &Call, start: impl FnOnce() -> T, pid: impl FnO
     result
 }
 
-#[inline]
 unsafe fn reap(hook: Hook, real: &impl Fn() -> pid_t, wanted: pid_t, status: *mut c_int) -> pid_t {
     let Some(call) = hook.call_to_start_a_program() else { return real() };
     let (pid, kept) = runner::wait(call.state, wanted, real);

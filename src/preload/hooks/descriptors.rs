@@ -22,7 +22,6 @@ hooks! {
     getdtablesize() -> c_int => soft_limit(real());
 }
 
-#[inline]
 pub fn soft_limit<T: Copy + From<c_int> + Into<c_long>>(hook: Hook, real: &impl Fn() -> T) -> T {
     let limit = real();
     let call = (limit.into() >= NO_LIMIT as c_long).then(|| hook.call()).flatten();

@@ -64,9 +64,10 @@ unsafe extern "C" fn exec_with_environment_last(from: ReturnAddress, path: Path,
     unsafe { execve(from, path, argv, argv.add(strings(argv).count() + 1).cast::<List>().read()) }
 }
 
-type Exec<'a> = &'a dyn Fn(List, List) -> c_int;
+trait Exec: Fn(List, List) -> c_int {}
+impl<F: Fn(List, List) -> c_int> Exec for F {}
 
-unsafe fn exec_with_own_environment(hook: Hook, real: &dyn Fn(List) -> c_int, program: Program, argv: List) -> c_int {
+unsafe fn exec_with_own_environment(hook: Hook, real: &impl Fn(List) -> c_int, program: Program, argv: List) -> c_int {
     // SAFETY: these are the caller's own arguments, or its lists' copies.
     unsafe {
         let real = &|argv, envp| match program {
@@ -79,7 +80,7 @@ unsafe fn exec_with_own_environment(hook: Hook, real: &dyn Fn(List) -> c_int, pr
 }
 
 /// glibc refuses a null environment, and must still get to.
-unsafe fn exec_file(hook: Hook, real: Exec, file: c_int, [argv, envp]: [List; 2]) -> c_int {
+unsafe fn exec_file(hook: Hook, real: &impl Exec, file: c_int, [argv, envp]: [List; 2]) -> c_int {
     // SAFETY: these are the caller's own arguments.
     if envp.is_null() {
         real(argv, envp)
@@ -89,15 +90,18 @@ unsafe fn exec_file(hook: Hook, real: Exec, file: c_int, [argv, envp]: [List; 2]
 }
 
 /// glibc has it from 2.34, and musl does not.
-unsafe fn exec_at(hook: Hook, real: Exec, [folder, flags]: [c_int; 2], path: Path, lists: [List; 2]) -> c_int {
+unsafe fn exec_at(hook: Hook, real: &impl Exec, [folder, flags]: [c_int; 2], path: Path, lists: [List; 2]) -> c_int {
     // SAFETY: these are the caller's own arguments, or its lists' copies.
     unsafe {
-        let by_kernel: Exec = &|argv, envp| kernel!(SYS_execveat, folder, path, argv, envp, flags);
-        exec(hook, tamer_sys::next!("execveat", fn() -> ()).map_or(by_kernel, |_| real), (Some(folder), path), lists)
+        let real = &|argv, envp| match tamer_sys::next!("execveat", fn() -> ()) {
+            Some(_) => real(argv, envp),
+            None => kernel!(SYS_execveat, folder, path, argv, envp, flags),
+        };
+        exec(hook, real, (Some(folder), path), lists)
     }
 }
 
-unsafe fn exec(hook: Hook, real: Exec, program: Program, lists: [List; 2]) -> c_int {
+unsafe fn exec(hook: Hook, real: &impl Exec, program: Program, lists: [List; 2]) -> c_int {
     let real = |[argv, envp]: [List; 2]| real(argv, envp);
     let Some(call) = hook.call_to_start_a_program() else { return real(lists) };
     let note = &|path: &[u8], lists: &Lists| {

@@ -60,7 +60,6 @@ impl Handle for Stream {
     }
 }
 
-#[inline]
 unsafe fn opening<H: Handle>(hook: Hook, real: &impl Fn() -> H, path: Path) -> H {
     let handle = real();
     // SAFETY: a path that could be opened is a readable string, and the program has not seen the descriptor yet.
@@ -77,7 +76,6 @@ unsafe fn opening<H: Handle>(hook: Hook, real: &impl Fn() -> H, path: Path) -> H
 }
 
 /// A monitor goes back to the start to read `/proc/loadavg` or `/proc/meminfo` anew.
-#[inline]
 unsafe fn seeking<T>(hook: Hook, real: &impl Fn() -> T, file: impl Handle, offset: c_long, whence: c_int) -> T {
     if (offset, whence) == (0, SEEK_SET) {
         // SAFETY: the program keeps the file open for its own call.
@@ -91,7 +89,6 @@ fn refresh(hook: Hook, mut opened: Opened) {
     hook.call().inspect(|call| files::refresh(call, &mut opened));
 }
 
-#[inline]
 unsafe fn next_shown(hook: Hook, real: &impl Fn() -> *mut dirent64, folder: *mut DIR) -> *mut dirent64 {
     // SAFETY: an entry's name is a string, and the folder's descriptor is only looked at.
     let is_hidden = |entry: *mut dirent64| unsafe {

@@ -29,7 +29,9 @@ fn construct() {
         if state.has_added_variables {
             added::remove_others(state, &Linux, &|name| environment::unset(name));
         }
-        mpi::switch_if_denied(state, &Linux, &|name, value| environment::set(name, value));
+        if state.launch.is_mpi_rank {
+            mpi::switch_if_denied(state, &Linux, &|name, value| environment::set(name, value));
+        }
     }
     // SAFETY: this function's own code stays loaded.
     let from = unsafe { ReturnAddress::from_address(construct as *const () as usize) };

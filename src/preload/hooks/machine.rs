@@ -35,7 +35,7 @@ fn cpus<T: From<c_int>>(hook: Hook, real: &impl Fn() -> T) -> T {
 }
 
 #[inline(never)]
-fn pages(hook: Hook, real: &dyn Fn() -> c_long, bytes: fn(&Memory) -> u64) -> c_long {
+fn pages(hook: Hook, real: &impl Fn() -> c_long, bytes: impl Fn(&Memory) -> u64) -> c_long {
     hook.call().and_then(|call| memory(&call).ok()).map_or_else(real, |it| (bytes(&it) / page_size()) as c_long)
 }
 

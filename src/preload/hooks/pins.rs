@@ -16,7 +16,6 @@ hooks! {
 }
 
 /// libc's function gives 0, and the system call the length that it has written.
-#[inline]
 pub unsafe fn get(hook: Hook, real: &impl Fn() -> c_int, tid: pid_t, len: usize, mask: *mut u8) -> c_int {
     let result = real();
     if let (0.., Some(call)) = (result, hook.call()) {

@@ -52,26 +52,23 @@ macro_rules! export_syscall {
         #[unsafe(no_mangle)]
         #[unsafe(naked)]
         unsafe extern "C" fn syscall() {
-            #[cfg(target_arch = "x86_64")]
             core::arch::naked_asm!(
                 instructions!(landing_pad),
-                $(concat!("cmp edi, {", stringify!($number), "}; je 2f"),)*
-                "mov r11, [rip + {real}]; cmp r11, 1; jbe 3f; jmp r11",
+                $(concat!(per_architecture!("cmp edi, {", "cmp w0, #{"), stringify!($number), "}"),
+                    per_architecture!("je 2f", "b.eq 2f"),)*
+                per_architecture!(
+                    "mov r11, [rip + {real}]; cmp r11, 1; jbe 3f; jmp r11",
+                    "adrp x16, {real}; ldr x16, [x16, :lo12:{real}]; cmp x16, #1; b.ls 3f; br x16"
+                ),
                 "2:", instructions!(note_return_address), instructions!(jump_to_body),
-                "3: push rdi; push rsi; push rdx; push rcx; push r8; push r9; push rax",
-                "call {resolve}; mov r11, rax",
-                "pop rax; pop r9; pop r8; pop rcx; pop rdx; pop rsi; pop rdi; jmp r11",
-                $($number = const libc::$number,)* real = sym REAL, resolve = sym resolve, body = sym body,
-            );
-            #[cfg(target_arch = "aarch64")]
-            core::arch::naked_asm!(
-                instructions!(landing_pad),
-                $(concat!("cmp w0, #{", stringify!($number), "}; b.eq 2f"),)*
-                "adrp x16, {real}; ldr x16, [x16, :lo12:{real}]; cmp x16, #1; b.ls 3f; br x16",
-                "2:", instructions!(note_return_address), instructions!(jump_to_body),
-                "3: stp x0, x1, [sp, #-64]!; stp x2, x3, [sp, #16]; stp x4, x5, [sp, #32]; stp x6, x30, [sp, #48]",
-                "bl {resolve}; mov x16, x0",
-                "ldp x6, x30, [sp, #48]; ldp x4, x5, [sp, #32]; ldp x2, x3, [sp, #16]; ldp x0, x1, [sp], #64; br x16",
+                per_architecture!(
+                    "3: push rdi; push rsi; push rdx; push rcx; push r8; push r9; push rax
+                     call {resolve}; mov r11, rax
+                     pop rax; pop r9; pop r8; pop rcx; pop rdx; pop rsi; pop rdi; jmp r11",
+                    "3: stp x0, x1, [sp, #-64]!; stp x2, x3, [sp, #16]; stp x4, x5, [sp, #32]; stp x6, x30, [sp, #48]
+                     bl {resolve}; mov x16, x0
+                     ldp x6, x30, [sp, #48]; ldp x4, x5, [sp, #32]; ldp x2, x3, [sp, #16]; ldp x0, x1, [sp], #64; br x16"
+                ),
                 $($number = const libc::$number,)* real = sym REAL, resolve = sym resolve, body = sym body,
             );
         }
@@ -132,7 +129,6 @@ unsafe fn other(from: ReturnAddress, number: c_long, [a, b, c]: [usize; 3], real
 }
 
 /// A failure is logged with its cause. The result is libc's own.
-#[inline]
 fn watched<T: Copy + Into<i64>>(hook: Hook, real: &impl Fn() -> T, describe: impl FnOnce() -> Watched) -> T {
     let result = real();
     if let Some(error) = from_errno(result).err().filter(|&error| error != Errno::EFAULT) {

@@ -63,7 +63,7 @@ fn c11_thread(hook: Hook, real: &impl Fn() -> c_int) -> c_int {
     call.map_or_else(real, |call| tasks::c11_thread(&call, &|| Attr::DEFAULT.demands(), real))
 }
 
-fn forking(hook: Hook, real: &dyn Fn() -> pid_t) -> pid_t {
+fn forking(hook: Hook, real: &impl Fn() -> pid_t) -> pid_t {
     let pid = hook.call().map_or_else(real, |call| starting_a_child(&call, || tasks::fork(&call, real), |&pid| pid));
     if pid == 0 {
         WORKERS.after_fork();

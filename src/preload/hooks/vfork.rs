@@ -24,30 +24,25 @@ const JUMP: isize = -3;
 #[unsafe(naked)]
 unsafe extern "C" fn vfork() {
     // The child leaves by a jump, as libc's does: it shares the parent's shadow stack too.
-    #[cfg(target_arch = "x86_64")]
     core::arch::naked_asm!(
         instructions!(landing_pad),
         instructions!(note_return_address),
-        "sub rsp, 8; call {before}",
-        "2: cmp rdx, {CALL}; jne 3f",
-        "call rax; endbr64; mov edi, eax; call {after}; jmp 2b",
-        "3: add rsp, 8; mov rcx, rax; mov eax, edx; cmp rdx, {JUMP}; je 5f",
-        "test eax, eax; jz 4f; mov [rsp], rcx; ret",
-        "4: add rsp, 8",
-        "5: jmp rcx",
+        per_architecture!(
+            "sub rsp, 8; call {before}
+             2: cmp rdx, {CALL}; jne 3f
+             call rax; endbr64; mov edi, eax; call {after}; jmp 2b
+             3: add rsp, 8; mov rcx, rax; mov eax, edx; cmp rdx, {JUMP}; je 5f
+             test eax, eax; jz 4f; mov [rsp], rcx; ret
+             4: add rsp, 8
+             5: jmp rcx",
+            "stp x29, x30, [sp, #-16]!; bl {before}; ldp x29, x30, [sp], #16
+             2: cmn x1, #-({CALL}); b.ne 3f
+             blr x0; bl {after}; b 2b
+             3: mov x16, x0; cmn x1, #-({JUMP}); b.eq 4f
+             mov x30, x16; mov w0, w1; ret
+             4: br x16"
+        ),
         before = sym before, after = sym after, CALL = const CALL, JUMP = const JUMP,
-    );
-    #[cfg(target_arch = "aarch64")]
-    core::arch::naked_asm!(
-        instructions!(landing_pad),
-        instructions!(note_return_address),
-        "stp x29, x30, [sp, #-16]!; bl {before}; ldp x29, x30, [sp], #16",
-        "2: cmn x1, #{CALL}; b.ne 3f",
-        "blr x0; bl {after}; b 2b",
-        "3: mov x16, x0; cmn x1, #{JUMP}; b.eq 4f",
-        "mov x30, x16; mov w0, w1; ret",
-        "4: br x16",
-        before = sym before, after = sym after, CALL = const -CALL, JUMP = const -JUMP,
     );
 }
 

@@ -54,7 +54,8 @@ impl<'a> Files for Input<'a> {
 
 libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let (settings, launch) = (Settings { share_cpus: true, take_request: true, ..Settings::DEFAULT }, Launch::NONE);
-    let budget = Budget::work_out(&Process::this(&Input(input)), &Asker::new(64, &settings, &launch));
+    let mut budget = Budget::UNBOUNDED;
+    budget.fit(&Process::this(&Input(input)), &Asker::new(64, &settings, &launch));
     assert!(Memory::of_cgroup(&Process::this(&Input(input))).limit.is_none_or(|memory| memory.free <= memory.total));
     assert!((1..=64).contains(&budget.cpus));
     budget.explain(&mut |_, why, fix| assert!(!format!("{why}{fix}").is_empty()));

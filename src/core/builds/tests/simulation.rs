@@ -192,8 +192,9 @@ pub fn run(scene: &Scene) -> Outcome {
         while let Some(at) = world.processes.iter().position(|it| has_ended(it, &world.processes, next[it.build])) {
             let ended = world.processes.remove(at);
             // Every third ends without its destructor.
-            if let Some((table, row)) =
-                table.and_then(|it| Some((it, it.row_of(ended.pid)?))).filter(|_| !ended.pid.is_multiple_of(3))
+            if let Some((table, row)) = table
+                .and_then(|it| Some((it, it.rows().find(|row| row.pid() == ended.pid)?)))
+                .filter(|_| !ended.pid.is_multiple_of(3))
             {
                 leave(table, row, ended.pid, ended.kib(), world.now);
             }
