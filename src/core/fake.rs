@@ -152,7 +152,7 @@ impl Process {
     pub fn exec(&self, path: &str, variables: &str) -> (u64, FakeLists) {
         let variables = variables.split(';').map(String::from).collect();
         let (call, mut lists, mask) = (self.call(), FakeLists { variables, added: String::new() }, Cell::new(0));
-        let confine = start::prepare(&call, start::Target::At(libc::AT_FDCWD, path.as_bytes()), false, &mut lists);
+        let confine = start::prepare(&call, (Some(libc::AT_FDCWD), path.as_bytes()), false, &mut lists);
         let _ = start::launch(&call, confine, &mut lists, |_| {
             mask.set(self.real_mask());
             Ok(())

@@ -2,7 +2,7 @@
 
 use super::history::{Pin, UNBORN, key_of};
 use super::reading::{Reading, Situation, place_within};
-use super::team::{self, Apply, Fate};
+use super::team::{self, Apply};
 use super::{System, masks};
 use crate::budget::count;
 use crate::call::Call;
@@ -34,15 +34,15 @@ pub fn pin(call: &Call<impl System>, thread: Thread, request: Option<&[u8]>, app
         Thread::Id(tid) => masks::is_ours(call, tid).ok().map(|()| tid as u64),
     };
     let result = match (key, request) {
-        (Some(key), Some(request)) => match team::before_pin(call, key, request, apply) {
-            Fate::IsDropped => Ok(()),
-            fate => {
+        (Some(key), Some(request)) => {
+            let mut result = Ok(());
+            team::around_pin(call, key, request, apply, &mut |apply| {
                 let outcome = Attempt::make(call, view_size(call), key_of(key), request, apply);
                 outcome.log(call);
-                (fate == Fate::IsKeptToTheTeam).then(|| team::after_pin(call));
-                outcome.result.map(drop)
-            }
-        },
+                result = outcome.result.map(drop);
+            });
+            result
+        }
         _ => apply(None),
     };
     match result {

@@ -18,31 +18,23 @@ use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 /// Makes the program's call, with another mask if given one.
 pub type Apply<'a> = &'a mut dyn FnMut(Option<&[u8]>) -> Result<(), Errno>;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
-    Stands,
-    /// [`after_pin`] must follow.
-    IsKeptToTheTeam,
-    IsDropped,
-}
-
 fn is_on(call: &Call<impl System>) -> bool {
     call.state.settings.move_pins && !call.state.is_sandboxed() && !call.program_sees_host()
 }
 
-/// `key` is the thread's id, or its `pthread_t`.
-#[inline(never)]
-pub fn before_pin(call: &Call<impl System>, key: u64, request: &[u8], apply: Apply) -> Fate {
+/// Has `pin` make a pin, unless it is one that is dropped. `key` is the thread's id, or its `pthread_t`.
+pub fn around_pin(call: &Call<impl System>, key: u64, request: &[u8], apply: Apply, pin: &mut dyn FnMut(Apply)) {
     let (Call { state, kernel, .. }, flags) = (call, call.caller_flags());
     // `openblas_setaffinity` is the program's own pin, and takes another call.
     let is_runtime =
         flags.has(CallerFlag::IsOpenMp) || (flags.has(CallerFlag::Binds) && call.name == "sched_setaffinity");
     if is_runtime && is_on(call) && (key == kernel.pthread_self() || key == u64::from(kernel.tid())) {
         if is_dropped(call, kernel.tid() == kernel.pid()) && visit(call, request, apply).is_some() {
-            return Fate::IsDropped;
+            return;
         } else if flags.has(CallerFlag::Binds) && begin(call).is_some() {
             state.runtime_pin.has_blas_pinned.fetch_or(!flags.has(CallerFlag::IsOpenMp), Relaxed);
-            return Fate::IsKeptToTheTeam;
+            pin(apply);
+            return after_pin(call);
         }
     }
     // MKL and hwloc go to each CPU in turn, and then back.
@@ -51,11 +43,11 @@ pub fn before_pin(call: &Call<impl System>, key: u64, request: &[u8], apply: App
     if state.runtime_pin.is_for(key) && !comes_back {
         state.runtime_pin.forget();
     }
-    Fate::Stands
+    pin(apply);
 }
 
 #[inline(never)]
-pub fn after_pin(call: &Call<impl System>) {
+fn after_pin(call: &Call<impl System>) {
     end(call);
     if is_in_force(call) {
         let cause = cause!("runtime_pin", ("they would all share its CPU"), ("TAMER_PINS=off lets them inherit it."));

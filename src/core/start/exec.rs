@@ -21,14 +21,9 @@ use core::ffi::CStr;
 use core::mem::MaybeUninit;
 use core::sync::atomic::Ordering::Relaxed;
 
-/// How a call names its program.
-#[derive(Clone, Copy)]
-pub enum Target<'a> {
-    /// To be looked for in `PATH`.
-    Name(&'a [u8]),
-    /// A descriptor or `AT_FDCWD`, and a path from it that may be empty.
-    At(i32, &'a [u8]),
-}
+/// How a call names its program: a descriptor or `AT_FDCWD`, and a path from it that may be empty. With no descriptor,
+/// it is a name to be looked for in `PATH`.
+pub type Target<'a> = (Option<i32>, &'a [u8]);
 
 /// Amends `lists` as the program needs, and gives how many CPUs it is to be confined to, for `launch`. `keeps_root` says that
 /// the process has changed neither its root nor its user.
@@ -92,13 +87,11 @@ struct FoundProgram {
 fn find(call: &Call<impl System>, target: Target, found: &mut FoundProgram) -> Option<()> {
     let path = &mut found.path;
     match target {
-        Target::At(libc::AT_FDCWD, name) | Target::At(_, name @ [b'/', ..]) => path.set(name),
-        Target::At(folder, name) => {
+        (Some(libc::AT_FDCWD), name) | (Some(_), name @ [b'/', ..]) => path.set(name),
+        (Some(folder), name) => {
             path.push_all(&[&call.process().numbered("fd/", folder), if name.is_empty() { b"" } else { b"/" }, name])
         }
-        Target::Name(name) => {
-            call.kernel.with_environment(|it| executable::search(call.kernel, name, it.get("PATH"), path))
-        }
+        (None, name) => call.kernel.with_environment(|it| executable::search(call.kernel, name, it.get("PATH"), path)),
     }?;
     found.file = Text::tail_of(file_name(path));
     let tables = call.state.tables_for_exec(call.kernel.is_in_vfork());

@@ -9,7 +9,7 @@ pub mod preload_list;
 pub mod remedy;
 
 pub(crate) use exec::is_library_gone;
-pub use exec::{Target, before_child, launch, prepare};
+pub use exec::{before_child, launch, prepare};
 
 use crate::proc::Stat;
 use crate::text::{hash, mix};

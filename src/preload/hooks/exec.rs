@@ -8,7 +8,7 @@ use libc::{AT_FDCWD, pid_t};
 use tamer_core::builds::{self, killed, runner};
 use tamer_core::kernel::Site;
 use tamer_core::queue::tasks;
-use tamer_core::start::{self, Target};
+use tamer_core::start;
 use tamer_core::text::contains;
 use tamer_sys::environment::{List, current, strings};
 use tamer_sys::lists::Lists;
@@ -172,8 +172,7 @@ unsafe fn prepare_lists(
         let confine = (call.may_look_at_programs() && (is_trusted || are_there())).then(|| {
             let path = CStr::from_ptr(path).to_bytes();
             note(path, &lists);
-            let target = folder.map_or(Target::Name(path), |folder| Target::At(folder, path));
-            start::prepare(call, target, is_trusted, &mut lists)
+            start::prepare(call, (folder, path), is_trusted, &mut lists)
         });
         (lists, confine.flatten())
     }
