@@ -47,7 +47,7 @@ impl Level {
     pub const ALL: [Self; 4] = [Self::Error, Self::Warn, Self::Info, Self::Debug];
 
     pub fn name(self) -> &'static str {
-        "error warn info debug".split(' ').nth(self as usize).unwrap_or_default()
+        ["error", "warn", "info", "debug"].get(self as usize).unwrap_or(&"")
     }
 }
 

@@ -162,8 +162,9 @@ pub type Names<'a> = [&'a [u8]; 2];
 
 /// `TAMER_ONLY` and `TAMER_SKIP`.
 pub fn is_selected(settings: &Settings, program: Names) -> bool {
-    let listed = |list| program.iter().any(|name| matches_any(names(list), name));
-    (names(&settings.only).next().is_none() || listed(&settings.only)) && !listed(&settings.skip)
+    let listed = |list: &[u8]| !list.is_empty() && program.iter().any(|name| matches_any(names(list), name));
+    (settings.only.is_empty() || listed(&settings.only) || names(&settings.only).next().is_none())
+        && !listed(&settings.skip)
 }
 
 pub fn program_sees_host(settings: &Settings, program: Names) -> bool {

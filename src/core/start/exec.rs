@@ -97,7 +97,7 @@ fn find(call: &Call<impl System>, target: Target, found: &mut FoundProgram) -> O
     let tables = call.state.tables_for_exec(call.kernel.is_in_vfork());
     let ordinary =
         tables.and_then(|it| it.ordinary_programs.slot(&call.kernel.stat(path.as_c_str())?, file_name(path)));
-    (!ordinary.is_some_and(|(slot, key)| slot.load(Relaxed) == key)).then_some(())?;
+    ordinary.is_none_or(|(slot, key)| slot.load(Relaxed) != key).then_some(())?;
     let executable = Executable::inspect(call.kernel, path)?;
     if call.state.settings.follow || Program::may_need_help(&executable, [&found.file, b""]) {
         found.executable = Some(executable);

@@ -25,7 +25,7 @@ unsafe fn reap(hook: Hook, real: &impl Fn() -> pid_t, wanted: pid_t, status: *mu
     let Some(call) = hook.call_to_start_a_program() else { return real() };
     let (pid, kept) = runner::wait(call.state, wanted, real);
     // SAFETY: it is null, or a status has just been written there. Only ninja gets a kept one, and passes no bad pointer.
-    if let Some(status) = (pid > 0).then(|| unsafe { status.as_mut() }).flatten() {
+    if let Some(status) = unsafe { if pid > 0 { status.as_mut() } else { None } } {
         kept.inspect(|&kept| *status = kept);
         if *status == libc::SIGKILL {
             killed::killed(&call, pid as u32);

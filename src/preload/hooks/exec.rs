@@ -81,12 +81,11 @@ unsafe fn exec_with_own_environment(hook: Hook, real: &impl Fn(List) -> c_int, p
 
 /// glibc refuses a null environment, and must still get to.
 unsafe fn exec_file(hook: Hook, real: &impl Exec, file: c_int, [argv, envp]: [List; 2]) -> c_int {
-    // SAFETY: these are the caller's own arguments.
     if envp.is_null() {
-        real(argv, envp)
-    } else {
-        unsafe { exec(hook, real, (Some(file), c"".as_ptr()), [argv, envp]) }
+        return real(argv, envp);
     }
+    // SAFETY: these are the caller's own arguments.
+    unsafe { exec(hook, real, (Some(file), c"".as_ptr()), [argv, envp]) }
 }
 
 /// glibc has it from 2.34, and musl does not.
@@ -115,7 +114,7 @@ unsafe fn exec(hook: Hook, real: &impl Exec, program: Program, lists: [List; 2])
 
 unsafe fn spawn(
     hook: Hook,
-    real: &dyn Fn(*mut pid_t, List, List) -> c_int,
+    real: &impl Fn(*mut pid_t, List, List) -> c_int,
     pid: *mut pid_t,
     program: Program,
     [actions, attr]: [usize; 2],
@@ -125,8 +124,8 @@ unsafe fn spawn(
     let mut own_place = 0;
     let pid = if pid.is_null() { &raw mut own_place } else { pid };
     let attempt = |[argv, envp]: [List; 2]| match real(pid, argv, envp) {
-        // SAFETY: both versions of each function take the same arguments.
         error @ libc::ENOEXEC => {
+            // SAFETY: both versions of each function take the same arguments.
             old_version(hook).map_or(error, |old| unsafe { old(pid, program.1, actions, attr, argv, envp) })
         }
         result => result,

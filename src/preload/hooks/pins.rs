@@ -31,15 +31,17 @@ unsafe fn get_by_name(hook: Hook, real: &impl Fn() -> c_int, len: usize, mask: *
     to_pthread_result(hook, from_result(real()).map(|()| _ = unsafe { get(hook, &|| 0, 0, len, mask) }))
 }
 
-type Set<'a, T> = &'a dyn Fn(usize, *const u8) -> T;
+/// The real function, which takes a mask's length and the mask.
+pub trait Set<T>: Fn(usize, *const u8) -> T {}
+impl<T, F: Fn(usize, *const u8) -> T> Set<T> for F {}
 
 /// The kernel takes the length as an `unsigned`.
-pub unsafe fn set(hook: Hook, real: Set<c_int>, tid: pid_t, len: usize, mask: *const u8) -> c_int {
+pub unsafe fn set(hook: Hook, real: &impl Set<c_int>, tid: pid_t, len: usize, mask: *const u8) -> c_int {
     // SAFETY: the caller keeps its mask for the call.
     to_errno(unsafe { pin(hook, &|len, mask| from_errno(real(len, mask)), Thread::Id(tid), len as u32 as usize, mask) })
 }
 
-unsafe fn set_by_name(hook: Hook, real: Set<c_int>, thread: pthread_t, len: usize, mask: *const u8) -> c_int {
+unsafe fn set_by_name(hook: Hook, real: &impl Set<c_int>, thread: pthread_t, len: usize, mask: *const u8) -> c_int {
     let real = &|len, mask| from_result(real(len, mask));
     // SAFETY: the caller keeps its mask for the call.
     to_pthread_result(hook, unsafe { pin(hook, real, Thread::Name(thread), len, mask) })
@@ -49,7 +51,7 @@ type Pinned = Result<(), Errno>;
 
 /// # Safety
 /// If `mask` is readable, it must stay so during the call.
-unsafe fn pin(hook: Hook, real: Set<Pinned>, thread: Thread, len: usize, mask: *const u8) -> Pinned {
+unsafe fn pin(hook: Hook, real: &dyn Set<Pinned>, thread: Thread, len: usize, mask: *const u8) -> Pinned {
     let Some(call) = hook.call() else { return real(len, mask) };
     // The kernel reads no more than its own mask's length, so a longer one need not all be there.
     let [most, least] = [size_of::<MaskBuffer>(), call.state.mask_len()].map(|most| len.min(most));
