@@ -58,7 +58,7 @@ SECTIONS {
         *(.text.*8StatLine* .text.*Limit*7or_note* .text.*14for_each_level* .text.*10read_group* .text.*4proc6memory*total*)
         *(.text.*15limit_of_cgroup* .text.*13find_argument* .text.*Process*4life* .text.*Process*4open* .text.*8own_life*)
         *(.text.*tamer_sys6builds* .text.*7machine5pages* .text.*7machine7sysconf* .text.*4view6memory6memory*)
-        *(.text.*20is_sized_by_the_host* .text.*Iterator3nth* .text.*spec_advance_by* .text.*array..equality* .text.*Map*8try_fold*)
+        *(.text.*20is_sized_by_the_host* .text.*Iterator3nth* .text.*spec_advance_by* .text.*PartialEq*u3b*2eq* .text.*Map*8try_fold*)
     }
     .plt : { *(.plt) }
  .text : { *(.text .text.*) }
