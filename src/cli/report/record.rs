@@ -57,21 +57,21 @@ impl<'a> Record<'a> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use tamer_core::cause;
     use tamer_core::errno::Errno;
-    use tamer_core::log::{Event, FIELDS, Kind, Line, Origin, WithFigures, write_event};
+    use tamer_core::explain;
+    use tamer_core::log::{Event, Explainer, Kind, Line, Origin, WithFigures, write_event};
 
     #[test]
     fn every_field_is_read_back_as_it_was_written() {
         let [limit, used, cpus, host_cpus, waited_ms, jobs] = [1, 2, 3, 4, 5, 6].map(Some);
         let figures = Figures { limit, used, cpus, host_cpus, waited_ms, jobs, memory_limit: Some(7 << 40) };
-        let cause = WithFigures(cause!("code", ("why"), ("Fix.")), figures);
+        let cause = WithFigures(&|to: Explainer| explain!(to, "code", ("why"), ("Fix.")), figures);
         let event = Event::new(Kind::Waited, format_args!("what"), &cause);
         let event = Event { call: "fork", caller: b"libx.so", error: Some(Errno::EAGAIN), count: 9, ..event };
         let mut line = Line::new();
         write_event(&Origin { pid: 412, program: b"app", unix_millis: 8, json: true }, &event, &mut line);
         let json: serde_json::Value = serde_json::from_slice(&line).unwrap();
-        assert_eq!(json.as_object().unwrap().len(), FIELDS.len());
+        assert_eq!(json.as_object().unwrap().len(), 20);
         let written = Record {
             version: 1,
             time_ms: 8,

@@ -96,7 +96,6 @@ macro_rules! causes {
 }
 
 /// A cause that needs no type. It takes the last three arguments of [`explain!`].
-#[macro_export]
 macro_rules! cause {
     ($($words:tt)*) => {
         &|to: $crate::log::Explainer| $crate::explain!(to, $($words)*)

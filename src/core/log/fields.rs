@@ -33,7 +33,7 @@ type Words<'a> = (&'a str, Arguments<'a>, Arguments<'a>);
 /// Each row has a field's name, its type, and its value unless the line leaves it out.
 macro_rules! fields {
     (|$origin:ident, $event:ident, $figures:ident, $words:pat_param| $($name:literal: $kind:ident = $value:expr,)*) => {
-        pub const FIELDS: &[&str] = &[$($name),*];
+        const FIELDS: &[&str] = &[$($name),*];
 
         #[inline(never)]
         fn visit($origin: &Origin, $event: &Event, $figures: &Figures, $words: &Words, field: &Field, to: &mut Visitor) {
@@ -236,6 +236,12 @@ mod tests {
             "message": "EAGAIN after 2.0 s: 2 of 2 tasks in use.", "fix": "Raise it.",
         });
         assert_eq!(serde_json::from_str::<serde_json::Value>(&line(b"python3", b"libx.so", true)).unwrap(), expected);
+    }
+
+    #[test]
+    fn the_reader_is_tested_with_every_field() {
+        // A new field goes into `every_field_is_read_back_as_it_was_written`, in the command, too.
+        assert_eq!(FIELDS.len(), 20);
     }
 
     fn bytes(most: usize) -> impl Strategy<Value = Vec<u8>> {

@@ -14,7 +14,7 @@ mod writer;
 
 pub use crate::settings::Level;
 pub use event::{Cause, Elapsed, Event, Explainer, Figures, Kind, WithFigures};
-pub use fields::{FIELDS, FORMAT_VERSION, Line, Origin, write_event};
+pub use fields::{FORMAT_VERSION, Line, Origin, write_event};
 pub use logger::Logger;
 
 use crate::errno::Errno;
