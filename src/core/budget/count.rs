@@ -4,7 +4,7 @@
 //! another. None gets less than the budget, or a rank's part of that, nor more than it would without tamer.
 
 use super::fit::{Asker, Bound, Budget};
-use super::sharing::Supply;
+use super::supply::Supply;
 use super::{sharing, tools};
 use crate::call::callers::{CallerFlag, Rule};
 use crate::call::{Call, Pass};

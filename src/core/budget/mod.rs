@@ -11,7 +11,8 @@ pub mod count;
 pub mod fit;
 mod nginx;
 mod request;
-pub mod sharing;
+mod sharing;
+pub mod supply;
 pub mod tools;
 
 use bytemuck::Zeroable;

@@ -187,8 +187,8 @@ impl<K: System> Gate<'_, K> {
             }
             let (jobs, freed) = self.look(credit == 0);
             // A job may have started a program since, and so have counted as neither kept nor in use.
-            let since = limit.as_ref().and_then(|_| task_limit(&call.process()));
-            let room = room.saturating_add(freed).min(since.map_or(u64::MAX, |it| it.room()));
+            let room_now = || task_limit(&call.process()).map_or(u64::MAX, |it| it.room());
+            let room = room.saturating_add(freed).min(if limit.is_some() { room_now() } else { u64::MAX });
             last_end = if jobs.alive < alive { now } else { last_end };
             if let Some((limit, jobs)) = shortage.take().filter(|_| jobs.alive < alive) {
                 self.explain(limit, &jobs);

@@ -22,6 +22,7 @@ pub fn starts_jobs(program: &[u8]) -> bool {
 }
 
 /// How hard a line tries to reach the person, from a process whose stderr was redirected inside the job.
+/// A job gets each line below `Failure` once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Urgency {
     /// It is dropped.
@@ -43,10 +44,6 @@ impl Urgency {
             Kind::Held | Kind::Observed if event.cause.figures().memory_limit.is_some() => Self::Advice,
             _ => Self::Notice,
         }
-    }
-
-    pub fn is_once_for_a_job(self) -> bool {
-        self < Self::Failure
     }
 }
 

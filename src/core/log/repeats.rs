@@ -86,7 +86,7 @@ impl Tally {
         let head = self.head.load(Acquire);
         let Some(&kind) = Kind::ALL.get(((head >> 32) as usize).wrapping_sub(1)) else { return };
         let count @ 1.. = self.held.swap(0, Relaxed) else { return };
-        let label = self.label.each_ref().map(|byte| byte.load(Relaxed));
+        let label: [u8; LABEL] = core::array::from_fn(|at| self.label.get(at).map_or(0, |byte| byte.load(Relaxed)));
         let mut parts = label.split(|&byte| byte == 0);
         let mut text = || str::from_utf8(parts.next().unwrap_or_default()).unwrap_or_default();
         let (call, code, caller) = (text(), text(), parts.next().unwrap_or_default());

@@ -95,8 +95,7 @@ impl<K: System> Logger<'_, K> {
             Some(jobs) if urgency > Urgency::Notice => Destination { job: Some((jobs, job.generations)), own },
             _ => return only(own),
         };
-        (!unless_said_before || !urgency.is_once_for_a_job() || self.is_first_to_say(&job, event))
-            .then_some(destination)
+        (!unless_said_before || urgency >= Urgency::Failure || self.is_first_to_say(&job, event)).then_some(destination)
     }
 
     #[inline(always)]

@@ -57,9 +57,10 @@ pub fn swap(call: &Call<impl System>, candidate: Candidate, opened: &mut impl Op
     });
     if candidate.file.content == Content::NodeMeminfo {
         // Its copy is not made anew.
-    } else if !candidate.file.content.is_live() {
+    } else if !matches!(candidate.file.content, Content::Meminfo | Content::Loadavg) {
         let _ = count::answered(call, result.map(|()| count::of_view(call)));
     } else if let (Ok(()), Some((word, bit))) = (result, live_copy_bit(call, opened.number())) {
+        // The real file changes from one moment to the next.
         word.fetch_or(bit, Relaxed);
     }
 }

@@ -18,13 +18,6 @@ pub enum Content {
     Loadavg,
 }
 
-impl Content {
-    /// Whether the real file changes from one moment to the next.
-    pub fn is_live(self) -> bool {
-        matches!(self, Self::Meminfo | Self::Loadavg)
-    }
-}
-
 /// Who gets a file's view. Everyone else reads the real one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Readers {

@@ -11,7 +11,6 @@ mod blas;
 pub mod known;
 pub mod load;
 mod openmp;
-mod own_size;
 mod peers;
 mod seats;
 mod share;

@@ -3,7 +3,7 @@
 //! They are its siblings, or as far below one `xargs` or GNU parallel as it is. They were forked from one parent, or run
 //! the same script or start-up code. Nothing here touches a file outside `/proc`, since that could hang on NFS.
 
-use crate::budget::sharing::SharedWithin;
+use crate::budget::supply::SharedWithin;
 use crate::kernel::Kernel;
 use crate::proc::lines::Lines;
 use crate::proc::runners::Runner;

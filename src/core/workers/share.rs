@@ -4,7 +4,7 @@ use super::peers::{Kin, Queue};
 use super::seats::{GRACE, MILLISECOND, Moment, Seats, Sight, Tally};
 use super::{System, Words};
 use crate::budget::count;
-use crate::budget::sharing::{SharedWithin, Supply};
+use crate::budget::supply::{SharedWithin, Supply};
 use crate::call::Call;
 use crate::kernel::Clock;
 use crate::log::{Figures, Kind, WithFigures};
@@ -118,7 +118,8 @@ impl Share {
     fn renew(&self, call: &Call<impl System>, may_wait: bool) {
         if self.pool.get().kin.pid != call.kernel.pid() {
             self.seats.clear();
-            self.pool.set(find_pool(call).unwrap_or(Pool::zeroed()));
+            let supply = Supply::of(&call.process(), &count::asker(call.state));
+            self.pool.set(find_pool(call, supply).unwrap_or(Pool::zeroed()));
         }
         let pool = &self.pool.get();
         if pool.kin.pid == 0 {
@@ -201,8 +202,7 @@ fn key_of(life: &Life) -> u64 {
 }
 
 #[inline(never)]
-fn find_pool(call: &Call<impl System>) -> Option<Pool> {
-    let Supply { cpus, ranks, scope } = Supply::of(&call.process(), &count::asker(call.state));
+fn find_pool(call: &Call<impl System>, Supply { cpus, ranks, scope }: Supply) -> Option<Pool> {
     let life = call.own_life()?;
     let (kin, started) = (Kin::of(&call.process(), &life, scope)?, life.started);
     Some(Pool { kin, started, cpus: cpus as u32, ranks: ranks as u16, scope: scope as u16 })
