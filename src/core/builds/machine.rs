@@ -169,8 +169,8 @@ pub fn task_limit(process: &Process<impl Files>) -> Option<TaskLimit> {
     TaskLimit::of_user(process, |limit| limit.room() >= room).filter(|limit| limit.room() < room).or(of_cgroup)
 }
 
-/// In KiB, while the compilers have `held`. Other programs' memory can go to swap at little cost, but compilers that swap crawl. ZFS gives its cache back as
-/// the page cache does, and `MemAvailable` leaves that out.
+/// In KiB, while the compilers have `held`. Other programs' memory can go to swap at little cost, but compilers that
+/// swap crawl. ZFS gives its cache back as the page cache does, and `MemAvailable` leaves that out.
 #[inline(never)]
 pub fn of_machine(files: &impl Files, held: u64) -> Option<u64> {
     let [available, swap, anonymous] =
