@@ -92,7 +92,7 @@ def analysis(bench: Bench) -> None:
         ours, theirs = zip(*by_turns(10, lambda: seconds(bench.tamer), lambda: seconds(by_hand(2))), strict=True)
         return statistics.mean(ours), statistics.mean(theirs)
 
-    pairs = [mean_of_ten() for _ in range(11)]
+    pairs = [mean_of_ten() for _ in range(21)]
     bench.ratio("`analysis.py` on 64 CPUs under a quota of 2", "`*_NUM_THREADS=2`", pairs, 1.10)
 
 

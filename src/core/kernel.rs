@@ -56,7 +56,7 @@ pub trait Kernel: Files {
     /// Memory that is never unmapped. A forked child shares it, or else gets a copy.
     fn map<T: Zeroable + Sync>(&self, is_shared: bool) -> Option<&'static T>;
 
-    /// Leaves two numbers on a file in this process's `/proc` folder, for others to read. The kernel may forget them.
+    /// Leaves two numbers on a file in a process's `/proc` folder, for others to read. The kernel may forget them.
     fn stamp(&self, path: &CStr, numbers: [u64; 2]);
 
     fn read_stamp(&self, path: &CStr) -> Option<[u64; 2]>;

@@ -15,7 +15,7 @@ use crate::proc::FileId;
 use crate::proc::launcher::{Launch, SHELLS};
 use crate::queue::waiting::Queue;
 use crate::settings::Settings;
-use crate::start::OrdinaryPrograms;
+use crate::start::ordinary::OrdinaryPrograms;
 use crate::status::{Activity, Reported, Status};
 use crate::text::{Text, is_among};
 use crate::view::ViewState;
@@ -138,6 +138,10 @@ impl State {
     /// A pin that a job would inherit by accident is a limit on it.
     pub(crate) fn is_limited_by_a_pin(&self) -> bool {
         self.runtime_pin.has_bound_the_job()
+    }
+
+    pub(crate) fn has_pins(&self) -> bool {
+        !self.history.is_empty()
     }
 
     /// The length of the kernel's masks.

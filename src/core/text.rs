@@ -66,23 +66,12 @@ impl<const N: usize> Text<N> {
         self.push(b"");
     }
 
-    pub fn remove_first(&mut self, count: usize) {
-        if let Some(left) = self.len().checked_sub(count) {
-            self.0.copy_within(count.., 0);
-            self.truncate(left);
-        }
-    }
-
     pub fn room(&self) -> usize {
         N.saturating_sub(self.len() + 1)
     }
 
     pub fn as_c_str(&self) -> &CStr {
-        self.as_c_str_from(0)
-    }
-
-    pub fn as_c_str_from(&self, start: usize) -> &CStr {
-        CStr::from_bytes_until_nul(self.0.get(start..).unwrap_or_default()).unwrap_or_default()
+        CStr::from_bytes_until_nul(&self.0).unwrap_or_default()
     }
 }
 

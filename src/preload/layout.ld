@@ -30,7 +30,7 @@ SECTIONS {
     /* The kernel maps a file 64 KiB at a time, so code that is spread over the library costs a page fault for each such
      * stretch. So first comes what every process runs as it starts, then what starts another, and then what
      * a build runs. The patterns match mangled names. One that matches nothing costs speed, and nothing else. */
- .text.hot : {
+    .text.hot : {
         *(.text.startup* .text.mem* .text.bcmp .text.*5tamer5bytes* .text.*__gmon_start__* .text.*tamer_version)
         *(.text.*8lifetime9construct* .text.*8destruct* .text.*7process5begin* .text.*4life9note_mask* .text.*14report_repeats*)
         *(.text.*launcher6Launch4read* .text.*12preload_list3has* .text.*11of_compiler* .text.*State5names*)
@@ -56,12 +56,14 @@ SECTIONS {
         *(.text.*5hooks5files* .text.*hooks..files..Handle* .text.*11descriptors6limits* .text.*7syscall9?etrlimit*)
         *(.text.*6builds4hold* .text.*6builds5queue* .text.*6builds7outlook* .text.*6builds5table* .text.*builds?*machine*)
         *(.text.*8StatLine* .text.*Limit*7or_note* .text.*14for_each_level* .text.*10read_group* .text.*4proc6memory*total*)
-        *(.text.*15limit_of_cgroup* .text.*13find_argument* .text.*Process*4life* .text.*Process*4open* .text.*8own_life*)
+        *(.text.*6killed7spawned* .text.*Lines4find* .text.*Group3new* .text.*13number_or_max* .text.*4host6memory*)
+        *(.text.*6builds3key* .text.*10with_group* .text.*Memory9of_cgroup* .text.*4proc6memory*figures* .text.*Level*4read*)
+        *(.text.*13find_argument* .text.*Process*4life* .text.*Process*4open* .text.*8own_life*)
         *(.text.*tamer_sys6builds* .text.*7machine5pages* .text.*7machine7sysconf* .text.*4view6memory6memory*)
         *(.text.*20is_sized_by_the_host* .text.*Iterator3nth* .text.*spec_advance_by* .text.*PartialEq*u3b*2eq* .text.*Map*8try_fold*)
     }
     .plt : { *(.plt) }
- .text : { *(.text .text.*) }
+    .text : { *(.text .text.*) }
     .eh_frame_hdr : { *(.eh_frame_hdr) } :code :unwind
     .eh_frame : { KEEP(*(.eh_frame)) } :code
 

@@ -93,8 +93,7 @@ impl Surroundings {
 
     /// For the process, or else for the shell into which it is pasted. Only root may go above the hard limit.
     pub fn raise_rlimit(&self, which: Rlimit, value: u64) -> String {
-        let (flag, title) =
-            if matches!(which, Rlimit::PROCESSES) { ("nproc", "Max processes") } else { ("as", "Max address space") };
+        let (flag, title) = (if which == Rlimit::PROCESSES { "nproc" } else { "as" }, which.0);
         let prlimit =
             format!("prlimit --pid {} --{flag}={value}:", self.pid.map_or("$$".into(), |pid| pid.to_string()));
         let hard =

@@ -8,10 +8,11 @@ use super::supply::Supply;
 use super::{sharing, tools};
 use crate::call::callers::{CallerFlag, Rule};
 use crate::call::{Call, Pass};
+use crate::cpus::Cpus;
 use crate::kernel::Code;
 use crate::log::{Cause, Figures, Kind, System, WithFigures};
-use crate::proc::cgroup;
 use crate::proc::openmp::{self, BINDING_VARIABLES, OPENMP_VARIABLES, binding_variable, users_size};
+use crate::proc::{cgroup, host};
 use crate::state::State;
 use crate::status::{CachedCount, Reported};
 use crate::text::is_among;
@@ -145,9 +146,10 @@ fn apply(call: &Call<impl System>, rule: Rule, cached: CachedCount) -> usize {
         }
         Rule::AtLeastThree if usual == 2 => state.mask_cpus.min(3),
         // The answer bounds no CPU's number, so the mask has no bearing on it.
-        Rule::KeepsThreadPools if call.code().is_some_and(|code| is_python_thread_pool(&code)) => {
+        Rule::Python if call.code().is_some_and(|code| is_python_thread_pool(&code)) => {
             within_room(call, usual, of_host(state).min(FULL_PYTHON_POOL))
         }
+        Rule::Python if call.name == "sysconf" && is_joblib_with_own_cores(call, usual) => of_host(state),
         _ => usual,
     }
 }
@@ -245,6 +247,16 @@ fn announce(call: &Call<impl System>, budget: &Budget, host: usize, is_asked: bo
     let cause = &WithFigures(budget, Figures { cpus, host_cpus, ..budget.figures() });
     let spinning = if budget.cpus < budget.count { " (1 to BLAS and OpenMP)" } else { "" };
     call.note(kind, budget.count as u64, format_args!("{verb} {} of {host} CPUs{spinning}", budget.count), cause);
+}
+
+/// joblib goes by its mask if that is below `os.cpu_count()`. Otherwise it runs `lscpu` to count the cores, which comes to
+/// the same where no two CPUs of the view share one. A pin of the program's own may be wider than the view.
+#[inline(never)]
+fn is_joblib_with_own_cores(call: &Call<impl System>, cpus: usize) -> bool {
+    let (state, allowed) = (call.state, call.state.allowed());
+    let module = call.code().filter(|_| !state.is_sandboxed() && !state.has_pins()).and_then(|it| it.python_module(0));
+    let cores = || allowed.cpus().take(cpus).take_while(|&cpu| host::starts_core(call.kernel, cpu, allowed)).count();
+    module.is_some_and(|name| name.ends_with(b"loky.backend.context")) && state.budget.own_cores.get_or(cores) >= cpus
 }
 
 /// Whether CPython is asking for the default size of `ThreadPoolExecutor`, or of `multiprocessing`'s `ThreadPool`.

@@ -34,6 +34,8 @@ pub struct BudgetState {
     for_workers: Kept,
     /// One more than the copies of the program that were freed from a runtime's pin.
     freed_copies: Kept,
+    /// How many of the view's first CPUs have a core each.
+    own_cores: Kept,
 }
 
 impl BudgetState {

@@ -1,7 +1,7 @@
 //! Whole calls, on the fake kernel.
 
 use super::count;
-use crate::call::Pass;
+use crate::call::{Call, Pass};
 use crate::fake::{ALL, Caller, Process, host, under_quota};
 use crate::queue::{Demands, Tried, tasks};
 
@@ -78,4 +78,22 @@ fn the_cap_on_arenas_is_never_above_glibcs_own() {
     process.kernel.glibc.set(44);
     (0..8).for_each(|_| tasks::thread(&process.call(), &Demands::default, || Tried::Made).unwrap());
     assert_eq!(process.kernel.arenas.get(), Some(16));
+}
+
+#[test]
+fn joblib_is_spared_its_run_of_lscpu_only_where_that_changes_nothing() {
+    let told = |name, siblings: [&str; 2], pin: Option<u64>| {
+        let list = |cpu| format!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list");
+        let tree = host(2).with(&list(0), siblings[0]).with(&list(1), siblings[1]);
+        let process = Process::start(tree, ALL, ALL, "");
+        pin.inspect(|&mask| process.pin(mask).unwrap());
+        let call = process.call_from(Caller { name: "libpython3.so joblib.loky.backend.context", gil: None });
+        assert_eq!(count::count(&Call { name: "sysconf", ..process.call() }), Ok(2));
+        count::count(&Call { name, ..call }).unwrap()
+    };
+    assert_eq!([told("sysconf", ["0", "1"], None), told("sysconf", ["0,32", "1,33"], None)], [64, 64]);
+    assert_eq!(told("sched_getaffinity", ["0", "1"], None), 2);
+    assert_eq!(told("sysconf", ["0-1", "0-1"], None), 2);
+    assert_eq!(told("sysconf", ["0", "?"], None), 2);
+    assert_eq!(told("sysconf", ["0", "1"], Some(0xff00)), 2);
 }

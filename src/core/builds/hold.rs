@@ -5,12 +5,12 @@ use super::machine::{Real, size_of};
 use super::outlook::{Outlook, with_margin};
 use super::queue::{self, Machine, Step, Waiter};
 use super::shortage::{self, Scarce};
-use super::{System, machine};
+use super::{System, key, machine};
 use crate::call::Call;
 use crate::kernel::{Kernel, Lists};
 use crate::log::audience::LONG_WAIT_MS;
-use crate::proc::Process;
 use crate::proc::runners::Runner;
+use crate::proc::{Life, Process};
 use crate::settings::names;
 use crate::state::State;
 use crate::text::{file_name, is_among, matches_any, words};
@@ -26,7 +26,9 @@ pub fn at_start<'a, K: System + 'a>(state: &State, call: impl FnOnce() -> Option
     if let Some(family) = compiler.or_else(|| named().map(Family::named))
         && let Some(call) = call().filter(|call| settings.fit_jobs && !call.state.is_sandboxed())
         && !(family.is_compiler() && compiles_nothing(&call))
-        && let Some(index) = Real::join(&call).and_then(|machine| wait(&machine, family))
+        && let Some(life) = call.own_life()
+        && let Some(machine) = Real::join(&call, || key::recent(&call, life.session))
+        && let Some(index) = wait(&machine, &life, family)
     {
         state.builds.row.store(index as u32 + 1, Relaxed);
     }
@@ -46,14 +48,13 @@ pub(super) fn before_job(call: &Call<impl System>, lists: &impl Lists) -> Option
     // GNU parallel first starts as many of `sleep` as it can, to find the task limit. A compiler waits by itself.
     let is_job = runner != call.kernel.pid() && !call.kernel.is_in_vfork() && name != b"sleep";
     (is_job && Family::of_compiler(name).is_none())
-        .then(|| wait(&machine, Family::repeated(runner, leading_program(lists))))?
+        .then(|| wait(&machine, &call.own_life()?, Family::repeated(runner, leading_program(lists))))?
 }
 
 /// Gives the index of the process's row.
 #[inline(never)]
-fn wait(machine: &Real<impl System>, family: Family) -> Option<usize> {
+fn wait(machine: &Real<impl System>, life: &Life, family: Family) -> Option<usize> {
     let call = machine.call;
-    let life = call.own_life()?;
     let (index, mut waiter) = Waiter::arrive(machine.table, machine, (life.pid, life.started), family)?;
     let began = machine.now();
     while let Step::Wait(milliseconds, outlook) = waiter.step(machine) {

@@ -1,17 +1,18 @@
 //! The real machine, as `/proc` shows it to a build: its processes, and the memory and the tasks that it has left.
 
 use super::System;
+use super::key::{HAS_LIMIT, memory_limit};
 use super::known::DRIVERS;
 use super::queue::{Lineage, Machine, Sight};
-use super::table::{LAYOUT, Table};
+use super::table::Table;
 use crate::call::Call;
 use crate::kernel::Kernel;
 use crate::proc::census::TaskLimit;
 use crate::proc::cgroup::Group;
-use crate::proc::memory::Memory;
+use crate::proc::memory::{Memory, SetBy};
 use crate::proc::runners::runner_row;
 use crate::proc::{Files, Life, Process, cgroup, host};
-use crate::text::{hash, is_among, mix, number, words};
+use crate::text::{is_among, number, words};
 use arrayvec::ArrayVec;
 
 pub struct Real<'a, K: System> {
@@ -20,11 +21,11 @@ pub struct Real<'a, K: System> {
 }
 
 impl<'a, K: System> Real<'a, K> {
-    /// Joins the table of the tightest memory limit, or of the machine.
+    /// Joins the table of the tightest memory limit, or of the machine. `key` gives its key.
     #[inline(never)]
-    pub fn join(call: &'a Call<'a, K>) -> Option<Self> {
+    pub fn join(call: &'a Call<'a, K>, key: impl FnOnce() -> u64) -> Option<Self> {
         let table = call.state.build_table.get_or_try_init(|| {
-            let key = key(&call.process());
+            let key = key();
             let is_ours = |table: &&Table| table.key.replace(0, key) || table.key.get() == key;
             call.kernel.shared_by_key(key >> 32).filter(is_ours).ok_or(())
         });
@@ -37,18 +38,8 @@ impl<'a, K: System> Real<'a, K> {
     }
 }
 
-const HAS_LIMIT: u64 = 2;
 /// So many shells and wrappers may lie between a runner and its job.
 const MOST_BETWEEN: u32 = 3;
-
-/// Containers may share System V memory, and each call its own cgroup `/`. The pids and the clock must agree too.
-#[inline(never)]
-fn key(process: &Process<impl Files>) -> u64 {
-    let group = memory_limit(process).map(|(_, group)| hash(&group.name));
-    let namespace = |name| process.files.stat(process.path(name).as_c_str()).map(|it| it.id.1);
-    let parts = ["ns/pid", "ns/cgroup", "ns/time"].map(namespace).into_iter().chain([group]);
-    parts.fold(LAYOUT, |key, part| mix(key, part.unwrap_or(0))) & !3 | 1 | if group.is_some() { HAS_LIMIT } else { 0 }
-}
 
 /// Visits a process, and those below it that `is_wanted` picks, up to a few dozen. A zombie is visited too.
 #[inline(never)]
@@ -107,8 +98,8 @@ impl<K: System> Machine for Real<'_, K> {
     }
 
     fn free(&self, held: u64) -> u64 {
-        let of_cgroup = self.has_limit().then(|| of_cgroup(&self.call.process())).flatten();
-        of_cgroup.unwrap_or(u64::MAX).min(of_machine(self.call.kernel, held).unwrap_or(u64::MAX))
+        let of_cgroup = self.has_limit().then(|| Memory::of_cgroup(&self.call.process()).limit).flatten();
+        of_cgroup.map_or(u64::MAX, |it| it.free >> 10).min(of_machine(self.call.kernel, held).unwrap_or(u64::MAX))
     }
 
     fn cpus(&self) -> u64 {
@@ -138,27 +129,15 @@ impl<K: System> Machine for Real<'_, K> {
 /// No build reaches a task limit with this much room. Most hosts have one.
 const AMPLE_TASKS: u64 = 8192;
 
-/// A cgroup's, in bytes, if it is below the machine's memory.
-#[inline(never)]
-pub fn memory_limit(process: &Process<impl Files>) -> Option<(u64, Group)> {
-    Memory::limit_of_cgroup(process)
-        .filter(|(limit, _)| host::memory(process.files).is_none_or(|(all, _)| *limit < all))
-}
-
-/// The same, unless the machine has less left. Then it is the machine's memory.
+/// A cgroup's limit, unless the machine has less left. Then it is the machine's memory.
 #[inline(never)]
 pub fn binding_memory(process: &Process<impl Files>) -> Option<(u64, Option<Group>)> {
-    let binds = of_cgroup(process) <= of_machine(process.files, 0).or(Some(u64::MAX));
-    match memory_limit(process).filter(|_| binds) {
-        Some((limit, group)) => Some((limit, Some(group))),
-        None => Some((host::memory(process.files)?.0, None)),
+    let of_cgroup =
+        memory_limit(process).filter(|it| of_machine(process.files, 0).is_none_or(|kib| it.free >> 10 <= kib));
+    match of_cgroup {
+        Some(Memory { total, set_by: SetBy::Cgroup(group), .. }) => Some((total, Some(group))),
+        _ => Some((host::memory(process.files)?.0, None)),
     }
-}
-
-/// In KiB.
-#[inline(never)]
-fn of_cgroup(process: &Process<impl Files>) -> Option<u64> {
-    Memory::of_cgroup(process).limit.map(|memory| memory.free >> 10)
 }
 
 /// The one with the least room.
@@ -192,8 +171,9 @@ fn zfs_cache(files: &impl Files) -> u64 {
 
 #[cfg(test)]
 mod tests {
-    use crate::builds::machine::see;
+    use super::*;
     use crate::fake::{self, ALL, host};
+    use crate::fixture::Tree;
 
     #[test]
     fn the_commands_that_a_script_has_reaped_are_its_work() {
@@ -201,12 +181,6 @@ mod tests {
         let process = fake::Process::start(host(2).with("/proc/7/stat", &stat), ALL, ALL, "");
         assert_eq!(see(&process.kernel, 7, Some(55), &|_| false).map(|sight| sight.cpu), Some(420));
     }
-}
-
-#[cfg(test)]
-mod room_tests {
-    use super::*;
-    use crate::fixture::Tree;
 
     #[test]
     fn swap_for_other_programs_and_the_cache_of_zfs_are_room() {

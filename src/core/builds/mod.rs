@@ -9,6 +9,7 @@
 
 pub(crate) mod children;
 pub mod hold;
+mod key;
 pub mod killed;
 mod known;
 mod machine;

@@ -8,7 +8,7 @@ use super::table::{Row, Stage, Table};
 use arrayvec::ArrayVec;
 
 /// No compiler starts beside others on a look that is older than this.
-const STALE: u64 = 100;
+pub const STALE: u64 = 100;
 const LONGEST_BETWEEN_LOOKS: u64 = 25;
 const LONGEST_NAP: u64 = 250;
 /// No process gets new memory faster, in KiB for each millisecond.

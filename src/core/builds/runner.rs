@@ -6,7 +6,7 @@ use super::machine::{Real, task_limit, walk};
 use super::queue::Machine;
 use super::shortage::{self, Scarce};
 use super::table::Table;
-use super::{Builds, NO_RUNNER, System};
+use super::{Builds, NO_RUNNER, System, key};
 use crate::call::Call;
 use crate::kernel::{Clock, Woken};
 use crate::proc::Process;
@@ -118,7 +118,9 @@ fn take_role(call: &Call<impl System>) {
     let row = state.names().into_iter().filter(|_| is_on).find_map(|name| runner_row(&process, name));
     let row = row.filter(|&row| {
         let repeats = RUNNERS.get(row).filter(|runner| runner.repeats_one_command);
-        repeats.is_none_or(|runner| runner.jobs_asked_for(&process) != Some(1) && Real::join(call).is_some())
+        repeats.is_none_or(|runner| {
+            runner.jobs_asked_for(&process) != Some(1) && Real::join(call, || key::of(call)).is_some()
+        })
     });
     row.inspect(|_| call.state.builds.runner_pid.store(call.kernel.pid(), Relaxed));
     call.state.builds.role.store(row.map_or(NO_RUNNER, |row| NO_RUNNER + 1 + row as u8), Relaxed);
@@ -168,7 +170,7 @@ impl<K: System> Gate<'_, K> {
     fn hold(&self, has_paused: &mut bool) {
         let Self { call, builds, runner } = *self;
         // It keeps the table, and so what is learned of the compilers' sizes, between one of them and the next.
-        let machine = Real::join(call);
+        let machine = Real::join(call, || key::of(call));
         let (mut began, mut last_end, mut alive, mut shortage) = (None, 0, u64::MAX, None);
         loop {
             let now = call.kernel.milliseconds();

@@ -108,8 +108,8 @@ pub enum Rule {
     Spins(&'static str),
     /// With 2, Java starts a thread for each `CompletableFuture`. It applies a quota by itself.
     AtLeastThree,
-    /// CPython sizes its pools of threads by the count, though they wait for I/O and use no CPU.
-    KeepsThreadPools,
+    /// CPython sizes its pools of threads by the count, though they wait for I/O and use no CPU. joblib asks through it.
+    Python,
 }
 
 const RULES: [(Rule, &str, &str); 5] = [
@@ -117,7 +117,7 @@ const RULES: [(Rule, &str, &str); 5] = [
     (Rule::Spins("MKL_NUM_THREADS OMP_NUM_THREADS"), "libmkl_* libtorch_cpu*", ""),
     (Rule::Spins(""), "libgomp* libomp* libiomp* libblis*", "GOMP_parallel"),
     (Rule::AtLeastThree, "libjvm* libj9prt*", ""),
-    (Rule::KeepsThreadPools, "libpython*", "PyEval_GetGlobals"),
+    (Rule::Python, "libpython*", "PyEval_GetGlobals"),
 ];
 
 #[derive(Clone, Copy, Default)]
@@ -149,7 +149,7 @@ impl CallerFlags {
     pub fn is_interpreter(self) -> bool {
         self.has(CallerFlag::RunsScripts)
             || self.has(CallerFlag::CountsInStat)
-            || self.count_rule() == Some(Rule::KeepsThreadPools)
+            || self.count_rule() == Some(Rule::Python)
     }
 
     pub fn sees_host(self) -> bool {

@@ -68,8 +68,7 @@ pub fn is_a_log(process: &Process<impl Files>, number: i32) -> bool {
 /// This reads the kernel's copy of the environment, since another thread may be in `setenv`.
 #[inline(never)]
 pub fn journal(process: &Process<impl Files>) -> Option<Stream> {
-    let mut file = process.files.open(process.path("environ").as_c_str()).ok()?;
-    Lines::new(&mut file, &mut [0; 256]).ended_by(0).find(|entry| {
+    Lines::new(&mut process.open("environ")?, &mut [0; 256]).ended_by(0).find(|entry| {
         let (device, inode) = split_once(entry.strip_prefix(b"JOURNAL_STREAM=")?, b':')?;
         Some(Stream::of((number(device)?, number(inode)?)))
     })
@@ -91,16 +90,15 @@ impl Traces {
         let is_ours =
             |path: &[u8]| (!path.is_empty() && file_name(path) == library) || file_name(path).starts_with(b"libtamer");
         let mut traces = Self { has_library: false, stderr: descriptor(process, 2).map(|it| Stream::of(it.id)) };
-        let open = |name| process.files.open(process.path(name).as_c_str()).ok();
         process.files.with_scratch(|buffer: &mut [u8; 4096]| {
-            Lines::new(&mut open("maps")?, buffer).for_each(|line| {
+            Lines::new(&mut process.open("maps")?, buffer).for_each(|line| {
                 traces.has_library |= words(line).nth(5).is_some_and(is_ours);
                 if line.ends_with(MARKER_FILE.to_bytes()) {
                     traces.stderr = words(line).nth(2).and_then(hex).and_then(Stream::of_marker).or(traces.stderr);
                 }
             });
             (!traces.has_library).then_some(())?;
-            Lines::new(&mut open("environ")?, buffer).ended_by(0).find(|entry| {
+            Lines::new(&mut process.open("environ")?, buffer).ended_by(0).find(|entry| {
                 traces.has_library = entry.strip_prefix(b"LD_PRELOAD=")?.split(|it| b" :".contains(it)).any(is_ours);
                 Some(())
             })

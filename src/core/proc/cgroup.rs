@@ -5,7 +5,6 @@ use super::mounts::{Mount, Version, parse_membership};
 use super::{Fault, Files, Found, Limit, Process};
 use crate::errno::Errno;
 use crate::text::{Text, hash, number, words};
-use bytemuck::Zeroable;
 use core::ffi::CStr;
 use core::fmt;
 use core::mem::MaybeUninit;
@@ -20,17 +19,11 @@ const MEMBERS: &[u8] = b"/cgroup.procs";
 pub type Path = Text<PATH_MAX>;
 
 /// What a walk needs, which is too much for a hook's stack.
-#[derive(Zeroable)]
-struct Scratch {
-    line: [u8; PATH_MAX],
-    group: MaybeUninit<Path>,
-    folder: MaybeUninit<Path>,
-}
-
 struct Buffers<'a> {
     line: &'a mut [u8],
     group: &'a mut Path,
     folder: &'a mut Path,
+    candidate: &'a mut Path,
 }
 
 /// A cgroup, by the path that `/proc/PID/cgroup` gives.
@@ -96,16 +89,17 @@ pub(super) fn number_or_max(text: &[u8]) -> Limit<u64> {
 pub fn quota(process: &Process<impl Files>) -> Found<Quota> {
     let (mut tightest, mut is_own) = (None::<Quota>, true);
     let positive = |text: Option<&[u8]>| text.and_then(number).filter(|&figure: &u64| figure > 0);
-    let set = |line: &[u8]| if line == b"-1" { Limit::Absent } else { positive(Some(line)).into() };
+    let period = |line: &[u8]| positive(Some(line)).into();
+    let set = |line: &[u8]| if line == b"-1" { Limit::Absent } else { period(line) };
     let fault = for_each_level(process, "cpu", &mut |level| {
         let figures = match level.version {
             Version::V2 => level.limit("cpu.max", |line| match words(line).next() {
                 Some(b"max") => Limit::Absent,
                 micros => positive(micros).zip(positive(words(line).nth(1))).into(),
             }),
-            Version::V1 => {
-                level.limit("cpu.cfs_quota_us", set).and_then(|it| Some((it, level.limit("cpu.cfs_period_us", set)?)))
-            }
+            Version::V1 => level
+                .limit("cpu.cfs_quota_us", set)
+                .and_then(|it| Some((it, level.limit("cpu.cfs_period_us", period)?))),
         };
         if let Some((micros, period)) = figures {
             let found = Quota { micros, period, group: level.name(), is_own };
@@ -140,7 +134,7 @@ pub fn for_each_pids_limit(process: &Process<impl Files>, visit: &mut dyn FnMut(
 
 /// Whether `group` has ever reached its `pids.max`. Linux tells from 6.1.
 pub fn has_been_full(process: &Process<impl Files>, group: &Group, max: u64) -> bool {
-    find(process, "pids", |level| level.read("pids.peak", number).filter(|_| level.group.len() == group.len))
+    find(process, "pids", |level| (level.group.len() == group.len).then(|| level.read("pids.peak", number))?)
         >= Some(max)
 }
 
@@ -165,6 +159,7 @@ pub struct Level<'a, F> {
     /// No ancestor of it is in sight.
     pub is_top: bool,
     fault: &'a mut Option<Fault>,
+    line: &'a mut [u8],
 }
 
 impl<F: Files> Level<'_, F> {
@@ -179,12 +174,7 @@ impl<F: Files> Level<'_, F> {
 
     /// The first answer that `parse` gives for a line of one of its files.
     pub fn read<T>(&mut self, name: &str, parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
-        self.read_within::<48, T>(name, parse)
-    }
-
-    /// With a buffer of `N` bytes.
-    pub fn read_within<const N: usize, T>(&mut self, name: &str, parse: impl FnMut(&[u8]) -> Option<T>) -> Option<T> {
-        self.with_path(name, |files, path, _| files.find::<N, T>(path.as_c_str(), parse))
+        Lines::new(&mut self.with_path(name, |files, path, _| files.open(path.as_c_str()).ok())?, self.line).find(parse)
     }
 
     /// A limit in a file of one line. The file is missing where its controller is not on for this group.
@@ -230,9 +220,10 @@ pub fn for_each_level<F: Files>(
         let found = buffers.locate(process.files, version, controller);
         let mut below =
             found.or_note(if buffers.folder.is_empty() { USUAL_MOUNT } else { buffers.folder }, &mut fault)?;
-        let (mut group, folder) = (&**buffers.group, &mut *buffers.folder);
+        let (files, mut group, folder, line) =
+            (process.files, &**buffers.group, &mut *buffers.folder, &mut *buffers.line);
         loop {
-            visit(&mut Level { files: process.files, version, folder, group, is_top: below == 0, fault: &mut fault });
+            visit(&mut Level { files, version, folder, group, is_top: below == 0, fault: &mut fault, line });
             let last = group.iter().rev().position(|&byte| byte == b'/')? + 1;
             below = below.checked_sub(last)?;
             group = group.get(..group.len() - last)?;
@@ -246,8 +237,9 @@ pub fn for_each_level<F: Files>(
 }
 
 fn with_buffers<T>(files: &impl Files, work: impl FnOnce(&mut Buffers) -> T) -> Option<T> {
-    files.with_scratch(|Scratch { line, group, folder }| {
-        work(&mut Buffers { line, group: group.write(Text::new()), folder: folder.write(Text::new()) })
+    files.with_scratch(|(line, paths): &mut ([u8; PATH_MAX], [MaybeUninit<Path>; 3])| {
+        let [group, folder, candidate] = paths.each_mut().map(|path| path.write(Text::new()));
+        work(&mut Buffers { line, group, folder, candidate })
     })
 }
 
@@ -278,17 +270,10 @@ impl Buffers<'_> {
         Lines::new(&mut mounts, self.line).find(|line| {
             let mount = Mount::parse(line, version, controller)?;
             let below = mount.below(self.group).filter(|below| Some(below.len()) > best)?;
-            // The candidate goes after the best so far, and is kept only if no later mount covers it.
-            let start = self.folder.len();
-            let is_there = mount.push_point(self.folder).and_then(|()| self.folder.push_all(&[below, MEMBERS]));
-            let is_there = is_there.and_then(|()| files.stat(self.folder.as_c_str_from(start))).is_some();
-            if is_there {
-                self.folder.truncate(self.folder.len() - MEMBERS.len());
-                self.folder.remove_first(start);
-                best = Some(below.len());
-            } else {
-                self.folder.truncate(start);
-            }
+            mount.write_point(self.candidate).and_then(|()| self.candidate.push_all(&[below, MEMBERS]))?;
+            // A later mount may cover it.
+            files.stat(self.candidate.as_c_str())?;
+            best = self.folder.set(self.candidate.strip_suffix(MEMBERS)?).map(|()| below.len());
             // The usual mount shows every ancestor, and ends the scan early.
             best.filter(|&len| len == self.group.len())
         });

@@ -1,7 +1,7 @@
 //! Facts about the whole machine.
 
 use super::Files;
-use crate::cpus::parse_list;
+use crate::cpus::{Cpus, parse_list};
 use crate::text::{Text, number, split_once, words};
 use core::ffi::CStr;
 
@@ -17,6 +17,12 @@ pub fn online_cpus(files: &impl Files) -> Option<usize> {
 pub fn isolates_any(files: &impl Files, wanted: impl Fn(usize) -> bool) -> bool {
     let search = |list: &[u8]| parse_list(list)?.flatten().find(|&cpu| wanted(cpu));
     files.find::<1024, _>(c"/sys/devices/system/cpu/isolated", search).is_some()
+}
+
+/// Whether `cpu` is known to be the lowest on its core, of those `allowed`.
+pub fn starts_core(files: &impl Files, cpu: usize, allowed: &impl Cpus) -> bool {
+    let path = Text::<64>::of(format_args!("/sys/devices/system/cpu/cpu{cpu}/topology/thread_siblings_list"));
+    files.find::<64, _>(path.as_c_str(), |list| parse_list(list)?.flatten().find(|&it| allowed.has(it))) == Some(cpu)
 }
 
 /// The tasks of all users and containers. `/proc/loadavg` reads `0.1 0.2 0.3 RUNNING/ALL LAST-PID`.

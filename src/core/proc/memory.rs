@@ -40,18 +40,6 @@ impl Memory {
         Found { limit, fault }
     }
 
-    /// The tightest limit alone, and whose it is. That takes far fewer reads.
-    #[inline(never)]
-    pub fn limit_of_cgroup(process: &Process<impl Files>) -> Option<(u64, Group)> {
-        let mut least: Option<(u64, Group)> = None;
-        cgroup::for_each_level(process, "memory", &mut |level| {
-            if let Some(total) = total(level).filter(|total| least.as_ref().is_none_or(|(inner, _)| total < inner)) {
-                least = Some((total, level.name()));
-            }
-        });
-        least
-    }
-
     /// Nothing counts what such a job uses, so this process's own memory stands for that.
     #[inline(never)]
     pub fn of_job(process: &Process<impl Files>, job: &BatchJob) -> Option<Self> {
@@ -74,8 +62,7 @@ fn total(level: &mut Level<impl Files>) -> Option<u64> {
 #[inline(never)]
 fn hidden_total(level: &mut Level<impl Files>) -> Option<u64> {
     level.read("cgroup.sane_behavior", |_| Some(())).is_none().then_some(())?;
-    let limit =
-        level.read_within::<64, u64>("memory.stat", |line| number(line.strip_prefix(b"hierarchical_memory_limit ")?));
+    let limit = level.read("memory.stat", |line| number(line.strip_prefix(b"hierarchical_memory_limit ")?));
     limit.filter(|&bytes| bytes < UNLIMITED)
 }
 
@@ -87,7 +74,7 @@ fn figures(level: &mut Level<impl Files>) -> Option<(u64, u64)> {
     if level.version == Version::V1 {
         used = used.saturating_sub(level.read("memory.kmem.usage_in_bytes", number).unwrap_or(0));
     }
-    level.read_within::<256, ()>("memory.stat", |line| {
+    level.read::<()>("memory.stat", |line| {
         let (_, bytes) = split_once(line, b' ').filter(|(key, _)| words(cache.as_bytes()).any(|name| name == *key))?;
         used = used.saturating_sub(number(bytes)?);
         None

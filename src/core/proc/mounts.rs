@@ -48,7 +48,8 @@ impl<'a> Mount<'a> {
         (matches!(rest, [] | [b'/', ..]) && !outside).then_some(rest)
     }
 
-    pub fn push_point<const N: usize>(&self, to: &mut Text<N>) -> Option<()> {
+    pub fn write_point<const N: usize>(&self, to: &mut Text<N>) -> Option<()> {
+        to.truncate(0);
         unescape(self.point).try_for_each(|byte| to.push(&[byte]))
     }
 }

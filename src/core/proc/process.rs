@@ -88,7 +88,7 @@ impl<'a, F: Files> Process<'a, F> {
         path
     }
 
-    fn open(&self, name: &str) -> Option<F::File> {
+    pub(crate) fn open(&self, name: &str) -> Option<F::File> {
         self.files.open(self.path(name).as_c_str()).ok()
     }
 

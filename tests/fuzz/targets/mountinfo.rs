@@ -9,7 +9,7 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
         && let Some((version, group)) = parse_membership(membership, "cpu")
         && let Some(mount) = Mount::parse(mount, version, "cpu")
     {
-        mount.push_point(&mut Text::<64>::new());
+        mount.write_point(&mut Text::<64>::new());
         assert!(mount.below(group).is_none_or(|below| group.ends_with(below) && !below.ends_with(b"/..")));
     }
 });
