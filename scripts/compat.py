@@ -43,6 +43,7 @@ VM_LIMITS = tuple(replace(limit, options=f"--cpus 4 {limit.options}", tool=rig.W
 
 # Patterns for "suite/limit/test: without -> with", and why each is expected.
 EXPLAINED = {
+    "cpython/cpuset/*.ThreadPoolExecutorTest.test_default_workers: pass -> fail": "an executor keeps its threads",
     "stress-ng/cpuset/affinity: pass -> fail": "it reads a moved pin back; the test with TAMER_PINS=off is the remedy",
     "joblib/*limitation_in_child_context*: pass -> fail": "it fails without tamer too, where its process has one thread",
     "pytorch/*quota/threads of *: fail* -> pass": "the purpose of tamer: PyTorch and MKL ignore a quota",
