@@ -75,8 +75,12 @@ impl tamer_core::kernel::Lists for Lists {
             .chain(own_variables.clone())
             .map(|it| unsafe { CStr::from_ptr(it) }.count_bytes() + 1);
         let size = slots * size_of::<List>() + arguments.len() + variables.len();
-        let fits = kernel_takes(size + text.sum::<usize>());
-        let Some(Ok(mapping)) = fits.then(|| Mapping::new(size, WRITABLE)) else { return };
+        if !kernel_takes(size + text.sum::<usize>()) {
+            return;
+        }
+        let Ok(mapping) = Mapping::new(size, WRITABLE) else {
+            return;
+        };
         // SAFETY: the mapping is aligned, zeroed and ours alone, and holds just these three, one after the other.
         let (pointers, arguments, variables) = unsafe {
             let pointers = mapping.start.cast::<*const c_char>();

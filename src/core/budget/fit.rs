@@ -9,6 +9,7 @@ use crate::proc::launcher::Launch;
 use crate::proc::schedulers::Scheduler;
 use crate::proc::{Fault, FileId, Files, Found, Process, host};
 use crate::settings::{Settings, THREADS_PER_CPU};
+use core::fmt;
 
 /// To decide that a limit is too high to scan `/proc` for, assume as many sharers as CPUs, and at least this many.
 const ASSUMED_SHARERS: u64 = 64;
@@ -61,17 +62,21 @@ causes! {
             ("{sharers} processes share {pool} CPUs (TAMER_SHARE=cpus)"), ("");
         Parent => "parent", ("the process that forked this one had no more"), ("");
         Tasks { limit: TaskLimit, sharers: u64, threads_per_cpu: u32 } => limit.scope.code(),
-            ("{} {} ({})", if *sharers > 1 { SharedBy::Several(*sharers) } else { SharedBy::One }, limit.max, limit.scope),
+            ("{} {} ({})", SharedBy(*sharers), limit.max, limit.scope),
             ("{} to use more.", RaiseIt(&limit.scope));
     }
 }
 
-#[derive(derive_more::Display)]
-enum SharedBy {
-    #[display("the task limit is")]
-    One,
-    #[display("{_0} processes share a task limit of")]
-    Several(u64),
+struct SharedBy(u64);
+
+impl fmt::Display for SharedBy {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        if self.0 > 1 {
+            write!(f, "{} processes share a task limit of", self.0)
+        } else {
+            f.write_str("the task limit is")
+        }
+    }
 }
 
 impl Budget {

@@ -18,7 +18,7 @@ pub fn with_mask_handed_on<T>(call: &Call<impl System>, confine: Option<usize>, 
         result
     }
     let may_be_widened =
-        call.state.acts() && call.state.status.reported() != Reported::Nothing && !call.state.history.is_empty();
+        call.state.acts() && call.state.status.reported() != Reported::Nothing && call.state.has_pins();
     if (may_be_widened || team::is_in_force(call) || confine.is_some()) && call.may_look_at_programs() {
         narrowed(call, confine, work)
     } else {
@@ -41,7 +41,7 @@ fn mask_as_asked<'a>(call: &Call<impl System>, buffer: &'a mut MaskBuffer) -> Op
     let (state, mask) = (call.state, call.kernel.affinity(buffer)?);
     let real = mask.count();
     team::undo_own(call, mask);
-    if state.acts() && !state.history.is_empty() {
+    if state.acts() && state.has_pins() {
         Situation::of(state)
             .cpus_asked_for(mask, state.history.source_of(mask))
             .inspect(|&cpus| keep_first(mask, cpus));

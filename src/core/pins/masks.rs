@@ -125,7 +125,7 @@ fn work_out(state: &State, kernel: &impl Kernel, cpu: u32, last_pin: &AtomicU64)
     if state.common.cpu_stays_real.load(Relaxed) {
         return cpu;
     }
-    let may_be_pinned = !state.history.is_empty() && !state.is_sandboxed();
+    let may_be_pinned = state.has_pins() && !state.is_sandboxed();
     let pinned_to = may_be_pinned.then(|| own_pin(state, kernel, last_pin)?.number()).flatten();
     pinned_to.unwrap_or_else(|| Situation::of(state).number_of(KernelCpu(cpu as usize))).0 as u32
 }

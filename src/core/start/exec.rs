@@ -52,7 +52,7 @@ pub fn before_child(call: &Call<impl System>) {
 }
 
 /// After `chroot`, or for another user, the loader would not find it, and would say so on stderr.
-pub fn is_library_gone(call: &Call<impl System>, environment: &dyn Environment) -> bool {
+pub(crate) fn is_library_gone(call: &Call<impl System>, environment: &dyn Environment) -> bool {
     let library = call.kernel.library_path();
     preload_list::leads_to(environment, library.to_bytes()) && !call.kernel.can_read(library)
 }

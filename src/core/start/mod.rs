@@ -9,7 +9,8 @@ pub(crate) mod ordinary;
 pub mod preload_list;
 pub mod remedy;
 
-pub use exec::{before_child, is_library_gone, launch, prepare};
+pub(crate) use exec::is_library_gone;
+pub use exec::{before_child, launch, prepare};
 
 use core::ffi::CStr;
 
