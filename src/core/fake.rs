@@ -44,7 +44,7 @@ pub struct Fake {
     errno: Cell<Errno>,
     pub log: RefCell<String>,
     topics: RefCell<BTreeSet<u64>>,
-    pub stamps: RefCell<BTreeMap<CString, [u64; 2]>>,
+    pub stamps: RefCell<BTreeMap<CString, (u64, u64)>>,
     pub glibc: Cell<u32>,
     pub arenas: Cell<Option<usize>>,
     /// Any system call of the library's own fails the test.
@@ -359,12 +359,12 @@ impl Kernel for Fake {
         (!is_shared).then(|| &*Box::leak(Box::new(T::zeroed())))
     }
 
-    fn stamp(&self, path: &CStr, numbers: [u64; 2]) {
-        self.system_call().stamps.borrow_mut().insert(path.into(), numbers);
+    fn post(&self, path: &CStr, question: u64, answer: u64) {
+        self.system_call().stamps.borrow_mut().insert(path.into(), (question, answer));
     }
 
-    fn read_stamp(&self, path: &CStr) -> Option<[u64; 2]> {
-        self.system_call().stamps.borrow().get(path).copied()
+    fn posted(&self, path: &CStr, question: u64) -> Option<u64> {
+        self.system_call().stamps.borrow().get(path).filter(|(asked, _)| *asked == question).map(|&(_, answer)| answer)
     }
 
     fn cpu_time(&self, pid: u32) -> Option<Duration> {

@@ -56,10 +56,9 @@ pub trait Kernel: Files {
     /// Memory that is never unmapped. A forked child shares it, or else gets a copy.
     fn map<T: Zeroable + Sync>(&self, is_shared: bool) -> Option<&'static T>;
 
-    /// Leaves two numbers on a file in a process's `/proc` folder, for others to read. The kernel may forget them.
-    fn stamp(&self, path: &CStr, numbers: [u64; 2]);
-
-    fn read_stamp(&self, path: &CStr) -> Option<[u64; 2]>;
+    /// Leaves an answer on a file in a process's `/proc` folder, for others with that question. The kernel may forget it.
+    fn post(&self, path: &CStr, question: u64, answer: u64);
+    fn posted(&self, path: &CStr, question: u64) -> Option<u64>;
 
     /// The environment as it is now. Only for a caller that is reading it too: another thread may call `setenv`.
     fn with_environment<T>(&self, look: impl FnOnce(&dyn Environment) -> T) -> T;

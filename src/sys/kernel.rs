@@ -9,7 +9,7 @@ use bytemuck::Zeroable;
 use core::ffi::{CStr, c_char, c_int};
 use core::time::Duration;
 use rustix::fs::{AtFlags, CWD, readlinkat_raw, statat, utimensat};
-use rustix::mm::{MapFlags, mmap_anonymous};
+use rustix::mm::MapFlags;
 use rustix::process::{Pid, getpid, getppid};
 use rustix::thread::{ClockId, clock_nanosleep_relative, gettid};
 use tamer_core::budget::arenas::{M_ARENA_MAX, Malloc};
@@ -17,7 +17,7 @@ use tamer_core::cpus::MaskBuffer;
 use tamer_core::errno::Errno;
 use tamer_core::kernel::{Clock, Kernel, PerThread, Woken};
 use tamer_core::proc::environment::Environment;
-use tamer_core::text::number;
+use tamer_core::text::{mix, number};
 
 impl Kernel for Linux {
     type Site = ReturnAddress;
@@ -90,20 +90,18 @@ impl Kernel for Linux {
     }
 
     fn map<T: Zeroable + Sync>(&self, is_shared: bool) -> Option<&'static T> {
-        const { assert!(align_of::<T>() <= memory::PAGE) };
-        let flags = if is_shared { MapFlags::SHARED } else { MapFlags::PRIVATE };
-        // SAFETY: a new mapping replaces nothing, and is aligned and zeroed.
-        unsafe {
-            mmap_anonymous(core::ptr::null_mut(), size_of::<T>(), memory::WRITABLE, flags).ok()?.cast::<T>().as_ref()
-        }
+        // SAFETY: it is zeroed, and never unmapped.
+        unsafe { memory::room_for::<T>(if is_shared { MapFlags::SHARED } else { MapFlags::PRIVATE })?.as_ref() }
     }
 
-    fn stamp(&self, path: &CStr, numbers: [u64; 2]) {
-        let _ = utimensat(CWD, path, &stamps::holding(numbers), AtFlags::empty());
+    /// The kernel writes one time stamp after the other, and a reader may come between. So the first vouches for the second.
+    fn post(&self, path: &CStr, question: u64, answer: u64) {
+        let _ = utimensat(CWD, path, &stamps::holding([mix(question, answer), answer]), AtFlags::empty());
     }
 
-    fn read_stamp(&self, path: &CStr) -> Option<[u64; 2]> {
-        stamps::numbers_in(&statat(CWD, path, AtFlags::empty()).ok()?)
+    fn posted(&self, path: &CStr, question: u64) -> Option<u64> {
+        let [check, answer] = stamps::numbers_in(&statat(CWD, path, AtFlags::empty()).ok()?)?;
+        (check == mix(question, answer)).then_some(answer)
     }
 
     fn with_environment<T>(&self, look: impl FnOnce(&dyn Environment) -> T) -> T {

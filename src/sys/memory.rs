@@ -66,13 +66,17 @@ impl Drop for Mapping {
     }
 }
 
+/// A new mapping, which is aligned and zeroed.
+pub(crate) fn room_for<T>(flags: MapFlags) -> Option<*mut T> {
+    const { assert!(align_of::<T>() <= PAGE) };
+    // SAFETY: with no address given, the mapping replaces nothing.
+    Some(unsafe { mmap_anonymous(null_mut(), size_of::<T>(), WRITABLE, flags) }.ok()?.cast())
+}
+
 /// As `Box::into_raw(Box::new(value))`, in a mapping.
 pub fn put_aside<T>(value: T) -> Option<*mut T> {
-    const { assert!(align_of::<T>() <= PAGE) };
-    let place = core::mem::ManuallyDrop::new(Mapping::new(size_of::<T>(), WRITABLE).ok()?).start.cast::<T>();
-    // SAFETY: the mapping is aligned, long enough and ours alone.
-    unsafe { place.write(value) };
-    Some(place)
+    // SAFETY: the mapping is ours alone.
+    room_for::<T>(MapFlags::PRIVATE).inspect(|place| unsafe { place.write(value) })
 }
 
 /// # Safety

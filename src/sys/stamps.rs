@@ -49,3 +49,26 @@ pub fn claim(path: &CStr, topic: u64) -> Option<bool> {
     let Some(numbers) = read()? else { return Some(false) };
     futimens(&file, &holding(numbers)).ok().map(|()| true)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Linux;
+    use rustix::fs::{AtFlags, stat, utimensat};
+    use tamer_core::kernel::Kernel;
+
+    /// A compiler that got half of another's post would join a table of its own, and wait for nobody.
+    #[test]
+    fn half_of_a_post_answers_no_question() {
+        let path = c"/proc/self/limits";
+        let [old, new] = [(1, 10), (2, u64::MAX - 20)].map(|(question, answer)| {
+            Linux.post(path, question, answer);
+            assert_eq!([question, question + 1].map(|asked| Linux.posted(path, asked)), [Some(answer), None]);
+            numbers_in(&stat(path).unwrap()).unwrap()
+        });
+        for halves in [[new[0], old[1]], [old[0], new[1]]] {
+            utimensat(CWD, path, &holding(halves), AtFlags::empty()).unwrap();
+            assert_eq!([1, 2].map(|question| Linux.posted(path, question)), [None; 2]);
+        }
+    }
+}

@@ -9,7 +9,7 @@ use crate::proc::{Files, Process, cgroup, host};
 use crate::text::{hash, mix};
 
 pub const HAS_LIMIT: u64 = 2;
-/// A compiler stamps this file of its session's leader with its table's key.
+/// A compiler posts its table's key on this file of its session's leader.
 const POSTED_ON: &str = "limits";
 
 /// Containers may share System V memory, and each call its own cgroup `/`. The pids and the clock must agree too.
@@ -29,10 +29,9 @@ pub fn recent(call: &Call<impl System>, session: u32) -> u64 {
     let posted_on = Process::with_pid(call.kernel, session).path(POSTED_ON);
     let asker = mix(namespace(call, "ns/cgroup"), cgroup::with_group(&call.process(), "memory", hash).unwrap_or(0));
     let asker = mix(asker, call.kernel.milliseconds() / STALE);
-    let posted = call.kernel.read_stamp(posted_on.as_c_str()).filter(|&[whose, _]| whose == asker);
-    posted.map(|[_, key]| key).unwrap_or_else(|| {
+    call.kernel.posted(posted_on.as_c_str(), asker).unwrap_or_else(|| {
         let key = of(call);
-        call.kernel.stamp(posted_on.as_c_str(), [asker, key]);
+        call.kernel.post(posted_on.as_c_str(), asker, key);
         key
     })
 }

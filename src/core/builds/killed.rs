@@ -1,6 +1,7 @@
 //! A child that the OOM killer has ended gets one line from its parent, with the fix.
 
 use super::known::{Family, WRAPPERS, program};
+use super::queue::STALE;
 use super::runner::runner_of;
 use super::{System, machine};
 use crate::budget::count;
@@ -19,9 +20,7 @@ use core::sync::atomic::Ordering::Relaxed;
 
 /// How far above the parent a job runner is looked for.
 const GENERATIONS: usize = 16;
-/// The count of kills is read at most once in so many milliseconds, however many children start.
-const STALE: u64 = 100;
-/// A runner stamps this file of its own with the count, and the millisecond at which it was read.
+/// A runner posts the count of kills on this file of its own.
 const POSTED_ON: &str = "oom_score_adj";
 
 pub fn spawned(call: &Call<impl System>, pid: u32, lists: &impl Lists) {
@@ -31,26 +30,25 @@ pub fn spawned(call: &Call<impl System>, pid: u32, lists: &impl Lists) {
 }
 
 /// Notes the count of kills that the child's life begins with. To read it takes a twentieth of the life of a shell that
-/// runs one short command, so a runner posts it for its jobs.
+/// runs one short command, so it is read once in each period of [`STALE`], and a runner posts it for its jobs.
 #[inline(never)]
 pub fn started(call: &Call<impl System>, pid: u32) {
     if !call.is_selected() || !call.logger().wants(Kind::Killed) {
         return;
     }
-    let (now, last) = (call.kernel.milliseconds(), call.state.builds.kills_at.load(Relaxed));
-    let is_fresh = |read_at| (read_at..read_at + STALE).contains(&now);
-    if last == 0 || !is_fresh(last) {
+    let builds = &call.state.builds;
+    let (period, last) = (call.kernel.milliseconds() / STALE + 1, builds.kills_period.load(Relaxed));
+    if period != last {
         let parents = || Process::with_pid(call.kernel, call.kernel.parent_pid()).path(POSTED_ON);
-        let posted = (last == 0).then(|| call.kernel.read_stamp(parents().as_c_str())).flatten();
-        let read = || [kills_on_machine(call.kernel).unwrap_or(0).into(), now];
-        let [kills, read_at] = posted.filter(|&[_, read_at]| is_fresh(read_at)).unwrap_or_else(read);
-        call.state.builds.kills.store(kills as u32, Relaxed);
-        call.state.builds.kills_at.store(read_at, Relaxed);
-        (last == 0).then(|| call.state.builds.first_kills.store(kills as u32, Relaxed));
+        let posted = (last == 0).then(|| call.kernel.posted(parents().as_c_str(), period)).flatten();
+        let kills = posted.map(|kills| kills as u32).or_else(|| kills_on_machine(call.kernel)).unwrap_or(0);
+        builds.kills.store(kills, Relaxed);
+        builds.kills_period.store(period, Relaxed);
+        (last == 0).then(|| builds.first_kills.store(kills, Relaxed));
         runner_of(call.state)
-            .inspect(|_| call.kernel.stamp(call.process().path(POSTED_ON).as_c_str(), [kills, read_at]));
+            .inspect(|_| call.kernel.post(call.process().path(POSTED_ON).as_c_str(), period, kills.into()));
     }
-    call.state.children().note_kills(pid, call.state.builds.kills.load(Relaxed));
+    call.state.children().note_kills(pid, builds.kills.load(Relaxed));
 }
 
 /// SIGKILL has ended a child, and the process has reaped it.

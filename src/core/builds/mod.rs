@@ -84,10 +84,10 @@ pub struct Builds {
     missed_signal: AtomicU32,
     has_logged: AtomicBool,
 
-    /// The machine's count of OOM kills at the first child's start and the latest, and the millisecond of that.
+    /// The machine's count of OOM kills at the first child's start and the latest, and the period of that, from 1.
     first_kills: AtomicU32,
     kills: AtomicU32,
-    kills_at: AtomicU64,
+    kills_period: AtomicU64,
 }
 
 const NO_RUNNER: u8 = 1;

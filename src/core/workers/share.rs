@@ -184,13 +184,13 @@ impl Share {
             if (self.seats.has(key) || pool.kin.includes(&other, &life, scope))
                 && let Some(moment) = moment(pid, life.started)
             {
-                let has_begun = &|| system.read_stamp(other.path(MARKED_FILE).as_c_str()).is_some();
+                let has_begun = &|| system.posted(other.path(MARKED_FILE).as_c_str(), 0).is_some();
                 look.see(&Sight { key, moment, is_running: life.is_running, has_begun });
             }
         }
         let tally = look.end();
         if tally != Tally::default() && !self.is_marked.swap(true, Relaxed) {
-            system.stamp(call.process().path(MARKED_FILE).as_c_str(), [0; 2]);
+            system.post(call.process().path(MARKED_FILE).as_c_str(), 0, 0);
         }
         (tally, Moment { now, ..own }, reads + 2 * candidates.len())
     }

@@ -144,9 +144,9 @@ fn a_size_for_long_is_waited_for_once_and_only_while_in_doubt() {
     assert!(matches!(waited(&process, &new_share()), (1, 20..50)));
     SIBLINGS
         .iter()
-        .for_each(|pid| process.kernel.stamp(Text::<24>::of(format_args!("/proc/{pid}/statm")).as_c_str(), [0; 2]));
+        .for_each(|pid| process.kernel.post(Text::<24>::of(format_args!("/proc/{pid}/statm")).as_c_str(), 0, 0));
     assert_eq!(waited(&process, &new_share()), (1, 0));
-    assert!(process.kernel.read_stamp(c"/proc/self/statm").is_some());
+    assert!(process.kernel.posted(c"/proc/self/statm", 0).is_some());
 }
 
 #[test]
