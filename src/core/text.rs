@@ -152,6 +152,17 @@ pub fn commas(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(|&byte| byte == b',').map(<[u8]>::trim_ascii).filter(|item| !item.is_empty())
 }
 
+/// What follows one of `options` in `--jobs=4`, `-j4` or `-skj4`. `switches` are the letters that take no value.
+pub fn option_value<'a>(word: &'a [u8], options: &str, switches: &str) -> Option<&'a [u8]> {
+    words(options.as_bytes()).find_map(|option| match (option, word) {
+        ([b'-', letter], [b'-', cluster @ ..]) => {
+            let skipped = cluster.iter().take_while(|byte| switches.as_bytes().contains(byte)).count();
+            cluster.get(skipped..)?.strip_prefix(&[*letter])
+        }
+        _ => word.strip_prefix(option).and_then(|rest| rest.strip_prefix(b"=").or(rest.is_empty().then_some(rest))),
+    })
+}
+
 pub fn contains(bytes: &[u8], part: &str) -> bool {
     part.is_empty() || bytes.windows(part.len()).any(|window| window == part.as_bytes())
 }

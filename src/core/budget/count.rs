@@ -145,11 +145,12 @@ fn apply(call: &Call<impl System>, rule: Rule, cached: CachedCount) -> usize {
             within_room(call, if has_own { cached.budget() } else { rank }, users.unwrap_or(0).min(state.mask_cpus))
         }
         Rule::AtLeastThree if usual == 2 => state.mask_cpus.min(3),
-        // The answer bounds no CPU's number, so the mask has no bearing on it.
-        Rule::Python if call.code().is_some_and(|code| is_python_thread_pool(&code)) => {
-            within_room(call, usual, of_host(state).min(FULL_PYTHON_POOL))
-        }
-        Rule::Python if call.name == "sysconf" && is_joblib_with_own_cores(call, usual) => of_host(state),
+        Rule::Python => match python_question(call) {
+            // The answer bounds no CPU's number, so the mask has no bearing on it.
+            Some(Question::ThreadPool) => within_room(call, usual, of_host(state).min(FULL_PYTHON_POOL)),
+            Some(Question::JoblibsCount) if has_own_cores(call, usual) => of_host(state),
+            _ => usual,
+        },
         _ => usual,
     }
 }
@@ -249,24 +250,34 @@ fn announce(call: &Call<impl System>, budget: &Budget, host: usize, is_asked: bo
     call.note(kind, budget.count as u64, format_args!("{verb} {} of {host} CPUs{spinning}", budget.count), cause);
 }
 
-/// joblib goes by its mask if that is below `os.cpu_count()`. Otherwise it runs `lscpu` to count the cores, which comes to
-/// the same where no two CPUs of the view share one. A pin of the program's own may be wider than the view.
-#[inline(never)]
-fn is_joblib_with_own_cores(call: &Call<impl System>, cpus: usize) -> bool {
-    let (state, allowed) = (call.state, call.state.allowed());
-    let module = call.code().filter(|_| !state.is_sandboxed() && !state.has_pins()).and_then(|it| it.python_module(0));
-    let cores = || allowed.cpus().take(cpus).take_while(|&cpu| host::starts_core(call.kernel, cpu, allowed)).count();
-    module.is_some_and(|name| name.ends_with(b"loky.backend.context")) && state.budget.own_cores.get_or(cores) >= cpus
+/// What CPython wants the count for.
+enum Question {
+    /// The default size of `ThreadPoolExecutor`, or of `multiprocessing`'s `ThreadPool`.
+    ThreadPool,
+    /// joblib goes by its mask if that is below `os.cpu_count()`. Otherwise it runs `lscpu` to count the cores.
+    JoblibsCount,
 }
 
-/// Whether CPython is asking for the default size of `ThreadPoolExecutor`, or of `multiprocessing`'s `ThreadPool`.
 #[inline(never)]
-fn is_python_thread_pool(code: &impl Code) -> bool {
-    let is_in = |depth, module| code.python_module(depth).is_some_and(|name| is_among(module, &name));
-    // From 3.13 they ask through `os.process_cpu_count`.
-    let depth = usize::from(is_in(0, "os"));
-    // The process pool is in the same module, but is made from another.
-    // Nor does a pool of interpreters wait for I/O, which 3.14 builds on the pool of threads.
-    (is_in(depth, "concurrent.futures.thread") && !is_in(depth + 1, "concurrent.futures.interpreter"))
-        || (depth..depth + 2).all(|depth| is_in(depth, "multiprocessing.pool"))
+fn python_question(call: &Call<impl System>) -> Option<Question> {
+    let code = call.code()?;
+    let first = code.python_module(0)?;
+    // From 3.13 the pools ask through `os.process_cpu_count`.
+    let (module, above) = if *first == *b"os" { (code.python_module(1)?, 2) } else { (first, 1) };
+    let is_run_by = |module| code.python_module(above).is_some_and(|name| is_among(module, &name));
+    match &*module {
+        // A pool of interpreters does not wait for I/O, though 3.14 builds it on the pool of threads.
+        b"concurrent.futures.thread" => (!is_run_by("concurrent.futures.interpreter")).then_some(Question::ThreadPool),
+        // The process pool is in the same module, but is made from another.
+        b"multiprocessing.pool" => is_run_by("multiprocessing.pool").then_some(Question::ThreadPool),
+        name => (name.ends_with(b"loky.backend.context") && call.name == "sysconf").then_some(Question::JoblibsCount),
+    }
+}
+
+/// Whether no two CPUs of the view share a core. A pin of the program's own may be wider than the view.
+#[inline(never)]
+fn has_own_cores(call: &Call<impl System>, cpus: usize) -> bool {
+    let (state, allowed) = (call.state, call.state.allowed());
+    let cores = || allowed.cpus().take(cpus).take_while(|&cpu| host::starts_core(call.kernel, cpu, allowed)).count();
+    !state.is_sandboxed() && !state.has_pins() && state.budget.own_cores.get_or(cores) >= cpus
 }

@@ -9,7 +9,7 @@ use crate::proc::environment::Environment;
 use crate::proc::memory::{Memory, SetBy};
 use crate::proc::{Files, Process};
 use crate::settings::Fitted;
-use crate::text::{Bytes, Text, file_name, is_among, words};
+use crate::text::{Bytes, Text, file_name, is_among, option_value};
 use core::sync::atomic::Ordering::Relaxed;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -77,14 +77,10 @@ struct Choice {
 impl Choice {
     fn take(&mut self, tool: &Tool, word: &[u8]) {
         self.ignores_files |= word.starts_with(b"addopts=");
-        let attached = |option: &[u8]| {
-            let rest = word.strip_prefix(option)?;
-            rest.strip_prefix(b"=").or((rest.is_empty() || option.len() == 2).then_some(rest))
-        };
-        let value = if self.awaits_value { Some(word) } else { words(tool.options.as_bytes()).find_map(attached) };
+        let value = if self.awaits_value { Some(word) } else { option_value(word, tool.options, "") };
         self.awaits_value = value.is_some_and(<[u8]>::is_empty);
         match value.filter(|_| !self.awaits_value) {
-            Some(value) if is_among(BY_THE_COUNT, value) => self.is_by_count = true,
+            Some(value) if is_among(BY_THE_COUNT, value.strip_prefix(b"=").unwrap_or(value)) => self.is_by_count = true,
             Some(_) => self.is_users = true,
             None => {}
         }
@@ -200,6 +196,7 @@ mod tests {
             ("python /venv/bin/pytest -nlogical tests", Some("pytest-xdist")),
             ("python -um pytest -n auto", Some("pytest-xdist")),
             ("python -mpytest -n auto", Some("pytest-xdist")),
+            ("python -m pytest -n=auto", Some("pytest-xdist")),
             ("python -m pytest", None),
             ("python -m pytest -n 8", None),
             ("python -m pytest -n auto --maxprocesses=8", None),

@@ -4,18 +4,12 @@ use super::System;
 use crate::call::Call;
 use crate::call::callers::Rule;
 use crate::log::Kind;
-use crate::proc::launcher::{Launch, starts_ranks};
+use crate::proc::launcher::{Launch, MPI_LAUNCHERS, starts_ranks};
 use crate::proc::{Files, Process, cgroup};
 use crate::text::{Lossy, Text, is_among, words};
 use core::sync::atomic::Ordering::Relaxed;
 
 const GENERATIONS: usize = 8;
-
-/// The processes that start a host's ranks, the command that the user types, and its flag.
-const MPI: [(&str, &str); 2] = [
-    ("mpirun* mpiexec orterun orted prterun prted prte oshrun", "mpirun --bind-to none"),
-    ("hydra_* mpiexec.hydra", "mpiexec -bind-to none"),
-];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Binding {
@@ -75,8 +69,9 @@ fn launcher_of(process: &Process<impl Files>, bound_to: usize) -> Option<(u32, O
     for (ancestor, life) in process.ancestors().take(GENERATIONS) {
         if starts_ranks(&life.name) {
             let is_unbound = ancestor.has_argument(&|argument| argument == b"none");
-            let mpi = MPI.iter().find(|(names, _)| is_among(names, &life.name)).map(|&(_, command)| command);
-            return (!is_unbound).then_some((life.pid, mpi));
+            let is_hydra = is_among("hydra_* mpiexec.hydra", &life.name);
+            let fix = if is_hydra { "mpiexec -bind-to none" } else { "mpirun --bind-to none" };
+            return (!is_unbound).then_some((life.pid, is_among(MPI_LAUNCHERS, &life.name).then_some(fix)));
         }
         (ancestor.mask()?.0 as usize <= bound_to).then_some(())?;
     }
@@ -124,6 +119,7 @@ mod tests {
         let job = |more: &str| format!("{step} SLURM_JOB_CPUS_PER_NODE={more}");
         for (launcher, variables, quota, wrapper, wanted) in [
             ("prterun", "OMPI_COMM_WORLD_LOCAL_SIZE=2", "max", "1", Some("mpirun --bind-to none")),
+            ("mpiexec.openmpi", "OMPI_COMM_WORLD_LOCAL_SIZE=2", "max", "1", Some("mpirun --bind-to none")),
             (
                 "hydra_pmi_proxy",
                 "MPI_LOCALNRANKS=1 HYDRA_USER_PROVIDED_BINDING=1",

@@ -49,13 +49,14 @@ pub(super) struct Reader<'a> {
 
 impl Reader<'_> {
     pub fn count_in(&mut self, variable: &'static str) -> Option<Count> {
-        self.checked(variable, self.environment.count(variable))
+        self.parse(variable, &number)
     }
 
-    /// Notes a value that makes no sense, for the log.
-    pub fn checked(&mut self, variable: &'static str, cpus: Limit<u32>) -> Option<Count> {
-        self.job.malformed = self.job.malformed.or((cpus == Limit::Malformed).then_some(variable));
-        if let Limit::Set(cpus) = cpus { Some((cpus, variable)) } else { None }
+    /// A value that gives no count from 1 is noted, for the log.
+    pub fn parse(&mut self, variable: &'static str, cpus_in: &dyn Fn(&[u8]) -> Option<u32>) -> Option<Count> {
+        let cpus = cpus_in(self.environment.get(variable)?).filter(|&cpus| cpus > 0);
+        self.job.malformed = self.job.malformed.or(cpus.is_none().then_some(variable));
+        Some((cpus?, variable))
     }
 
     pub fn file_in(&self, variable: &'static str, format: Format) -> Option<(&'static str, Format, Text<256>)> {

@@ -1,6 +1,5 @@
 //! A process's variables, wherever they are kept.
 
-use super::Limit;
 use crate::settings::PREFIX;
 use crate::text::{number, split_once};
 
@@ -44,10 +43,5 @@ impl dyn Environment + '_ {
 
     pub fn number(&self, name: &str) -> Option<u32> {
         number(self.get(name)?)
-    }
-
-    /// A whole number from 1.
-    pub fn count(&self, name: &str) -> Limit<u32> {
-        self.get(name).map_or(Limit::Absent, |value| number(value).filter(|&count| count > 0).into())
     }
 }

@@ -1,7 +1,7 @@
 //! The programs that run several jobs at once, and how many they were told to.
 
 use super::{Files, Process};
-use crate::text::{file_name, is_among, number, words};
+use crate::text::{file_name, is_among, number, option_value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
@@ -105,23 +105,12 @@ impl Runner {
                 // The rest are the job's.
                 return Some(None);
             }
-            skipped = u8::from(self.value_in(word, self.with_a_value).is_some_and(<[u8]>::is_empty));
-            let value = if is_next { word } else { self.value_in(word, self.options)? };
+            skipped = u8::from(option_value(word, self.with_a_value, self.switches).is_some_and(<[u8]>::is_empty));
+            let value = if is_next { word } else { option_value(word, self.options, self.switches)? };
             is_next = value.is_empty();
             (!is_next).then(|| Some(number(value).filter(|&jobs| jobs > 0).unwrap_or(u64::MAX)))
         });
         found.flatten().or(is_next.then_some(u64::MAX)).or((!self.is_parallel_by_default).then_some(1))
-    }
-
-    /// What follows one of the options in `--jobs=4`, `-j4` or `-skj4`.
-    fn value_in<'a>(&self, word: &'a [u8], options: &str) -> Option<&'a [u8]> {
-        words(options.as_bytes()).find_map(|option| match (option, word) {
-            ([b'-', letter], [b'-', cluster @ ..]) => {
-                let switches = cluster.iter().take_while(|byte| self.switches.as_bytes().contains(byte)).count();
-                cluster.get(switches..)?.strip_prefix(&[*letter])
-            }
-            _ => word.strip_prefix(option).and_then(|rest| rest.strip_prefix(b"=").or(rest.is_empty().then_some(rest))),
-        })
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::allocation::{Allocation, Format, Reader, is_same_host};
 use super::environment::Environment;
-use super::{Files, Limit, host};
+use super::{Files, host};
 use crate::text::{commas, contains, number, split_once, words};
 
 #[derive(Debug)]
@@ -204,7 +204,6 @@ fn pbs(reader: &mut Reader) {
 
 /// `LSB_MCPU_HOSTS` is `HOST SLOTS HOST SLOTS ...`. Under `bsub -x` or an affinity request, a slot is not one CPU.
 fn lsf(reader: &mut Reader) {
-    const NAME: &str = "LSB_MCPU_HOSTS";
     let says = |name, word| reader.environment.get(name).is_some_and(|value| contains(value, word));
     if says("LSB_EXCLUSIVE", "Y")
         || says("LSB_SUB_EXCLUSIVE", "Y")
@@ -214,14 +213,13 @@ fn lsf(reader: &mut Reader) {
         return;
     }
     let host = (reader.host_name)();
-    let slots = reader.environment.get(NAME).map(|list| {
+    reader.job.cpus = reader.parse("LSB_MCPU_HOSTS", &|list| {
         let (mut items, mut sum) = (words(list), 0u32);
         while let Some(name) = items.next() {
             sum = sum.saturating_add(number::<u32>(items.next()?)? * u32::from(is_same_host(name, &host)));
         }
-        Some(sum).filter(|&sum| sum > 0)
+        Some(sum)
     });
-    reader.job.cpus = reader.checked(NAME, slots.map_or(Limit::Absent, Limit::from));
 }
 
 /// Flux has no variable for CPUs: it binds each task, so the mask is the count.
