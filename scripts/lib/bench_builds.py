@@ -54,10 +54,10 @@ def builds(bench: Bench) -> rig.Table:
     for name, limits, runner, width, jobs, widths in TOO_LARGE:
         by_hand = {it: timer(bench, limits, runner, it, jobs, {}) for it in widths}
         best = min(widths, key=lambda it: statistics.median(by_hand[it]() for _ in range(3)) if widths[1:] else 0)
-        pairs = by_turns(3, timer(bench, limits, runner, width, jobs, bench.tamer), by_hand[best])
+        pairs = by_turns(11, timer(bench, limits, runner, width, jobs, bench.tamer), by_hand[best])
         bench.ratio(name, f"the best by hand, `-j{best}`", pairs, 1.25, table)
     for name, limits, runner, width, jobs in FITTING:
         ours, theirs = (timer(bench, limits, runner, width, jobs, side) for side in (bench.tamer, bench.empty))
-        rounds = 200 if "true" in name else 30 if COMPILE in jobs else 10
+        rounds = 400 if "true" in name else 30 if COMPILE in jobs else 10
         bench.ratio(name, "an empty C library", by_turns(rounds, ours, theirs), 1.05, table)
     return table
