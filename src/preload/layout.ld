@@ -52,7 +52,7 @@ SECTIONS {
         *(.text.*from_bytes_until_nul* .text.*9from_utf8* .text.*u32*itoa* .text.*FnOnce9call_once*)
         *(.text.*13section_names* .text.*4exec6launch* .text.*5hooks4exec?exec* .text.*10executable6search* .text.*8push_all*)
 
-        *(.text.*5hooks4exec*spawn* .text.*5retry6create* .text.*6builds5known* .text.*Linux*5stamp* .text.*15for_each_number*)
+        *(.text.*5hooks4exec*spawn* .text.*5retry6create* .text.*6builds5known* .text.*Linux*post* .text.*15for_each_number*)
         *(.text.*5hooks5files* .text.*hooks..files..Handle* .text.*11descriptors6limits* .text.*7syscall9?etrlimit*)
         *(.text.*6builds4hold* .text.*6builds5queue* .text.*6builds7outlook* .text.*6builds5table* .text.*builds?*machine*)
         *(.text.*8StatLine* .text.*Limit*7or_note* .text.*14for_each_level* .text.*10read_group* .text.*4proc6memory*total*)
