@@ -161,8 +161,7 @@ impl Examination<'_> {
     pub fn stacks(&mut self) {
         let process = &self.subject.process;
         let threads = self.diagnosis.budget as u64 * u64::from(self.subject.asker().threads_per_cpu.max(1));
-        if let (Some(space), Some(stack)) =
-            (process.rlimit(Rlimit::ADDRESS_SPACE), process.rlimit(Rlimit("Max stack size")))
+        if let (Some(space), Some(stack)) = (process.rlimit(Rlimit::ADDRESS_SPACE), process.rlimit(Rlimit::STACK))
             && let Some(stacks) = space.checked_div(stack).filter(|&stacks| stacks < threads)
         {
             let (room, [space_kib, stack_kib]) = (plural(stacks, "thread stack"), [space >> 10, stack >> 10]);

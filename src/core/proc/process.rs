@@ -20,6 +20,7 @@ impl Rlimit {
     pub const PROCESSES: Self = Self("Max processes");
     pub const ADDRESS_SPACE: Self = Self("Max address space");
     pub const DATA: Self = Self("Max data size");
+    pub const STACK: Self = Self("Max stack size");
     pub const LOCKED_MEMORY: Self = Self("Max locked memory");
     pub const REALTIME_PRIORITY: Self = Self("Max realtime priority");
 }
