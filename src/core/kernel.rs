@@ -36,7 +36,7 @@ pub trait Kernel: Files {
         self.time(Clock::Steady).as_millis() as u64
     }
 
-    /// Of all its threads.
+    /// Of all its threads. 0 is this process.
     fn cpu_time(&self, pid: u32) -> Option<Duration>;
     fn sleep(&self, duration: Duration) -> Woken;
     /// Sleeps, even while a signal to stop is pending.

@@ -93,6 +93,10 @@ impl<K: System> Machine for Real<'_, K> {
         self.call.kernel.milliseconds()
     }
 
+    fn own_cpu(&self) -> u64 {
+        self.call.kernel.cpu_time(0).unwrap_or_default().as_millis() as u64
+    }
+
     fn see(&self, pid: u32, born: Option<u64>, has_row: &dyn Fn(u32) -> bool) -> Option<Sight> {
         see(self.call.kernel, pid, born, has_row)
     }

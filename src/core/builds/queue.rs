@@ -19,6 +19,9 @@ const MOST_FOR_CODE: u64 = 48 << 10;
 pub trait Machine {
     fn now(&self) -> u64;
 
+    /// The CPU time of the process that is deciding.
+    fn own_cpu(&self) -> u64;
+
     /// A process with all below it, but for those that `has_row` picks. `None` if it has ended.
     fn see(&self, pid: u32, born: Option<u64>, has_row: &dyn Fn(u32) -> bool) -> Option<Sight>;
 
@@ -92,7 +95,7 @@ impl<'a> Waiter<'a> {
             let (ahead, outlook) = (self.ahead(now).count() as u64, self.outlook(now));
             let since_look = if has_looked { 0 } else { now.saturating_sub(table.looked_at.get()) };
             if (ahead, outlook.at_work) == (0, 0) || (since_look < STALE && self.fits(&outlook, machine)) {
-                if self.start(starts, now) {
+                if self.start(starts, now, machine.own_cpu()) {
                     return Step::Start;
                 }
                 continue;
@@ -118,7 +121,7 @@ impl<'a> Waiter<'a> {
 
     /// Whatever the others are doing.
     pub fn start_anyway(&self, machine: &impl Machine) {
-        while !self.start(self.table.starts.get(), machine.now()) {}
+        while !self.start(self.table.starts.get(), machine.now(), machine.own_cpu()) {}
     }
 
     fn ahead(&self, now: u64) -> impl Iterator<Item = &Row> {
@@ -164,9 +167,10 @@ impl<'a> Waiter<'a> {
     }
 
     /// False if another has started since `starts` was read.
-    fn start(&self, starts: u64, now: u64) -> bool {
+    fn start(&self, starts: u64, now: u64, cpu: u64) -> bool {
         let Self { table, row, pid, .. } = *self;
         [&row.seen_at, &row.started_at, &row.worked_at, &row.grew_at].iter().for_each(|time| time.set(now));
+        row.cpu_before.set(cpu);
         row.advance(pid, Stage::Waiting, Stage::Running);
         if !table.starts.replace(starts, starts.wrapping_add(1)) {
             row.advance(pid, Stage::Running, Stage::Waiting);
@@ -223,7 +227,8 @@ pub fn look(table: &Table, machine: &impl Machine) {
 }
 
 fn note(row: &Row, sight: Sight, now: u64) {
-    let (used, passed) = (sight.cpu.saturating_sub(row.cpu.get()), now.saturating_sub(row.seen_at.get()));
+    let cpu = sight.cpu.saturating_sub(row.cpu_before.get());
+    let (used, passed) = (cpu.saturating_sub(row.cpu.get()), now.saturating_sub(row.seen_at.get()));
     if sight.is_busy || (used > 0 && used * 10 >= passed) {
         row.worked_at.set(now);
     }
@@ -231,10 +236,10 @@ fn note(row: &Row, sight: Sight, now: u64) {
     if sight.peak > row.peak.get() + row.peak.get() / 32 + 256 {
         row.peak.set(sight.peak);
         row.grew_at.set(now);
-        row.grew_at_cpu.set(sight.cpu);
+        row.grew_at_cpu.set(cpu);
     }
     row.kib.set(sight.kib);
-    row.cpu.set(sight.cpu);
+    row.cpu.set(cpu);
     row.seen_at.set(now);
 }
 

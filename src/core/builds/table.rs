@@ -9,7 +9,7 @@ use core::sync::atomic::AtomicU64;
 use core::sync::atomic::Ordering::SeqCst;
 
 /// Part of the table's key, so that releases with another layout keep apart.
-pub const LAYOUT: u64 = 4;
+pub const LAYOUT: u64 = 5;
 
 /// A waiter that has not stirred for so long has been stopped or killed, and has no turn.
 const SILENCE: u64 = 1000;
@@ -86,7 +86,9 @@ pub struct Row {
     pub worked_at: Word,
     pub kib: Word,
     pub peak: Word,
+    /// Its CPU time since it started, and what it had used until then, to load and to wait.
     pub cpu: Word,
+    pub cpu_before: Word,
     /// When it last grew, and its CPU time then.
     pub grew_at: Word,
     pub grew_at_cpu: Word,

@@ -12,6 +12,8 @@ pub const MIB: u64 = 1 << 10;
 const TICK: u64 = 10;
 /// What a process has before it begins its work.
 const AT_START: u64 = 4 * MIB;
+/// The CPU time that it has used by then, to load and to wait.
+const CPU_BEFORE: u64 = 500;
 
 #[derive(Clone, Copy)]
 pub struct Job {
@@ -97,9 +99,19 @@ impl Machine for World<'_> {
         self.now
     }
 
+    fn own_cpu(&self) -> u64 {
+        CPU_BEFORE
+    }
+
     fn see(&self, pid: u32, _: Option<u64>, _: &dyn Fn(u32) -> bool) -> Option<Sight> {
         let it = self.processes.iter().find(|it| it.pid == pid)?;
-        Some(Sight { kib: it.kib(), peak: it.kib(), code: 24 * MIB, cpu: it.cpu / 1000, is_busy: it.is_busy(self.now) })
+        Some(Sight {
+            kib: it.kib(),
+            peak: it.kib(),
+            code: 24 * MIB,
+            cpu: CPU_BEFORE + it.cpu / 1000,
+            is_busy: it.is_busy(self.now),
+        })
     }
 
     fn free(&self, _: u64) -> u64 {
