@@ -6,7 +6,7 @@ use super::Kept;
 use crate::call::{Call, REPORTING};
 use crate::log::{Figures, Kind, System, WithFigures};
 use crate::proc::environment::Environment;
-use crate::proc::memory::{Memory, SetBy};
+use crate::proc::memory::cgroup_limit;
 use crate::proc::{Files, Process};
 use crate::settings::Fitted;
 use crate::text::{Bytes, Text, file_name, is_among, option_value};
@@ -156,8 +156,7 @@ pub(crate) fn fit(call: &Call<impl System>, count: usize) {
 
 #[inline(never)]
 fn cut(call: &Call<impl System>, tool: &Tool, count: usize) -> Option<()> {
-    let found = Memory::of_cgroup(&call.process());
-    let Some(Memory { total: limit, set_by: SetBy::Cgroup(group), .. }) = &found.limit else { return None };
+    let (limit, group) = &cgroup_limit(&call.process())?;
     let has_siblings = call.kernel.number(c"/sys/devices/system/cpu/smt/active") == Some(1);
     let cpus = tool.fitting(*limit, count, count >> u8::from(has_siblings))?;
     let cause = cause!(

@@ -4,8 +4,8 @@ use super::queue::STALE;
 use super::table::LAYOUT;
 use crate::call::Call;
 use crate::log::System;
-use crate::proc::memory::{Memory, SetBy};
-use crate::proc::{Files, Process, cgroup, host};
+use crate::proc::memory::cgroup_limit;
+use crate::proc::{Process, cgroup, host};
 use crate::text::{hash, mix};
 
 pub const HAS_LIMIT: u64 = 2;
@@ -16,10 +16,9 @@ const POSTED_ON: &str = "limits";
 #[inline(never)]
 pub fn of(call: &Call<impl System>) -> u64 {
     let key = ["ns/pid", "ns/cgroup", "ns/time"].into_iter().map(|name| namespace(call, name)).fold(LAYOUT, mix);
-    match memory_limit(&call.process()).map(|memory| memory.set_by) {
-        Some(SetBy::Cgroup(group)) => mix(key, hash(&group.name)) | 1 | HAS_LIMIT,
-        _ => key & !HAS_LIMIT | 1,
-    }
+    let binds = |&(total, _): &(u64, _)| host::memory(call.kernel).is_none_or(|(all, _)| total < all);
+    let limit = cgroup_limit(&call.process()).filter(binds);
+    limit.map_or(key & !HAS_LIMIT, |(_, group)| mix(key, hash(&group.name)) | HAS_LIMIT) | 1
 }
 
 /// To work it out takes a fiftieth of a small compile, so it serves the cgroup's other compilers for as long as a look
@@ -38,12 +37,6 @@ pub fn recent(call: &Call<impl System>, session: u32) -> u64 {
 
 fn namespace(call: &Call<impl System>, name: &str) -> u64 {
     call.kernel.read_link(call.process().path(name).as_c_str(), &mut [0; 32]).map_or(0, hash)
-}
-
-/// A cgroup's, if it is below the machine's memory.
-#[inline(never)]
-pub fn memory_limit(process: &Process<impl Files>) -> Option<Memory> {
-    Memory::of_cgroup(process).limit.filter(|it| host::memory(process.files).is_none_or(|(all, _)| it.total < all))
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! The real machine, as `/proc` shows it to a build: its processes, and the memory and the tasks that it has left.
 
 use super::System;
-use super::key::{HAS_LIMIT, memory_limit};
+use super::key::HAS_LIMIT;
 use super::known::DRIVERS;
 use super::queue::{Lineage, Machine, Sight};
 use super::table::Table;
@@ -136,11 +136,11 @@ const AMPLE_TASKS: u64 = 8192;
 /// A cgroup's limit, unless the machine has less left. Then it is the machine's memory.
 #[inline(never)]
 pub fn binding_memory(process: &Process<impl Files>) -> Option<(u64, Option<Group>)> {
-    let of_cgroup =
-        memory_limit(process).filter(|it| of_machine(process.files, 0).is_none_or(|kib| it.free >> 10 <= kib));
-    match of_cgroup {
+    let all = host::memory(process.files).map(|(all, _)| all);
+    let is_tighter = |it: &Memory| of_machine(process.files, 0).is_none_or(|kib| it.free >> 10 <= kib);
+    match Memory::of_cgroup(process).limit.filter(|it| all.is_none_or(|all| it.total < all) && is_tighter(it)) {
         Some(Memory { total, set_by: SetBy::Cgroup(group), .. }) => Some((total, Some(group))),
-        _ => Some((host::memory(process.files)?.0, None)),
+        _ => Some((all?, None)),
     }
 }
 

@@ -49,6 +49,18 @@ impl Memory {
     }
 }
 
+/// The tightest limit alone. To learn what is left takes far longer.
+#[inline(never)]
+pub fn cgroup_limit(process: &Process<impl Files>) -> Option<(u64, Group)> {
+    let (mut least, mut group) = (u64::MAX, None);
+    cgroup::for_each_level(process, "memory", &mut |level| {
+        if let Some(total) = total(level).filter(|&total| total < least) {
+            (least, group) = (total, Some(level.name()));
+        }
+    });
+    Some((least, group?))
+}
+
 fn total(level: &mut Level<impl Files>) -> Option<u64> {
     let own = level.limit(level.pick("memory.limit_in_bytes", "memory.max"), |text| match number(text) {
         Some(UNLIMITED..) => Limit::Absent,
