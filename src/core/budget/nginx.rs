@@ -4,7 +4,7 @@
 use crate::proc::launcher::NGINX;
 use crate::proc::lines::Lines;
 use crate::proc::{Files, Process};
-use crate::text::{Text, file_name, is_among, matches_any, number, words};
+use crate::text::{Text, file_name, is_among, matches_any, number, option_value, words};
 use bytemuck::Zeroable;
 use core::mem::MaybeUninit;
 
@@ -61,19 +61,15 @@ pub fn threads_of_worker(process: &Process<impl Files>, program: &[u8]) -> Optio
 /// A running nginx shows its arguments as one.
 #[inline(never)]
 fn find_configuration(process: &Process<impl Files>, prefix: &mut Path, path: &mut Path) -> Option<()> {
-    let mut option = None;
+    let mut awaited = None;
     process.find_argument::<()>(|argument| {
         for word in words(argument) {
-            let (letter, value) = match (option.take(), word) {
-                (Some(letter), value) => (letter, value),
-                (None, [b'-', b'q', letter, value @ ..] | [b'-', letter, value @ ..]) => (*letter, value),
-                _ => continue,
-            };
-            match letter {
-                b'c' | b'p' if value.is_empty() => option = Some(letter),
-                b'c' => path.set(value)?,
-                b'p' => prefix.set(value)?,
-                _ => {}
+            let attached = || ["-c", "-p"].into_iter().find_map(|it| Some((it, option_value(word, it, "q")?)));
+            match awaited.take().map(|option| (option, word)).or_else(attached) {
+                Some((option, b"")) => awaited = Some(option),
+                Some(("-c", value)) => path.set(value)?,
+                Some((_, value)) => prefix.set(value)?,
+                None => {}
             }
         }
         None

@@ -5,7 +5,7 @@ use crate::proc::launcher::{SHELLS, starts_ranks};
 use crate::proc::openmp::OPENBLAS_VARIABLES;
 use crate::proc::{Files, Life, Process};
 use crate::settings::{Settings, names};
-use crate::text::{Any, commas, file_name, is_among, matches_any};
+use crate::text::{Any, commas, file_name, is_among, matches_any, option_value};
 use core::cell::Cell;
 
 /// These get the real machine, with no pin moved and no failure logged. So do MPI's launchers and each
@@ -189,7 +189,7 @@ pub fn is_run_to_count(settings: &Settings, program: Names, process: &Process<im
     let is_parallel =
         |ancestor: Process<_>| ancestor.script(|it| is_among("parallel sem", file_name(it))) == Some(true);
     let only_counts = |argument: &[u8]| {
-        let columns = "--parse= -p= -p".split(' ').find_map(|flag| argument.strip_prefix(flag.as_bytes()))?;
+        let columns = option_value(argument, "--parse -p", "").map(|it| it.strip_prefix(b"=").unwrap_or(it))?;
         Some(!columns.is_empty() && commas(columns).all(|column| is_among("core socket", column)))
     };
     program.contains(&COUNTING_TOOL.as_bytes())
