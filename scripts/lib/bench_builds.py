@@ -58,6 +58,6 @@ def builds(bench: Bench) -> rig.Table:
         bench.ratio(name, f"the best by hand, `-j{best}`", pairs, 1.25, table)
     for name, limits, runner, width, jobs in FITTING:
         ours, theirs = (timer(bench, limits, runner, width, jobs, side) for side in (bench.tamer, bench.empty))
-        rounds = 400 if "true" in name else 30 if COMPILE in jobs else 10
+        rounds = 400 if "true" in name else 80 if COMPILE in jobs else 10
         bench.ratio(name, "an empty C library", by_turns(rounds, ours, theirs), 1.05, table)
     return table

@@ -87,12 +87,12 @@ def analysis(bench: Bench) -> None:
     def seconds(variables: Variables) -> float:
         return float(bench.output(WIDE, python("current", "analysis.py"), variables).split()[0])
 
-    def mean_of_ten() -> tuple[float, float]:
+    def means() -> tuple[float, float]:
         # A single run's time varies twofold on either side.
-        ours, theirs = zip(*by_turns(10, lambda: seconds(bench.tamer), lambda: seconds(by_hand(2))), strict=True)
+        ours, theirs = zip(*by_turns(25, lambda: seconds(bench.tamer), lambda: seconds(by_hand(2))), strict=True)
         return statistics.mean(ours), statistics.mean(theirs)
 
-    pairs = [mean_of_ten() for _ in range(21)]
+    pairs = [means() for _ in range(21)]
     bench.ratio("`analysis.py` on 64 CPUs under a quota of 2", "`*_NUM_THREADS=2`", pairs, 1.10)
 
 
