@@ -42,7 +42,7 @@ fn the_library_exports_only_what_is_meant() {
 
 #[test]
 fn the_library_imports_nothing_that_allocates_locks_or_unwinds() {
-    let harmless = "__errno_location __libc_stack_end _dl_debug_addr _dl_find_object _r_debug abort environ fileno getauxval \
+    let harmless = "__errno_location __libc_stack_end _dl_debug_addr _dl_find_object _r_debug abort environ getauxval \
         program_invocation_short_name pthread_self strlen";
     let imports = symbols(env!("CARRIED_LIBRARY")).1;
     let others: Vec<_> = imports.iter().filter(|name| !harmless.split_whitespace().any(|it| it == *name)).collect();
@@ -100,18 +100,15 @@ fn the_command_has_no_hook() {
 fn the_settings_page_is_the_table_in_the_code() {
     let page = manual("settings.md").replace(['`', '\\'], "");
     let rows: Vec<_> = page.lines().filter(|line| line.starts_with("| TAMER_")).collect();
-    let meant = VARIABLES
-        .iter()
-        .map(|it| it.texts())
-        .map(|[name, default, valid, meaning]| format!("| {name} | {meaning} | {valid} | {default} |"));
+    let meant =
+        VARIABLES.iter().map(|[name, default, valid, meaning]| format!("| {name} | {meaning} | {valid} | {default} |"));
     assert_eq!(rows, meant.collect::<Vec<_>>());
 }
 
 #[test]
 fn the_manual_lists_every_caller_that_sees_the_host() {
     let page = manual("how-it-works.md");
-    let rows =
-        [SEE_HOST_PROGRAMS, MPI_LAUNCHERS].into_iter().chain(SCHEDULERS.iter().map(|scheduler| scheduler.programs));
-    let names = rows.flat_map(str::split_whitespace);
+    let rows = SCHEDULERS.iter().map(|scheduler| scheduler.programs).chain(MPI_LAUNCHERS.map(|(names, _)| names));
+    let names = rows.chain([SEE_HOST_PROGRAMS]).flat_map(str::split_whitespace);
     assert_eq!(names.filter(|name| !page.contains(&format!("`{name}`"))).collect::<Vec<_>>(), [""; 0]);
 }

@@ -118,8 +118,7 @@ fn sys_knows_nothing_of_the_state_the_settings_or_events() {
 #[test]
 fn only_the_state_and_that_of_workers_are_statics_that_change() {
     // The others can't change, but for those that hold a real function's address once it is found.
-    let (unchanging, found_once) =
-        ("DESTRUCT FILES METADATA NO_HEAP RUNTIMES SCHEDULERS SITE VARIABLES VERSION", "NEXT REAL");
+    let (unchanging, found_once) = ("DESTRUCT FILES METADATA NO_HEAP RUNTIMES SCHEDULERS SITE VERSION", "NEXT REAL");
     let code = ["core", "sys", "preload"].map(|folder| code(&source(folder))).concat();
     let statics = Regex::new(r"[^']static (?:mut )?([A-Z_]+):").unwrap();
     let names: BTreeSet<_> = statics.captures_iter(&code).map(|found| found[1].to_owned()).collect();

@@ -6,7 +6,7 @@ use clap::{Arg, ArgMatches, Args, Command, FromArgMatches, Parser, Subcommand, V
 use std::ffi::OsString;
 use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
-use tamer_core::settings::{PREFIX, Settings, VARIABLES, Variable};
+use tamer_core::settings::{PREFIX, Settings, VARIABLES};
 
 pub const WRONG_CALL: u8 = 2;
 
@@ -143,8 +143,7 @@ pub struct RunOptions {
 /// A flag for each variable: `--log-file` sets `TAMER_LOG_FILE`.
 pub struct SettingFlags(pub Vec<(&'static str, OsString)>);
 
-fn flag(variable: &'static Variable) -> Arg {
-    let [name, default, valid, meaning] = variable.texts();
+fn flag(&[name, default, valid, meaning]: &[&'static str; 4]) -> Arg {
     let check = move |value: OsString| match Settings::check(name.as_bytes(), value.as_bytes()) {
         Ok(()) => Ok(value),
         Err(_) => Err(format!("it must be {valid}")),
@@ -172,8 +171,7 @@ impl FromArgMatches for SettingFlags {
         Ok(Self(
             VARIABLES
                 .iter()
-                .map(|it| it.texts()[0])
-                .filter_map(|name| Some((name, matches.get_one::<OsString>(name)?.clone())))
+                .filter_map(|&[name, ..]| Some((name, matches.get_one::<OsString>(name)?.clone())))
                 .collect(),
         ))
     }

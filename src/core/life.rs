@@ -28,13 +28,9 @@ pub struct Arrival<'a> {
 
 /// Fills the state in. Says whether a setting was bad, for `report_mistakes`.
 pub fn begin(state: &mut State, kernel: &impl System, arrival: &Arrival) -> bool {
-    // The lists among the settings are not touched unless they may have been set.
-    let (mut has_settings, mut has_mistakes) = (false, false);
+    let mut has_mistakes = false;
     if let Some(environment) = arrival.environment {
-        environment.for_each_setting(&mut |name, value| {
-            has_settings = true;
-            has_mistakes |= state.settings.apply(name, value).is_err();
-        });
+        environment.for_each_setting(&mut |name, value| has_mistakes |= state.settings.apply(name, value).is_err());
         state.has_added_variables = environment.has(ADDED);
     }
     if state.settings.mode == Mode::Off || !arrival.is_first_copy {
@@ -43,7 +39,7 @@ pub fn begin(state: &mut State, kernel: &impl System, arrival: &Arrival) -> bool
     state.names = arrival.names.map(Text::tail_of);
     state.stderr = kernel.stderr();
     state.status.activity = match state.settings.mode {
-        _ if has_settings && !callers::is_selected(&state.settings, state.names()) => Activity::Skipped,
+        _ if !callers::is_selected(&state.settings, state.names()) => Activity::Skipped,
         Mode::Observe => Activity::Observing,
         _ => Activity::Acting,
     };
@@ -61,7 +57,7 @@ pub fn begin(state: &mut State, kernel: &impl System, arrival: &Arrival) -> bool
         Logger::new(state, kernel).mark_stderr_unless_the_jobs();
     }
     // A relative path would leave an empty file in each folder that a process starts in.
-    match has_settings.then(|| state.settings.log_file.first()).flatten() {
+    match state.settings.log_file.first() {
         Some(b'/') => Logger::new(state, kernel).create_file(),
         Some(_) => _ = anchor_log_file(state, kernel),
         None => {}

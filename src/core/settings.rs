@@ -63,8 +63,6 @@ starting_values! {
         pub share_pools: bool = true,
         pub share_cpus: bool = false,
         pub fit_jobs: bool = true,
-        /// `hold` is set. No program touches that list otherwise.
-        pub holds_any: bool = false,
         pub out_of_reach: OutOfReach = OutOfReach::Auto,
         pub follow: bool = false,
         pub memory: Fitted = Fitted::Known,
@@ -87,132 +85,131 @@ starting_values! {
     }
 }
 
-pub struct Variable {
-    /// A line for each of its texts. Every pointer in a table must be relocated as each process starts.
-    texts: &'static str,
-    apply: fn(&mut Settings, &[u8]) -> Option<()>,
-}
-
-impl Variable {
-    /// Its name, its default, the values that are valid, and what it means.
-    pub fn texts(&self) -> [&'static str; 4] {
-        core::array::from_fn(|line| self.texts.split('\n').nth(line).unwrap_or_default())
-    }
-}
-
 macro_rules! variables {
-    ($($name:literal, default: $default:literal, valid: $valid:literal, $meaning:literal, $apply:expr;)*) => {
+    (|$settings:ident, $value:ident|
+        $($name:literal, default: $default:literal, valid: $valid:literal, $meaning:literal, $apply:expr;)*) => {
         pub const NAMES: &str = concat!($(", ", $name),*).split_at(2).1;
-        pub static VARIABLES: &[Variable] =
-            &[$(Variable { texts: concat!($name, "\n", $default, "\n", $valid, "\n", $meaning), apply: $apply }),*];
+        /// Each one's name, its default, the values that are valid, and what it means.
+        pub const VARIABLES: &[[&str; 4]] = &[$([$name, $default, $valid, $meaning]),*];
+
+        /// The library has no table of them: each pointer in a table must be relocated as a process starts.
+        fn apply_setting($settings: &mut Settings, name: &[u8], $value: &[u8]) -> Result<(), Mistake> {
+            $(if name == $name.as_bytes() {
+                return $apply.ok_or(Mistake::BadValue { valid: $valid, default: $default });
+            })*
+            Err(Mistake::UnknownName)
+        }
     };
 }
 
-variables! {
+variables! { |s, value|
     "TAMER_MODE", default: "on", valid: "on, observe or off",
         "Whether tamer acts, only logs what it would do, or does nothing",
-        |s, value| mode(value).map(|it| (s.mode, s.has_mode) = (it, true));
+        mode(value).map(|it| (s.mode, s.has_mode) = (it, true));
 
     "TAMER_DEFAULT_MODE", default: "on", valid: "on, observe or off",
         "The mode where TAMER_MODE is not set, for a site that must not override its users' own",
-        |s, value| mode(value).map(|it| s.mode = if s.has_mode { s.mode } else { it });
+        mode(value).map(|it| s.mode = if s.has_mode { s.mode } else { it });
 
     "TAMER_CPUS", default: "worked out from the limits", valid: "a whole number from 1",
         "The CPU count to report, whatever the limits say; never more than the affinity mask has",
-        |s, value| number(value).filter(|&cpus| cpus > 0).map(|it| s.cpus = Some(it));
+        number(value).filter(|&cpus| cpus > 0).map(|it| s.cpus = Some(it));
 
     "TAMER_THREADS_PER_CPU", default: "8", valid: "a whole number from 0",
         "How many threads a program may start for each CPU, for fitting the count to a task limit; 0 ignores task \
          limits. Unset, nginx gets what its configuration needs",
-        |s, value| count(value).map(|it| s.threads_per_cpu = Some(it));
+        count(value).map(|it| s.threads_per_cpu = Some(it));
 
     "TAMER_SHARE", default: "auto", valid: "tasks, auto or cpus",
         "What workers that run side by side divide: the task limit alone, also the CPUs of BLAS and OpenMP, or every \
          CPU count",
-        |s, value| {
+        {
             let words = [("tasks", (false, false)), ("auto", (true, false)), ("cpus", (true, true))];
             choice(value, (false, false), (true, true), &words).map(|it| (s.share_pools, s.share_cpus) = it)
         };
 
     "TAMER_JOBS", default: "fit", valid: "fit or off",
         "Whether compilers wait until they fit in memory, and a build's next job until it fits the task limit",
-        |s, value| choice(value, false, true, &[("fit", true)]).map(|it| s.fit_jobs = it);
+        choice(value, false, true, &[("fit", true)]).map(|it| s.fit_jobs = it);
 
     "TAMER_HOLD", default: "none", valid: "a list of names, with *, in up to 511 bytes",
         "More programs that wait at their start, as compilers do, until they fit in memory beside their copies",
-        |s, value| s.hold.set(value).map(|()| s.holds_any = true);
+        s.hold.set(value);
 
     "TAMER_STATIC", default: "auto", valid: "auto, warn, confine or off",
         "For statically linked programs, which ignore LD_PRELOAD: set their thread pool's variable, also log a \
          warning, restrict their CPU affinity, or do nothing",
-        |s, value| {
+        {
             let words = [("auto", OutOfReach::Auto), ("warn", OutOfReach::Warn), ("confine", OutOfReach::Confine)];
             choice(value, OutOfReach::Off, OutOfReach::Auto, &words).map(|it| s.out_of_reach = it)
         };
 
     "TAMER_FOLLOW", default: "off", valid: "on or off",
         "Whether to put LD_PRELOAD and these settings back when a program clears its child's environment",
-        |s, value| choice(value, false, true, &[]).map(|it| s.follow = it);
+        choice(value, false, true, &[]).map(|it| s.follow = it);
 
     "TAMER_MEMORY", default: "auto", valid: "auto, limit or host",
         "Who is fitted to the memory limit: known programs and tools, also every program, which then sees it as the \
          total, or none",
-        |s, value| {
+        {
             let words = [("auto", Fitted::Known), ("limit", Fitted::All), ("host", Fitted::None)];
             choice(value, Fitted::None, Fitted::All, &words).map(|it| s.memory = it)
         };
 
     "TAMER_REQUEST", default: "off", valid: "on or off",
         "Whether to treat a Kubernetes CPU request as a CPU quota, where there is no quota",
-        |s, value| choice(value, false, true, &[]).map(|it| s.take_request = it);
+        choice(value, false, true, &[]).map(|it| s.take_request = it);
 
     "TAMER_PINS", default: "move", valid: "move or off",
         "Whether a pin to a CPU that the process may not use is moved, and OpenMP's pin of the main thread is kept \
          from all else that it starts",
-        |s, value| choice(value, false, true, &[("move", true)]).map(|it| s.move_pins = it);
+        choice(value, false, true, &[("move", true)]).map(|it| s.move_pins = it);
 
     "TAMER_WAIT", default: "2s", valid: "a time such as 500ms, 2s or 30 (seconds), 0 or forever",
         "How long, in each minute, a process keeps retrying a thread or process that the kernel refuses",
-        |s, value| duration(value).map(|it| s.wait = it);
+        duration(value).map(|it| s.wait = it);
 
     "TAMER_RESERVE", default: "0", valid: "a whole number from 0",
         "How many tasks to keep free under pids.max, so that an operator can still start a shell",
-        |s, value| count(value).map(|it| s.reserve = it);
+        count(value).map(|it| s.reserve = it);
 
     "TAMER_ONLY", default: "every program", valid: "a list of names, with *, in up to 511 bytes",
         "The programs to act on",
-        |s, value| s.only.set(value);
+        s.only.set(value);
 
     "TAMER_SKIP", default: "none", valid: "a list of names, with *, in up to 511 bytes",
         "Programs to leave alone",
-        |s, value| s.skip.set(value);
+        s.skip.set(value);
 
     "TAMER_SEE_HOST", default: "none", valid: "a list of names, with *, in up to 511 bytes",
         "More programs or libraries that must see the host's real CPUs and memory",
-        |s, value| s.see_host.set(value);
+        s.see_host.set(value);
 
     "TAMER_LOG", default: "warn", valid: "off, error, warn, info or debug",
         "How much to log",
-        |s, value| {
+        {
             let levels = Level::ALL.map(|level| (level.name(), Some(level)));
             choice(value, None, Some(Level::Warn), &levels).map(|it| s.log = it)
         };
 
     "TAMER_LOG_FILE", default: "the job's stderr", valid: "stderr, or a path of up to 511 bytes",
         "A file to append every log line to, where %p is the pid; stderr is each process's own",
-        |s, value| {
+        {
             s.log_to_own_stderr = is_among("stderr -", value);
             s.log_file.set(if s.log_to_own_stderr || is_off(value) { b"" } else { value })
         };
 
     "TAMER_LOG_FORMAT", default: "text", valid: "text or json",
         "The format of the log",
-        |s, value| one_of(value, &[("text", false), ("json", true)]).map(|it| s.json = it);
+        one_of(value, &[("text", false), ("json", true)]).map(|it| s.json = it);
 }
 
-/// Why a variable was ignored: it has a bad value, or else an unknown name.
+/// Why a variable was ignored.
 #[derive(Clone, Copy)]
-pub struct Mistake(pub Option<&'static Variable>);
+pub enum Mistake {
+    BadValue { valid: &'static str, default: &'static str },
+    UnknownName,
+}
 
 impl Settings {
     /// Whether `apply` would take the variable.
@@ -224,12 +221,7 @@ impl Settings {
     /// Takes one environment variable. Those of other programs, and empty ones, change nothing.
     pub fn apply(&mut self, name: &[u8], value: &[u8]) -> Result<(), Mistake> {
         let value = unquoted(value);
-        if !name.starts_with(PREFIX.as_bytes()) || value.is_empty() {
-            return Ok(());
-        }
-        let is_it = |known: &&Variable| matches!(known.texts.as_bytes().strip_prefix(name), Some([b'\n', ..]));
-        let variable = VARIABLES.iter().find(is_it).ok_or(Mistake(None))?;
-        (variable.apply)(self, value).ok_or(Mistake(Some(variable)))
+        if name.starts_with(PREFIX.as_bytes()) && !value.is_empty() { apply_setting(self, name, value) } else { Ok(()) }
     }
 }
 
@@ -254,8 +246,7 @@ fn is_off(value: &[u8]) -> bool {
 
 /// One of `words`, or any way to say off or on.
 fn choice<T: Copy>(value: &[u8], off: T, on: T, words: &[(&str, T)]) -> Option<T> {
-    let is_on = is_among("on 1 true yes", value);
-    one_of(value, words).or(is_off(value).then_some(off)).or(is_on.then_some(on))
+    one_of(value, words).or(is_off(value).then_some(off)).or(is_among("on 1 true yes", value).then_some(on))
 }
 
 fn mode(value: &[u8]) -> Option<Mode> {
@@ -267,7 +258,7 @@ fn count(value: &[u8]) -> Option<u32> {
 }
 
 fn one_of<T: Copy>(value: &[u8], choices: &[(&str, T)]) -> Option<T> {
-    choices.iter().find(|(word, _)| value.eq_ignore_ascii_case(word.as_bytes())).map(|&(_, choice)| choice)
+    choices.iter().find(|(word, _)| is_among(word, value)).map(|&(_, choice)| choice)
 }
 
 /// Integer arithmetic, since a float parser's tables would outweigh the rest of this crate.
@@ -363,9 +354,9 @@ mod tests {
 
     #[test]
     fn the_stated_defaults_are_the_real_ones() {
-        let plain = VARIABLES.iter().filter(|variable| !variable.texts()[2].starts_with("a list"));
-        for variable in plain.filter(|variable| !["TAMER_CPUS", "TAMER_LOG_FILE"].contains(&variable.texts()[0])) {
-            let [name, default, ..] = variable.texts();
+        let plain = VARIABLES.iter().filter(|variable| !variable[2].starts_with("a list"));
+        for variable in plain.filter(|variable| !["TAMER_CPUS", "TAMER_LOG_FILE"].contains(&variable[0])) {
+            let [name, default, ..] = variable;
             let mut settings = with(name, default).unwrap();
             settings.has_mode = false;
             settings.threads_per_cpu.take_if(|threads| *threads == THREADS_PER_CPU);
@@ -379,7 +370,7 @@ mod tests {
         #[test]
         fn a_refused_value_leaves_the_default(index in 0..VARIABLES.len(), value: Vec<u8>) {
             let mut settings = Settings::DEFAULT;
-            if settings.apply(VARIABLES[index].texts()[0].as_bytes(), &value).is_err() {
+            if settings.apply(VARIABLES[index] [0].as_bytes(), &value).is_err() {
                 prop_assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT));
             }
         }

@@ -173,7 +173,7 @@ pub fn file_name(path: &[u8]) -> &[u8] {
 
 /// Whether `name` matches one of the patterns, which have spaces between them.
 pub fn is_among(patterns: &str, name: &[u8]) -> bool {
-    matches_any(words(patterns.as_bytes()), name)
+    matches_any(patterns.as_bytes().split(|&byte| byte == b' '), name)
 }
 
 pub fn matches_any<'a>(mut patterns: impl Iterator<Item = &'a [u8]>, name: &[u8]) -> bool {

@@ -28,22 +28,26 @@ SECTIONS {
     .rodata : { *(.rodata .rodata.*) }
 
     /* The kernel maps a file 64 KiB at a time, so code that is spread over the library costs a page fault for each such
-     * stretch. So first comes what every process runs as it starts, then what starts another, and then what
-     * a build runs. The patterns match mangled names. One that matches nothing costs speed, and nothing else. */
+     * stretch. So first comes what every process runs as it starts, which just fits into the file's first 64 KiB. Then
+     * comes what opens a file or starts a program, and then what a build runs. The patterns match mangled names. One
+     * that matches nothing costs speed, and nothing else. */
     .text.hot : {
         *(.text.startup* .text.mem* .text.bcmp .text.*5tamer5bytes* .text.*__gmon_start__* .text.*tamer_version)
         *(.text.*8lifetime9construct* .text.*8destruct* .text.*7process5begin* .text.*4life9note_mask* .text.*14report_repeats*)
-        *(.text.*launcher6Launch4read* .text.*12preload_list3has* .text.*11of_compiler* .text.*State5names*)
+        *(.text.*launcher6Launch4read* .text.*8BatchJob2of* .text.*12preload_list3has* .text.*11of_compiler* .text.*State5names*)
         *(.text.*4text*matches* .text.*4text*4push* .text.*4text*7tail_of* .text.*Cpus11count_below* .text.*SharedCpus5store*)
         *(.text.*dyn*Environment* .text.*tamer_sys*environment*Variables* .text.*3elf7Symbols* .text.*LinkMap9file_name*)
         *(.text.*5entry7missing* .text.*LinkMap4find* .text.*callers11is_selected* .text.*Level4name*)
         *(.text.*Next7resolve* .text.*13next_function* .text.*12library_path* .text.*Linux*8affinity*)
         *(.text.*memchr* .text.*iter..Split* .text.*OnceNonZeroUsize*)
-        *(.text.*4life5begin* .text.*16for_each_setting* .text.*Settings5apply* .text.*8unquoted*)
+        *(.text.*4life5begin* .text.*16for_each_setting* .text.*tamer_core8settings*)
 
+        *(.text.*open .text.*open64 .text.lseek* .text.fseek* .text.readdir* .text.?etrlimit* .text.sysconf .text.posix_spawn*)
+        *(.text.*5hooks5files* .text.*hooks..files..Handle* .text.*11descriptors6limits* .text.*7syscall9?etrlimit*)
+        *(.text.*6memory8readable*)
         *(.text.execv* .text.vfork .text.fork .text.wait* .text.*5hooks6builds* .text.*5hooks5vfork6before* .text.*5vfork5after*)
         *(.text.*5vfork5leave* .text.*5hooks4exec4exec* .text.*5hooks4exec6execve* .text.*13prepare_lists* .text.*5hooks5tasks4fork*)
-        *(.text.*4exec7prepare* .text.*4exec4find* .text.*10executable6header* .text.*15is_library_gone* .text.*6memory8readable*)
+        *(.text.*4exec7prepare* .text.*4exec4find* .text.*10executable6header* .text.*15is_library_gone*)
         *(.text.*Executable7inspect* .text.*10executable5entry* .text.*tamer_sys..files..File* .text.*Linux*proc..files..Files*)
         *(.text.*before_child* .text.*before_fork* .text.*6builds7started* .text.*State6tables* .text.*OnceRef*)
         *(.text.*File5as_fd* .text.*Lists* .text.*Children9note_name*)
@@ -53,9 +57,9 @@ SECTIONS {
         *(.text.*13section_names* .text.*4exec6launch* .text.*5hooks4exec?exec* .text.*10executable6search* .text.*8push_all*)
 
         *(.text.*5hooks4exec*spawn* .text.*5retry6create* .text.*6builds5known* .text.*Linux*post* .text.*15for_each_number*)
-        *(.text.*5hooks5files* .text.*hooks..files..Handle* .text.*11descriptors6limits* .text.*7syscall9?etrlimit*)
         *(.text.*6builds4hold* .text.*6builds5queue* .text.*6builds7outlook* .text.*6builds5table* .text.*builds?*machine*)
         *(.text.*8StatLine* .text.*Limit*7or_note* .text.*14for_each_level* .text.*10read_group* .text.*4proc6memory*total*)
+        *(.text.*Gate*4hold* .text.*10waiting_of* .text.*TaskLimit*of_* .text.*6rlimit* .text.*4host5tasks* .text.*12cgroup_limit*)
         *(.text.*6killed7spawned* .text.*Lines4find* .text.*Group3new* .text.*13number_or_max* .text.*4host6memory*)
         *(.text.*6builds3key* .text.*10with_group* .text.*Memory9of_cgroup* .text.*4proc6memory*figures* .text.*Level*4read*)
         *(.text.*13find_argument* .text.*Process*4life* .text.*Process*4open* .text.*8own_life*)

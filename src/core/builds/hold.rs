@@ -20,7 +20,8 @@ use core::time::Duration;
 /// For the constructor. `call` is made only for a program that may wait.
 pub fn at_start<'a, K: System + 'a>(state: &State, call: impl FnOnce() -> Option<Call<'a, K>>) {
     let (settings, own_names) = (&state.settings, state.names());
-    let named = || own_names.into_iter().find(|name| settings.holds_any && matches_any(names(&settings.hold), name));
+    let named =
+        || own_names.into_iter().find(|name| !settings.hold.is_empty() && matches_any(names(&settings.hold), name));
     let [file, argument] = own_names;
     let compiler = Family::of_compiler(file).or_else(|| (argument != file).then(|| Family::of_compiler(argument))?);
     if let Some(family) = compiler.or_else(|| named().map(Family::named))

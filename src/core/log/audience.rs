@@ -2,7 +2,7 @@
 
 use super::streams::{Stream, Traces, descriptor};
 use super::{Event, Kind};
-use crate::proc::launcher::{MPI_LAUNCHERS, SHELLS, starts_ranks};
+use crate::proc::launcher::{SHELLS, mpi_command, starts_ranks};
 use crate::proc::{Files, Life, Process};
 use crate::text::{Text, file_name, hash, is_among, mix};
 
@@ -83,7 +83,7 @@ impl Audience {
         let mut has_hidden_parent = is_itself_cut_off(process);
         for (generation, (ancestor, life)) in process.ancestors().take(GENERATIONS).enumerate() {
             has_hidden_parent = is_cut_off(&life);
-            let is_launcher = is_among(MPI_LAUNCHERS, &life.name);
+            let is_launcher = mpi_command(&life.name).is_some();
             job.is_scheduler_task = !is_launcher && starts_ranks(&life.name);
             if job.is_scheduler_task || is_among(JOB_STARTERS, &life.name) {
                 has_hidden_parent = false;

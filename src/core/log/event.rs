@@ -1,7 +1,7 @@
 //! What happened, and why.
 
 use crate::errno::Errno;
-use crate::settings::{Level, Mistake, NAMES, Variable};
+use crate::settings::{Level, Mistake, NAMES};
 use core::fmt::{self, Arguments};
 use core::time::Duration;
 
@@ -154,11 +154,13 @@ impl<'a> Event<'a> {
 
 impl Cause for Mistake {
     fn explain(&self, to: Explainer) {
-        match self.0.map(Variable::texts) {
-            Some([_, default, valid, _]) => {
+        match self {
+            Self::BadValue { valid, default } => {
                 explain!(to, "bad_value", ("it must be {valid}"), ("The default applies: {default}."))
             }
-            None => explain!(to, "unknown_setting", ("there is no such setting"), ("The settings are {NAMES}.")),
+            Self::UnknownName => {
+                explain!(to, "unknown_setting", ("there is no such setting"), ("The settings are {NAMES}."))
+            }
         }
     }
 }

@@ -4,9 +4,9 @@ use super::System;
 use crate::call::Call;
 use crate::call::callers::Rule;
 use crate::log::Kind;
-use crate::proc::launcher::{Launch, MPI_LAUNCHERS, starts_ranks};
+use crate::proc::launcher::{Launch, mpi_command, starts_ranks};
 use crate::proc::{Files, Process, cgroup};
-use crate::text::{Lossy, Text, is_among, words};
+use crate::text::{Lossy, Text, words};
 use core::sync::atomic::Ordering::Relaxed;
 
 const GENERATIONS: usize = 8;
@@ -69,9 +69,7 @@ fn launcher_of(process: &Process<impl Files>, bound_to: usize) -> Option<(u32, O
     for (ancestor, life) in process.ancestors().take(GENERATIONS) {
         if starts_ranks(&life.name) {
             let is_unbound = ancestor.has_argument(&|argument| argument == b"none");
-            let is_hydra = is_among("hydra_* mpiexec.hydra", &life.name);
-            let fix = if is_hydra { "mpiexec -bind-to none" } else { "mpirun --bind-to none" };
-            return (!is_unbound).then_some((life.pid, is_among(MPI_LAUNCHERS, &life.name).then_some(fix)));
+            return (!is_unbound).then_some((life.pid, mpi_command(&life.name)));
         }
         (ancestor.mask()?.0 as usize <= bound_to).then_some(())?;
     }

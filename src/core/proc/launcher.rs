@@ -18,14 +18,22 @@ const LAUNCHERS: [(&str, &str); 5] = [
 /// One of these is present in a process that may use MPI.
 const MPI_SIGNS: &str = "OMPI_COMM_WORLD_SIZE OMPI_COMM_WORLD_RANK PMI_RANK PMIX_RANK";
 
-/// The programs of MPI that start a host's ranks.
-pub const MPI_LAUNCHERS: &str = "mpirun* mpiexec* orterun orted prterun prted prte hydra_* oshrun";
+/// The programs of MPI that start a host's ranks, and the command that starts those unbound. The first match counts.
+pub const MPI_LAUNCHERS: [(&str, &str); 2] = [
+    ("hydra_* mpiexec.hydra", "mpiexec -bind-to none"),
+    ("mpirun* mpiexec* orterun orted prterun prted prte oshrun", "mpirun --bind-to none"),
+];
 
 pub const SHELLS: &str = "sh bash dash ash zsh ksh ksh93 mksh fish";
 pub const NGINX: &str = "nginx nginx-debug openresty";
 
+/// If it is one of [`MPI_LAUNCHERS`], that command.
+pub fn mpi_command(program: &[u8]) -> Option<&'static str> {
+    MPI_LAUNCHERS.iter().find(|(names, _)| is_among(names, program)).map(|&(_, command)| command)
+}
+
 pub fn starts_ranks(program: &[u8]) -> bool {
-    is_among(MPI_LAUNCHERS, program) || SCHEDULERS.iter().any(|scheduler| is_among(scheduler.programs, program))
+    mpi_command(program).is_some() || SCHEDULERS.iter().any(|scheduler| is_among(scheduler.programs, program))
 }
 
 starting_values! {
@@ -54,10 +62,10 @@ impl Launch {
         }
         self.is_mpi_rank = MPI_SIGNS.split_ascii_whitespace().any(|name| environment.number(name).is_some());
         self.in_kubernetes = environment.has("KUBERNETES_SERVICE_HOST");
-        if let Some(scheduler) = SCHEDULERS.iter().find(|scheduler| scheduler.has_started(environment)) {
-            let job = self.job.insert(scheduler.job(environment, files, self.local_ranks));
+        if let Some(job) = BatchJob::of(environment, files, self.local_ranks) {
             self.local_ranks = self.local_ranks.max(job.allocation.local_tasks);
             self.local_rank = self.local_rank.max(job.allocation.local_task);
+            self.job = Some(job);
         }
         if self.is_launched() {
             let binds = environment.has_any("HYDRA_USER_PROVIDED_BINDING I_MPI_PIN_INFO");

@@ -5,13 +5,14 @@ use super::environment::Environment;
 use super::{Files, host};
 use crate::text::{commas, contains, number, split_once, words};
 
-#[derive(Debug)]
+#[derive(Debug, derive_more::PartialEq, derive_more::Eq)]
 pub struct Scheduler {
     /// The `cause` in a log line.
     pub code: &'static str,
     pub name: &'static str,
     /// A job has any one of these variables, or both of two that are joined by `+`.
     signs: &'static str,
+    #[partial_eq(skip)]
     read: fn(&mut Reader),
     /// How to ask it for N CPUs, and for N MiB.
     pub more_cpus: &'static str,
@@ -25,14 +26,6 @@ pub struct Scheduler {
     /// A part of the paths of the cgroups that it makes.
     pub cgroup: Option<&'static str>,
 }
-
-impl PartialEq for Scheduler {
-    fn eq(&self, other: &Self) -> bool {
-        self.code == other.code
-    }
-}
-
-impl Eq for Scheduler {}
 
 /// The first that has started the process counts. Flux and HTCondor run inside the others' jobs, so they come first.
 pub static SCHEDULERS: [Scheduler; 7] = [
@@ -238,21 +231,14 @@ pub struct BatchJob {
     pub allocation: Allocation,
 }
 
-impl Scheduler {
+impl BatchJob {
     /// `ranks` is what a launcher inside the job says.
-    pub(super) fn job(
-        &'static self,
-        environment: &dyn Environment,
-        files: &impl Files,
-        ranks: Option<u32>,
-    ) -> BatchJob {
+    pub(super) fn of(environment: &dyn Environment, files: &impl Files, ranks: Option<u32>) -> Option<Self> {
+        let is_there = |sign: &str| sign.split('+').all(|name| environment.has(name));
+        let scheduler = SCHEDULERS.iter().find(|scheduler| scheduler.signs.split_ascii_whitespace().any(is_there))?;
         let mut reader = Reader { job: Allocation::default(), environment, ranks, host_name: &|| host::name(files) };
-        (self.read)(&mut reader);
-        BatchJob { scheduler: self, allocation: reader.job }
-    }
-
-    pub(super) fn has_started(&self, environment: &dyn Environment) -> bool {
-        self.signs.split_ascii_whitespace().any(|sign| sign.split('+').all(|name| environment.has(name)))
+        (scheduler.read)(&mut reader);
+        Some(Self { scheduler, allocation: reader.job })
     }
 }
 

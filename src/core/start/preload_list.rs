@@ -8,7 +8,7 @@ pub const VARIABLE: &str = "LD_PRELOAD";
 
 pub fn entries(environment: &dyn Environment) -> impl Iterator<Item = &[u8]> {
     let list = environment.get(VARIABLE).unwrap_or_default();
-    list.split(|byte| b" :".contains(byte)).filter(|entry| !entry.is_empty())
+    list.split(|byte| matches!(byte, b' ' | b':')).filter(|entry| !entry.is_empty())
 }
 
 /// Whether it lists a file with the name of the one at `library`.

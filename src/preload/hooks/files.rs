@@ -56,7 +56,7 @@ impl Handle for c_int {
 impl Handle for Stream {
     unsafe fn descriptor(self) -> c_int {
         // SAFETY: the stream is open.
-        if self.is_null() { -1 } else { keeping_errno(|| unsafe { libc::fileno(self) }) }
+        if self.is_null() { -1 } else { keeping_errno(|| unsafe { real!("fileno", self) }) }
     }
 }
 
