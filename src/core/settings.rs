@@ -370,7 +370,7 @@ mod tests {
         #[test]
         fn a_refused_value_leaves_the_default(index in 0..VARIABLES.len(), value: Vec<u8>) {
             let mut settings = Settings::DEFAULT;
-            if settings.apply(VARIABLES[index] [0].as_bytes(), &value).is_err() {
+            if settings.apply(VARIABLES[index][0].as_bytes(), &value).is_err() {
                 prop_assert_eq!(format!("{settings:?}"), format!("{:?}", Settings::DEFAULT));
             }
         }
