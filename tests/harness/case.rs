@@ -95,8 +95,15 @@ impl Case {
         let preload =
             if bench.platform.emulator.is_some() { "QEMU_SET_ENV=LD_PRELOAD=$LIBRARY" } else { "LD_PRELOAD=$LIBRARY" };
         let variables = format!("{} {}", if self.bare.is_some() { preload } else { "" }, self.settings.join(" "));
-        let bare = self.bare.map(|_| self.execute(bench, &self.under, "")).transpose()?;
-        let outcome = self.execute(bench, &self.under, &variables)?;
+        let run_bare = || self.bare.map(|_| self.execute(bench, &self.under, "")).transpose();
+        // A cgroup that overflows drops and rereads its own cached files for minutes before anything is killed. So the
+        // run that fits goes first, and the program's files are then in the cache on another cgroup's account.
+        let (outcome, bare) = if self.bare == Some(Bare::Fails) && self.under.contains("--memory") {
+            (self.execute(bench, &self.under, &variables)?, run_bare()?)
+        } else {
+            let bare = run_bare()?;
+            (self.execute(bench, &self.under, &variables)?, bare)
+        };
         self.check_program(&outcome, self.status).and_then(|()| self.check_log(&outcome))?;
         if let Some(bare) = &bare {
             self.check_bare(bare).map_err(|fault| format!("without the library: {fault}"))?;
