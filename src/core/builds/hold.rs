@@ -20,6 +20,7 @@ use core::time::Duration;
 /// For the constructor. `call` is made only for a program that may wait.
 pub fn at_start<'a, K: System + 'a>(state: &State, call: impl FnOnce() -> Option<Call<'a, K>>) {
     let (settings, own_names) = (&state.settings, state.names());
+    // An empty list is not even split: that code lies outside the pages that every start maps.
     let named =
         || own_names.into_iter().find(|name| !settings.hold.is_empty() && matches_any(names(&settings.hold), name));
     let [file, argument] = own_names;
