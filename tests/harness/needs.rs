@@ -31,6 +31,9 @@ pub fn check_implied(bench: &Workbench, text: &str) -> Result<(), String> {
         check_named(bench, "root")?;
         check_tools(bench, "$TOOLS/slurm")?;
     }
+    if pattern(r"run_jobs (\S+-4\.4|ninja-new|cmake-)").is_match(text) {
+        check_tools(bench, "$TOOLS/builds")?;
+    }
     if text.contains("widevm ") {
         return bench.once(INSTALL_VM, "needs Debian's qemu-system-x86 and busybox-static");
     }
