@@ -8,6 +8,14 @@ const BUILD_LIMITED: &str = r#"gcc -O2 -o bin/limited "$SOURCE"/tests/rig/limite
 const INSTALL_VM: &str = r#"command -v qemu-system-x86_64 && command -v busybox && ! ldd "$(command -v busybox)" &&
     command -v apt-get && cp "$SOURCE"/tests/rig/widevm bin"#;
 
+/// Calls of a script in `tests/programs`, and what it then takes from `$TOOLS`.
+const TOOLS_OF_SCRIPTS: [(&str, &str); 4] = [
+    ("in_slurm", "$TOOLS/slurm"),
+    (r"run_jobs (\S+-4\.4|ninja-new|cmake-)", "$TOOLS/builds"),
+    (r"\./tool (jest|vitest)", "$TOOLS/nodejs $TOOLS/test_runners"),
+    (r"\./tool (pytest|gunicorn|celery)", "$TOOLS/servers"),
+];
+
 /// An item of a case's `needs`.
 pub fn check_named(bench: &Workbench, need: &str) -> Result<(), String> {
     let check = match need {
@@ -29,10 +37,11 @@ pub fn check_implied(bench: &Workbench, text: &str) -> Result<(), String> {
     check_tools(bench, text)?;
     if text.contains("in_slurm") {
         check_named(bench, "root")?;
-        check_tools(bench, "$TOOLS/slurm")?;
     }
-    if pattern(r"run_jobs (\S+-4\.4|ninja-new|cmake-)").is_match(text) {
-        check_tools(bench, "$TOOLS/builds")?;
+    for (call, tools) in TOOLS_OF_SCRIPTS {
+        if pattern(call).is_match(text) {
+            check_tools(bench, tools)?;
+        }
     }
     if text.contains("widevm ") {
         return bench.once(INSTALL_VM, "needs Debian's qemu-system-x86 and busybox-static");
