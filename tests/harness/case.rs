@@ -96,7 +96,7 @@ impl Case {
             if bench.platform.emulator.is_some() { "QEMU_SET_ENV=LD_PRELOAD=$LIBRARY" } else { "LD_PRELOAD=$LIBRARY" };
         let variables = format!("{} {}", if self.bare.is_some() { preload } else { "" }, self.settings.join(" "));
         let run_bare = || self.bare.map(|_| self.execute(bench, &self.under, "")).transpose();
-        // A cgroup that overflows drops and rereads its own cached files for minutes before anything is killed. So the
+        // A cgroup that overflows can drop and reread its own cached files until the time-out, with no kill. So the
         // run that fits goes first, and the program's files are then in the cache on another cgroup's account.
         let (outcome, bare) = if self.bare == Some(Bare::Fails) && self.under.contains("--memory") {
             (self.execute(bench, &self.under, &variables)?, run_bare()?)
